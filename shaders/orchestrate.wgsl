@@ -1,0 +1,249 @@
+// The interpreter. Lane 0 runs the workgroup's threads, and calls on the other lanes only for a small
+// transfer or a fence.
+//
+// lavapipe runs both sides of every branch under a mask, so an instruction costs as much as the whole
+// loop. The USES_ overrides remove what a program does not need.
+
+override LANES: u32;
+// Loop trips that a workgroup may spend in one dispatch.
+override FUEL: i32;
+override USES_NOTIFIES: bool;
+override USES_BARRIERS: bool;
+override USES_SMALL_TRANSFERS: bool;
+override USES_WIDE_TRANSFERS: bool;
+
+// What becomes of the running thread after an instruction.
+const GO_ON = 0u;
+const TRY_AGAIN = 1u;
+const PARK = 2u;
+const PUT_OFF = 3u;
+
+// A thread's step within a barrier: these flags, its ticket, and the members left to wake.
+const STEP_ARRIVED = 0x80000000u;
+
+// What lane 0 asks of the workgroup, beside a small transfer.
+const REQUEST_EXIT = KIND_END;
+const REQUEST_FENCE = KIND_SKIP;
+
+var<workgroup> request: vec4u;
+
+var<private> running: u32;
+var<private> pc: u32;
+var<private> step: u32;
+var<private> dispatch: u32;
+var<private> fuel: i32;
+var<private> spin_budget: u32;
+var<private> spins: u32;
+var<private> unfinished: u32;
+var<private> completed: u32;
+// This dispatch may leave work for the next: the device is not at a stall.
+var<private> busy: bool;
+
+fn after_test(answer: u32) -> u32 {
+    var verdict = PUT_OFF;
+    if answer == CORESYNC_PASSED {
+        verdict = GO_ON;
+    } else if POLLING && answer != CORESYNC_DEFERRED {
+        verdict = select(PUT_OFF, TRY_AGAIN, spins < spin_budget);
+        spins += 1u;
+    } else if answer == CORESYNC_BLOCKED {
+        verdict = PARK;
+    } else {
+        // Deferred, or woken before the signal itself became visible.
+        busy = true;
+    }
+    return verdict;
+}
+
+fn run_record(record: Instruction, crosses: bool) {
+    let before = coresync_notify_set(record.a, crosses, dispatch);
+    if !POLLING && before == CORESYNC_NOTIFY_PARKED {
+        wake(record.b, record.c);
+    }
+    if before == CORESYNC_NOTIFY_SET {
+        atomicMax(&coresync_state[running + THREAD_LOST], ~pc);
+    }
+    busy |= crosses;
+}
+
+fn run_barrier(barrier: Instruction, crosses: bool) -> u32 {
+    var verdict = TRY_AGAIN;
+    if step == 0u {
+        let arrival = coresync_barrier_arrive(barrier.a, barrier.c, crosses, dispatch);
+        step = STEP_ARRIVED | arrival.ticket | select(0u, barrier.c, arrival.opened && !POLLING);
+        verdict = select(PARK, TRY_AGAIN, arrival.opened || POLLING);
+        busy |= crosses && arrival.opened;
+    }
+    if !POLLING {
+        while (step & CORESYNC_BARRIER_COUNT) != 0u && fuel > 0 {
+            fuel -= 1;
+            step -= 1u;
+            let entry = barrier.b + (step & CORESYNC_BARRIER_COUNT) * 2u;
+            let member = load(entry);
+            if member != running {
+                wake(member, select(0u, load(entry + 1u), PEERS));
+            }
+            busy |= crosses;
+        }
+    }
+    if verdict != PARK && (step & CORESYNC_BARRIER_COUNT) == 0u {
+        let ticket = step & CORESYNC_BARRIER_GENERATION;
+        verdict = after_test(coresync_barrier_test(barrier.a, ticket, dispatch));
+    }
+    return verdict;
+}
+
+// Queues what is left of the transfer. The wide dispatch moves the cursor in the thread's record.
+fn run_wide_transfer(transfer: Instruction) -> u32 {
+    var verdict = GO_ON;
+    if step < quad_count(transfer) {
+        let job = atomicAdd(&coresync_state[STATUS_JOB_COUNTS + (dispatch & 1u)], 1u);
+        if job < WIDE_WORKGROUPS {
+            let record = load(STATUS_JOBS) + job * JOB_WORDS;
+            store(record + JOB_THREAD, running);
+            store(record + JOB_PC, pc);
+            store(record + JOB_CURSOR, step);
+        }
+        busy = true;
+        verdict = PUT_OFF;
+    }
+    return verdict;
+}
+
+fn save_position() {
+    store(running + THREAD_PC, pc);
+    if USES_BARRIERS || USES_WIDE_TRANSFERS {
+        store(running + THREAD_STEP, step);
+    }
+}
+
+fn switch_thread() {
+    running = next_thread();
+    if running != NO_THREAD {
+        pc = load(running + THREAD_PC);
+        if USES_BARRIERS || USES_WIDE_TRANSFERS {
+            step = load(running + THREAD_STEP);
+        }
+    }
+}
+
+fn run_instruction(instruction: Instruction, crosses: bool) {
+    let kind = instruction.head & KIND_MASK;
+    // The host wakes a thread that sleeps in a delay.
+    var verdict = select(GO_ON, PARK, kind == KIND_END || kind == KIND_DELAY);
+    unfinished -= u32(kind == KIND_END);
+    if USES_NOTIFIES && kind == KIND_RECORD {
+        run_record(instruction, crosses);
+    } else if USES_NOTIFIES && kind == KIND_WAIT {
+        verdict = after_test(coresync_notify_take(instruction.a, dispatch));
+    } else if USES_BARRIERS && kind == KIND_BARRIER {
+        verdict = run_barrier(instruction, crosses);
+    } else if USES_WIDE_TRANSFERS && kind == KIND_WIDE_TRANSFER {
+        verdict = run_wide_transfer(instruction);
+    }
+
+    if verdict == GO_ON {
+        pc += 1u;
+        step = 0u;
+        spins = 0u;
+        completed += 1u;
+    } else if verdict != TRY_AGAIN {
+        save_position();
+        if (PEERS || USES_WIDE_TRANSFERS) && verdict == PUT_OFF {
+            put_off(running);
+        }
+        running = NO_THREAD;
+    }
+}
+
+// Runs threads until the whole workgroup is needed. A fence has come just before.
+fn run_threads() -> vec4u {
+    var asked = vec4(REQUEST_EXIT);
+    var fenced = true;
+    while fuel > 0 {
+        // This loop, and the one in `run_barrier`, which lavapipe enters even under an empty mask.
+        fuel -= 2;
+        if running == NO_THREAD {
+            switch_thread();
+        }
+        if running == NO_THREAD {
+            if !PEERS || POLLING || unfinished == 0u || spins >= spin_budget {
+                break;
+            }
+            spins += 1u;
+            continue;
+        }
+        let instruction = fetch(pc);
+        let crosses = PEERS && (instruction.head & CROSSES) != 0u;
+        // Even with no payload of its own: order is transitive.
+        if !CORESYNC_NEXT_DISPATCH && crosses && step == 0u && !fenced {
+            asked = vec4(REQUEST_FENCE);
+            break;
+        }
+        fenced = false;
+        run_instruction(instruction, crosses);
+        if USES_SMALL_TRANSFERS && (instruction.head & KIND_MASK) == KIND_SMALL_TRANSFER {
+            asked = vec4(instruction.head, instruction.a, instruction.b, instruction.c);
+            fuel -= i32(instruction.c / (4u * LANES));
+            break;
+        }
+    }
+    fuel -= 4;
+    return asked;
+}
+
+fn begin_dispatch(index: u32) {
+    open_queues(index);
+    fuel = FUEL;
+    spin_budget = load(CORESYNC_SPINS);
+    dispatch = load(own_record + WORKGROUP_DISPATCH) + 1u;
+    unfinished = load(own_record + WORKGROUP_UNFINISHED);
+    if USES_WIDE_TRANSFERS && index == 0u {
+        store(STATUS_JOB_PARITY, dispatch & 1u);
+        store(STATUS_JOB_COUNTS + (~dispatch & 1u), 0u);
+    }
+}
+
+fn end_dispatch() {
+    if running != NO_THREAD {
+        save_position();
+        make_ready(running);
+    }
+    close_queues();
+    store(own_record + WORKGROUP_DISPATCH, dispatch);
+    let unfinished_before = atomicExchange(&coresync_state[own_record + WORKGROUP_UNFINISHED], unfinished);
+    atomicAdd(&coresync_state[CORESYNC_FINISHED], unfinished_before - unfinished);
+    atomicAdd(&coresync_state[CORESYNC_OPERATIONS], completed);
+    if busy || fuel <= 0 {
+        atomicMax(&coresync_state[CORESYNC_BUSY_AFTER], dispatch);
+    }
+}
+
+@compute @workgroup_size(LANES)
+fn orchestrate(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+    if lane == 0u {
+        begin_dispatch(id.x);
+    }
+    loop {
+        if lane == 0u {
+            request = run_threads();
+        }
+        let asked = workgroupUniformLoad(&request);
+        if asked.x == REQUEST_EXIT {
+            break;
+        }
+        // Acquires for the signals taken so far, and releases for the one that may come next.
+        storageBarrier();
+        if USES_SMALL_TRANSFERS && asked.x != REQUEST_FENCE {
+            let transfer = Instruction(asked.x, asked.y, asked.z, asked.w);
+            for (var word = first_word(transfer) + lane; word < end_word(transfer); word += LANES) {
+                transfer_word(transfer, word);
+            }
+            storageBarrier();
+        }
+    }
+    if lane == 0u {
+        end_dispatch();
+    }
+    coresync_prove_completion(lane);
+}

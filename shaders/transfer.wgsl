@@ -1,0 +1,62 @@
+// Fill, copy and reduce of one destination word, at any alignment.
+
+// All buffers of the program. Atomic, because narrow elements of different threads can share a word.
+@group(0) @binding(2) var<storage, read_write> memory: array<atomic<u32>>;
+
+fn operator_of(transfer: Instruction) -> u32 {
+    return (transfer.head >> OPERATOR_SHIFT) & 7u;
+}
+
+fn type_of(transfer: Instruction) -> u32 {
+    return transfer.head >> TYPE_SHIFT;
+}
+
+fn first_word(transfer: Instruction) -> u32 {
+    return transfer.a / 4u;
+}
+
+fn end_word(transfer: Instruction) -> u32 {
+    return (transfer.a + transfer.c + 3u) / 4u;
+}
+
+fn source_word(transfer: Instruction, word: u32) -> u32 {
+    let byte = word * 4u - transfer.a + transfer.b;
+    // At the ends of a misaligned source one of the two words may lie outside memory. It is not used.
+    let last = select(0xffffffffu, arrayLength(&memory) - 1u, NARROW);
+    var value = atomicLoad(&memory[min(byte / 4u, last)]);
+    let shift = (byte & 3u) * 8u;
+    if NARROW && shift != 0u {
+        value = (value >> shift) | (atomicLoad(&memory[min((byte + 4u) / 4u, last)]) << (32u - shift));
+    }
+    return value;
+}
+
+// The bits of a destination word that lie within the transfer.
+fn covered_bits(transfer: Instruction, word: u32) -> u32 {
+    let before = max(transfer.a, word * 4u) - word * 4u;
+    let after = word * 4u + 4u - min(transfer.a + transfer.c, word * 4u + 4u);
+    return (0xffffffffu << (before * 8u)) & (0xffffffffu >> (after * 8u));
+}
+
+fn transfer_word(transfer: Instruction, word: u32) {
+    let op = operator_of(transfer);
+    let covered = select(0xffffffffu, covered_bits(transfer, word), NARROW);
+    let shared_word = covered != 0xffffffffu;
+    var value = transfer.b;
+    if op != OPERATOR_FILL {
+        value = source_word(transfer, word);
+    }
+    var old = 0u;
+    if op < OPERATOR_COPY || shared_word {
+        old = atomicLoad(&memory[word]);
+    }
+    if op < OPERATOR_COPY {
+        value = combine(type_of(transfer), op, vec4(old), vec4(value)).x;
+    }
+    if shared_word {
+        // Flips only this transfer's bits, whatever a neighbour does to the others meanwhile.
+        atomicXor(&memory[word], (old ^ value) & covered);
+    } else {
+        atomicStore(&memory[word], value);
+    }
+}

@@ -1,0 +1,115 @@
+//! The flags. Their doc comments are the help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use coresync::formats::msccl::{Call, Placement};
+use coresync::{ElementType, Handoff, Operator};
+
+/// Runs and checks notify and barrier programs on any GPU.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 no error; 1 the program is at fault; 2 invalid input or usage; 3 the device."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a .sync program or an MSCCL .xml schedule on the GPU
+    Run(Run),
+    /// List the adapters; WGPU_BACKEND and WGPU_ADAPTER_NAME choose among them
+    Devices,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A .sync program or an MSCCL .xml schedule
+    pub file: PathBuf,
+    /// Print one JSON object and nothing else
+    #[arg(long)]
+    pub json: bool,
+    /// Use at most this many workgroups for a program's threads
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub workgroups: Option<u32>,
+    /// When a signal from another workgroup counts: auto, same-dispatch or next-dispatch
+    #[arg(long, value_name = "MODE", default_value = "auto")]
+    pub handoff: Handoff,
+    /// Launch N times from the initial values, until one fails, and report the median time
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..))]
+    pub repeat: u32,
+    /// Shuffle the order in which threads or cores start, anew for each repeat
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Stop after this much real time, with each thread's position
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub deadline: Option<Duration>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+/// How a file becomes a program.
+#[derive(Args)]
+pub struct Reading {
+    /// Override a `const` of a .sync file
+    #[arg(long = "set", value_name = "NAME=N", value_parser = constant)]
+    pub constants: Vec<(String, i64)>,
+    /// The size of the larger buffer, such as 4K or 16M
+    #[arg(long, value_name = "BYTES", value_parser = bytes, help_heading = "Schedules")]
+    size: Option<u64>,
+    /// The element type: f32 (default), f16, bf16, i32, u32, i8 or u8
+    #[arg(long, value_name = "TYPE", help_heading = "Schedules")]
+    dtype: Option<ElementType>,
+    /// The operator: sum (default), prod, max or min
+    #[arg(long, value_name = "OPERATOR", help_heading = "Schedules")]
+    op: Option<Operator>,
+    /// The input and the output share memory
+    #[arg(long, conflicts_with = "out_of_place", help_heading = "Schedules")]
+    in_place: bool,
+    /// The input and the output are separate
+    #[arg(long, help_heading = "Schedules")]
+    out_of_place: bool,
+}
+
+impl Reading {
+    pub fn has_schedule_flags(&self) -> bool {
+        self.size.is_some() || self.dtype.is_some() || self.op.is_some() || self.in_place || self.out_of_place
+    }
+
+    pub fn call(&self) -> Call {
+        let placement = [(self.in_place, Placement::InPlace), (self.out_of_place, Placement::OutOfPlace)];
+        let placement = placement.into_iter().find_map(|(asked, placement)| asked.then_some(placement));
+        let call = Call::new();
+        let call = self.size.map_or(call, |size| call.size(size));
+        let call = self.dtype.map_or(call, |dtype| call.element_type(dtype));
+        let call = self.op.map_or(call, |op| call.operator(op));
+        placement.map_or(call, |placement| call.placement(placement))
+    }
+}
+
+fn constant(text: &str) -> Result<(String, i64), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=N")?;
+    Ok((name.trim().to_owned(), value.trim().parse().map_err(|_| format!("`{value}` is not a whole number"))?))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a positive number of seconds".to_owned())
+}
+
+fn bytes(text: &str) -> Result<u64, String> {
+    let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match &*unit.trim().to_ascii_uppercase() {
+        "" | "B" => Some(0),
+        "K" | "KB" | "KIB" => Some(10),
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        _ => None,
+    };
+    let bytes = digits.parse::<u64>().ok().zip(shift).and_then(|(count, shift)| count.checked_mul(1 << shift));
+    bytes.ok_or_else(|| "expected a whole number of bytes below 2^64, with K, M or G for powers of 1024".to_owned())
+}

@@ -1,0 +1,51 @@
+//! The command line: arguments and printing only.
+
+mod arguments;
+mod input;
+mod output;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use coresync::Adapter;
+
+use crate::arguments::{Arguments, Command};
+use crate::output::{Printer, Status};
+
+fn main() -> ExitCode {
+    quieten_wayland();
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("coresync=warn")).init();
+    let mut printer = Printer::new();
+    let status = match Arguments::parse().command {
+        Command::Run(arguments) => run::run(&arguments, &mut printer),
+        Command::Devices => devices(&mut printer),
+    };
+    ExitCode::from(printer.finish(status) as u8)
+}
+
+/// On a machine with no desktop, Mesa's search for a display prints "error: XDG_RUNTIME_DIR is invalid".
+#[allow(unsafe_code)]
+fn quieten_wayland() {
+    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: this runs first in `main`, so no other thread can be reading the environment.
+        unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/nonexistent") };
+    }
+}
+
+fn devices(printer: &mut Printer) -> Status {
+    let adapters = match Adapter::list() {
+        Ok(adapters) => adapters,
+        Err(error) => return printer.failure(error),
+    };
+    for (index, adapter) in adapters.iter().enumerate() {
+        let handoffs: Vec<_> = adapter.handoffs().iter().map(|handoff| handoff.name()).collect();
+        printer.line(&format!("{adapter}{}", if index == 0 { " (default)" } else { "" }));
+        printer.line(&format!(
+            "    hand-off: {}; buffers: up to {} MiB",
+            handoffs.join(", "),
+            adapter.memory_limit() >> 20
+        ));
+    }
+    Status::Success
+}

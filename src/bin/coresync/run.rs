@@ -1,0 +1,151 @@
+//! `coresync run`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use coresync::{Device, Error, Launch, LaunchProgress, Options, Outcome, Prepared, Program, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use crate::arguments::Run;
+use crate::input::{self, Input};
+use crate::output::{Printer, Status, Verdict, counted};
+
+/// A run shorter than this shows no progress.
+const PATIENCE: Duration = Duration::from_millis(700);
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn run(arguments: &Run, printer: &mut Printer) -> Status {
+    let verdict = execute(arguments).unwrap_or_else(|error| Verdict::new(&arguments.file, error.into_report()));
+    printer.verdict(verdict, arguments.json)
+}
+
+fn execute(arguments: &Run) -> Result<Verdict<'_>> {
+    let (program, subject) = match input::read(&arguments.file, &arguments.reading, true)? {
+        Input::Program(program) => (program, None),
+        Input::Schedule(schedule) => {
+            let call = arguments.reading.call();
+            (schedule.lower(call)?, Some(schedule.describe(call)?))
+        }
+    };
+    let device = Device::open()?;
+    let options = Options::new().handoff(arguments.handoff);
+    let options = arguments.workgroups.map_or(options, |most| options.workgroups(most));
+    let mut prepared = device.prepare_with(&program, options)?;
+
+    let (outcome, times) = match launch_repeatedly(arguments, &mut prepared) {
+        Ok(launched) => launched,
+        Err(error) => {
+            // Dropping them would wait for a dispatch that may never end.
+            std::mem::forget((prepared, device));
+            return Err(error);
+        }
+    };
+    let mut verdict = describe(arguments, &device, &program, outcome, times);
+    verdict.details.splice(0..0, subject);
+    Ok(verdict)
+}
+
+/// The last outcome, which is the first to fail if any does, and the time of every launch.
+fn launch_repeatedly(arguments: &Run, prepared: &mut Prepared) -> Result<(Outcome, Vec<Duration>)> {
+    // Without a handler Ctrl-C still ends the process, only without the positions.
+    let _ = ctrlc::set_handler(|| {
+        if INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(130);
+        }
+    });
+    let started = Instant::now();
+    let (threads, operations) = (prepared.program().thread_count(), prepared.program().operation_count());
+    let bar = ProgressBar::new(operations).with_finish(indicatif::ProgressFinish::AndClear);
+    let template = if operations > 0 { "{bar:30} {human_pos}/{human_len}" } else { "{spinner} {human_pos}" };
+    if let Ok(style) = ProgressStyle::with_template(&format!("{template} operations, {{msg}} [{{elapsed}}]")) {
+        bar.set_style(style);
+    }
+
+    let mut times = Vec::new();
+    loop {
+        let repeat = times.len() as u64;
+        let show = |progress: LaunchProgress| {
+            if started.elapsed() > PATIENCE {
+                bar.set_position(progress.operations);
+                bar.set_message(format!(
+                    "{}/{threads} finished, launch {}/{}",
+                    progress.finished,
+                    repeat + 1,
+                    arguments.repeat
+                ));
+            }
+        };
+        let mut launch = Launch::new().stop_on(&INTERRUPTED).on_progress(&show);
+        if let Some(seed) = arguments.seed {
+            launch = launch.seed(seed.wrapping_add(repeat));
+        }
+        if let Some(deadline) = arguments.deadline {
+            launch = launch.deadline(deadline.saturating_sub(started.elapsed()));
+        }
+        let mut outcome = prepared.launch_with(launch)?;
+        times.push(outcome.stats.run_time);
+        if !outcome.is_ok() || times.len() == arguments.repeat as usize {
+            return Ok((outcome, times));
+        }
+        // A short launch finishes before it looks at these.
+        let late = arguments.deadline.is_some_and(|deadline| started.elapsed() >= deadline);
+        if late || INTERRUPTED.load(Ordering::Relaxed) {
+            let reason = if late { "the deadline passed" } else { "the run was interrupted" };
+            let stopped = Error::CutShort(format!("{reason} after {} of {} launches", times.len(), arguments.repeat));
+            outcome.report = stopped.into_report();
+            return Ok((outcome, times));
+        }
+    }
+}
+
+fn describe<'a>(
+    arguments: &'a Run,
+    device: &Device,
+    program: &Program,
+    outcome: Outcome,
+    mut times: Vec<Duration>,
+) -> Verdict<'a> {
+    let Outcome { report, threads, stats, .. } = outcome;
+    let launches = times.len();
+    times.sort_unstable();
+    let run_ms = (times[(launches - 1) / 2] + times[launches / 2]).as_secs_f64() * 500.0;
+
+    let mut verdict = Verdict::new(&arguments.file, report);
+    let actors = counted(threads.len() as u64, if program.is_kernel() { "core" } else { "thread" });
+    verdict.summary = format!("{actors}, {} in {run_ms:.2} ms", counted(stats.operations, "operation"));
+    if launches > 1 {
+        verdict.summary += &format!(" (median of {launches})");
+    }
+    if stats.device_clock_ms > 0 {
+        verdict.summary += &format!(", device clock {} ms", stats.device_clock_ms);
+    }
+    let (workgroups, dispatches) =
+        (counted(stats.workgroups.into(), "workgroup"), counted(stats.dispatches, "dispatch"));
+    verdict.details.push(format!("on {}: {workgroups}, {}, {dispatches}", device.adapter(), stats.handoff));
+    let seed = arguments.seed.map(|seed| seed.wrapping_add(launches as u64 - 1));
+    if let Some(seed) = seed.filter(|_| !verdict.report.is_ok()) {
+        verdict.details.push(format!("`--seed {seed}` starts in the same order"));
+    }
+
+    let stats = json!({
+        "adapter": device.adapter().to_string(),
+        "software": device.adapter().is_software(),
+        "handoff": stats.handoff.name(),
+        "workgroups": stats.workgroups,
+        "dispatches": stats.dispatches,
+        "operations": stats.operations,
+        "device_clock_ms": stats.device_clock_ms,
+        "run_ms": run_ms,
+        "launches": launches,
+    });
+    verdict.keys.insert("stats".to_owned(), stats);
+    if !verdict.report.is_ok() {
+        let positions = threads.iter().map(|thread| {
+            json!({"name": thread.name, "state": thread.state.name(), "position": thread.position, "line": thread.line()})
+        });
+        verdict.keys.insert("threads".to_owned(), positions.collect());
+    }
+    verdict
+}

@@ -1,0 +1,65 @@
+//! The constants that the host shares with the shaders, where they are explained.
+//!
+//! A test compares every one of them with its twin, through naga.
+
+use bytemuck::{Pod, Zeroable};
+
+macro_rules! shared_constants {
+    ($($name:ident = $value:expr;)+) => {
+        $(pub(crate) const $name: u32 = $value;)+
+        #[cfg(test)]
+        pub(crate) const SHARED: &[(&str, u32)] = &[$((stringify!($name), $name)),+];
+    };
+}
+
+shared_constants! {
+    // status.wgsl
+    MARKS = 0;
+    CUT_SHORT = 1;
+    BUSY_AFTER = 2;
+    FINISHED = 3;
+    OPERATIONS = 4;
+    CANARY_TRIPS = 5;
+    SPINS = 6;
+    STATUS_WORDS = 32;
+    // notify.wgsl
+    NOTIFY_SET = 2;
+    // program.wgsl
+    KIND_END = 0;
+    KIND_RECORD = 1;
+    KIND_WAIT = 2;
+    KIND_BARRIER = 3;
+    KIND_DELAY = 4;
+    KIND_SMALL_TRANSFER = 5;
+    KIND_WIDE_TRANSFER = 6;
+    KIND_SKIP = 7;
+    CROSSES = 8;
+    OPERATOR_SHIFT = 4;
+    TYPE_SHIFT = 8;
+    STATUS_WORKGROUP_WORDS = 8;
+    STATUS_INBOX_MASK = 9;
+    STATUS_JOBS = 10;
+    WORKGROUP_READY = 0;
+    WORKGROUP_UNFINISHED = 2;
+    WORKGROUP_INBOX_TAIL = 32;
+    WORKGROUP_INBOX = 64;
+    THREAD_PC = 0;
+    THREAD_STEP = 1;
+    THREAD_NEXT = 2;
+    THREAD_LOST = 3;
+    THREAD_NOTIFIES = 4;
+    JOB_WORDS = 3;
+    // elements.wgsl; the types and the other operators are numbered as their enums are.
+    OPERATOR_COPY = 4;
+    OPERATOR_FILL = 5;
+}
+
+/// `Instruction` in `program.wgsl`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Instruction {
+    pub head: u32,
+    pub a: u32,
+    pub b: u32,
+    pub c: u32,
+}

@@ -1,0 +1,84 @@
+//! Runs programs on a GPU.
+//!
+//! The host encodes, submits, keeps the clock and reads status. All waiting is done by the shaders.
+
+mod adapter;
+mod encode;
+mod gpu;
+mod launcher;
+pub(crate) mod layout;
+mod machine;
+mod memory;
+mod options;
+mod prepared;
+pub(crate) mod shaders;
+mod status;
+mod threads;
+mod tuning;
+
+use std::sync::Arc;
+
+pub use adapter::Adapter;
+pub(crate) use gpu::Gpu;
+pub(crate) use launcher::{Dispatch, Halt, Launcher, Watch};
+pub(crate) use machine::Machine;
+pub(crate) use memory::Memory;
+pub use options::{Handoff, Launch, LaunchProgress, Options};
+pub use prepared::Prepared;
+pub use status::{Outcome, Stats, ThreadState, ThreadStatus};
+
+use crate::{Program, Result};
+
+/// A GPU, or a software driver in its place. Cheap to clone; several host threads may launch at once.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<Gpu>);
+
+impl Device {
+    /// Opens the first of [`Adapter::list`], or the one that `WGPU_ADAPTER_NAME` names.
+    pub fn open() -> Result<Self> {
+        Ok(Self(Arc::new(adapter::open()?)))
+    }
+
+    /// Runs on the application's own device, whose callbacks are left alone.
+    ///
+    /// [`Handoff::SameDispatch`] needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it.
+    pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self(Arc::new(Gpu::new(device, queue)))
+    }
+
+    /// What this device runs on.
+    pub fn adapter(&self) -> &Adapter {
+        &self.0.adapter
+    }
+
+    /// The wgpu device, to create buffers for a kernel.
+    pub fn wgpu_device(&self) -> &wgpu::Device {
+        &self.0.device
+    }
+
+    /// The queue to which launches are submitted.
+    pub fn wgpu_queue(&self) -> &wgpu::Queue {
+        &self.0.queue
+    }
+
+    /// Compiles and uploads a program, to be launched any number of times.
+    pub fn prepare(&self, program: &Program) -> Result<Prepared> {
+        self.prepare_with(program, Options::new())
+    }
+
+    /// As [`prepare`](Self::prepare), with a chosen hand-off mode or number of workgroups.
+    pub fn prepare_with(&self, program: &Program, options: Options) -> Result<Prepared> {
+        Prepared::new(&self.0, program, options)
+    }
+
+    /// Prepares a program and launches it once.
+    pub fn run(&self, program: &Program) -> Result<Outcome> {
+        self.prepare(program)?.launch()
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Device").field(self.adapter()).finish()
+    }
+}

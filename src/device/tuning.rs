@@ -1,0 +1,76 @@
+//! The numbers that differ between a GPU and a CPU that stands in for one. None affects a result.
+
+use wgpu::DeviceType;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tuning {
+    /// Workgroups that are expected to run at once. No API tells, so a GPU gets a low guess.
+    pub resident: u32,
+    /// The most workgroups that a program gets unless it asks.
+    pub workgroups: u32,
+    pub lanes: u32,
+    /// Loop trips in one orchestration dispatch. Mesa 22 stops loops at 65,535.
+    pub fuel: u32,
+    /// Polls for one wait of a program, and of a kernel, whose polls are much cheaper.
+    pub spins: u32,
+    pub kernel_spins: u32,
+    /// The largest transfer that a thread's own workgroup does.
+    pub small_transfer_bytes: u32,
+    pub wide_workgroups: u32,
+    pub wide_lanes: u32,
+    /// Quads that a lane moves in one wide dispatch; a misaligned one takes four loop trips.
+    pub wide_trips: u32,
+    /// Words from one thread's flags to the next one's when workgroups share them: a cache line.
+    pub line_words: u32,
+}
+
+impl Tuning {
+    pub(crate) fn for_adapter(device_type: DeviceType) -> Self {
+        match device_type {
+            DeviceType::Cpu => Self::software(),
+            DeviceType::DiscreteGpu => Self::hardware(128),
+            _ => Self::hardware(32),
+        }
+    }
+
+    pub(crate) fn hardware(resident: u32) -> Self {
+        Self {
+            resident,
+            workgroups: resident,
+            lanes: 128,
+            fuel: 16_384,
+            spins: 512,
+            kernel_spins: 1_024,
+            small_transfer_bytes: 16 << 10,
+            wide_workgroups: 1_024,
+            wide_lanes: 128,
+            wide_trips: 32,
+            line_words: 32,
+        }
+    }
+
+    fn software() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let driver_threads = std::env::var("LP_NUM_THREADS").ok().and_then(|count| count.parse().ok());
+        Self {
+            resident: driver_threads.unwrap_or(cores).clamp(1, cores),
+            // A signal between two CPU threads costs more than the work that they would share.
+            workgroups: 1,
+            // One SIMD register of lavapipe.
+            lanes: 8,
+            fuel: 40_000,
+            spins: 256,
+            kernel_spins: 4_096,
+            small_transfer_bytes: 32 << 10,
+            wide_workgroups: 32,
+            wide_lanes: 8,
+            wide_trips: 8_192,
+            line_words: 16,
+        }
+    }
+
+    /// Polling for a workgroup that cannot be running is pure loss.
+    pub(crate) fn polls(&self, budget: u32, workgroups: u32, same_dispatch: bool) -> u32 {
+        if same_dispatch && (2..=self.resident).contains(&workgroups) { budget } else { 0 }
+    }
+}

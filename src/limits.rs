@@ -1,0 +1,26 @@
+//! The most that any input may ask for. `docs/limits.md` lists these for users.
+
+/// Bytes in a `.sync`, XML or WGSL file.
+pub(crate) const FILE_BYTES: u64 = 256 << 20;
+pub(crate) const THREADS: usize = 1 << 20;
+pub(crate) const NOTIFIES_PER_THREAD: u32 = 1 << 16;
+pub(crate) const NOTIFIES: u64 = 1 << 24;
+pub(crate) const BUFFERS: usize = 1 << 20;
+/// At 16 bytes each, with an end for every thread, these fit the smallest binding that wgpu allows.
+pub(crate) const OPERATIONS: u64 = 7_000_000;
+/// Members of all distinct barrier groups together.
+pub(crate) const GROUP_MEMBERS: u64 = 1 << 24;
+/// Statements of a `.sync` file, with its loops written out.
+pub(crate) const STATEMENTS: u64 = 10_000_000;
+/// Text of a `.sync` file, with its loops written out.
+pub(crate) const EXPANDED_BYTES: u64 = 1 << 30;
+/// Loops in loops, brackets in brackets, and XML elements in elements.
+pub(crate) const NESTING: usize = 64;
+pub(crate) const NAME_BYTES: usize = 256;
+pub(crate) const RANKS: u32 = 1 << 14;
+/// Input, output and scratch chunks of all ranks of a schedule.
+pub(crate) const CHUNKS: u64 = 1 << 25;
+/// The portable limit on workgroups in one dimension of a dispatch.
+pub(crate) const CORES: u32 = 65_535;
+/// Statements of a kernel, with every call written out.
+pub(crate) const KERNEL_STATEMENTS: u64 = 200_000;

@@ -1,0 +1,77 @@
+//! Findings, their root causes, and how they are shown. A launch and the checker share all of it.
+
+mod finding;
+mod hang;
+mod json;
+mod notifies;
+mod standstill;
+mod text;
+
+use std::collections::HashMap;
+use std::fmt;
+
+pub(crate) use finding::Site;
+pub use finding::{Finding, FindingKind, Label, Severity};
+pub(crate) use hang::{Need, NeedKind, Snapshot, Standing, ThreadView};
+pub(crate) use notifies::{lost_operation, lost_record, unpaired_record};
+pub(crate) use standstill::{Progress, Standstill};
+
+/// The findings of a launch or a check, errors first. `Display` shows them as a compiler would.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    findings: Vec<Finding>,
+}
+
+impl Report {
+    /// All findings. Those of one kind on the same lines count as one.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Whether there is no error. There may be warnings.
+    pub fn is_ok(&self) -> bool {
+        self.findings.iter().all(|finding| finding.severity() == Severity::Warning)
+    }
+
+    /// Whether there is a finding of this kind.
+    pub fn has(&self, kind: FindingKind) -> bool {
+        self.findings.iter().any(|finding| finding.kind() == kind)
+    }
+
+    /// The findings with their source lines, with terminal colours or without. Past the first few of
+    /// a kind they are only counted.
+    pub fn render(&self, coloured: bool) -> String {
+        text::render(&self.findings, coloured)
+    }
+}
+
+impl FromIterator<Finding> for Report {
+    fn from_iter<I: IntoIterator<Item = Finding>>(all: I) -> Self {
+        let mut findings: Vec<Finding> = Vec::new();
+        let mut known = HashMap::new();
+        for finding in all {
+            let index = *known.entry(finding.identity()).or_insert(findings.len());
+            match findings.get_mut(index) {
+                Some(first) => first.occurrences += finding.occurrences,
+                None => findings.push(finding),
+            }
+        }
+        findings.sort_by_key(Finding::kind);
+        Self { findings }
+    }
+}
+
+impl IntoIterator for Report {
+    type Item = Finding;
+    type IntoIter = std::vec::IntoIter<Finding>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.findings.into_iter()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.render(false))
+    }
+}

@@ -1,0 +1,93 @@
+//! Findings as a compiler shows them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+
+use super::{Finding, Label, Severity};
+use crate::program::{Place, Source};
+use crate::wording::{counted, printable};
+
+const SHOWN_OF_A_KIND: usize = 3;
+
+pub(super) fn render(findings: &[Finding], coloured: bool) -> String {
+    let renderer = if coloured { Renderer::styled() } else { Renderer::plain() }.term_width(160);
+    let mut blocks = Vec::new();
+    for alike in findings.chunk_by(|a, b| a.kind() == b.kind()) {
+        let (shown, hidden) = alike.split_at(alike.len().min(SHOWN_OF_A_KIND));
+        blocks.extend(shown.iter().map(|finding| renderer.render(&[group(finding)])));
+        if let Some(first) = hidden.first() {
+            blocks.push(format!("... and {} of kind `{}`", counted(hidden.len(), "more finding"), first.kind()));
+        }
+    }
+    blocks.join("\n\n")
+}
+
+fn group(finding: &Finding) -> Group<'static> {
+    let level = match finding.severity() {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+    };
+    let mut group = Group::with_title(level.primary_title(printable(finding.message())).id(finding.kind().name()));
+
+    let mut files = Vec::new();
+    for label in finding.labels() {
+        if !files.contains(&label.file()) {
+            files.push(label.file());
+        }
+    }
+    for (index, file) in files.into_iter().enumerate() {
+        let labels: Vec<_> = finding.labels().iter().filter(|label| label.file() == file).collect();
+        match snippet(&labels, index == 0) {
+            Some(snippet) => group = group.element(snippet),
+            None => {
+                for label in labels {
+                    group = group.element(Origin::path(printable(file)).line(label.line() as usize));
+                    if !label.text.is_empty() {
+                        group = group.element(Level::NOTE.message(printable(&label.text)));
+                    }
+                }
+            }
+        }
+    }
+
+    let again = (finding.occurrences > 1)
+        .then(|| format!("the same lines have this fault {}", counted(finding.occurrences - 1, "more time")));
+    let notes = finding.notes().iter().chain(&again).map(|note| Level::NOTE.message(printable(note)));
+    group.elements(notes).elements(finding.help().map(|help| Level::HELP.message(printable(help))))
+}
+
+/// The lines of one file. `None` for a Rust file that is not at hand.
+fn snippet(labels: &[&Label], primary: bool) -> Option<Snippet<'static, annotate_snippets::Annotation<'static>>> {
+    let source = match &labels.first()?.place {
+        Place::Text(source, _) => source.clone(),
+        Place::Caller(location) => Source::new(location.file(), std::fs::read_to_string(location.file()).ok()?),
+    };
+    let spans: Vec<_> = labels.iter().map(|label| span_in(&source, &label.place)).collect::<Option<_>>()?;
+    let first_line = source.line_of(spans.iter().map(|span| span.start).min()?);
+    let start = source.line_span(first_line)?.start;
+    let end = source.line_span(source.line_of(spans.iter().map(|span| span.end).max()?))?.end;
+
+    // The renderer replaces the ASCII controls but not these. The stand-in is as long, so spans hold.
+    let text = source.text[start..end].replace(|c| matches!(c, '\u{80}'..='\u{9f}'), "\u{b7}");
+    let annotations = labels.iter().zip(spans).enumerate().map(|(index, (label, span))| {
+        let kind = if primary && index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+        let text = Some(printable(&label.text)).filter(|text| !text.is_empty());
+        kind.span(span.start - start..span.end - start).label(text)
+    });
+    Some(Snippet::source(text).path(printable(&source.name)).line_start(first_line as usize).annotations(annotations))
+}
+
+fn span_in(source: &Arc<Source>, place: &Place) -> Option<Range<usize>> {
+    let span = match place {
+        Place::Text(_, span) => span.clone(),
+        Place::Caller(location) => {
+            let line = source.line_span(location.line())?;
+            let text = source.text[line.clone()].trim_end();
+            let (column, _) = text.char_indices().nth(location.column().checked_sub(1)? as usize)?;
+            line.start + column..line.start + text.len()
+        }
+    };
+    source.text.get(span.clone()).map(|_| span)
+}
