@@ -20,6 +20,7 @@
 //! # Ok::<(), coresync::Error>(())
 //! ```
 
+mod check;
 mod clock;
 mod device;
 mod error;
@@ -29,6 +30,7 @@ mod program;
 mod report;
 mod wording;
 
+pub use check::{Checked, check};
 pub use device::{
     Adapter, Device, Handoff, Launch, LaunchProgress, Options, Outcome, Prepared, Stats, ThreadState, ThreadStatus,
 };

@@ -1,5 +1,8 @@
 //! Users' files: `.sync` programs, MSCCL XML schedules and NumPy arrays.
 
+mod file;
 pub mod msccl;
 pub mod sync;
 pub(crate) mod text;
+
+pub use file::write_whole;

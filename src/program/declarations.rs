@@ -105,6 +105,28 @@ impl BufferDecl {
         }
     }
 
+    /// As short as can be, for a picture.
+    pub(crate) fn abbreviate(&self, range: Range<u32>) -> String {
+        let Range { start, end } = range;
+        let name = match self.shape {
+            // Its lane tells the rank.
+            Shape::Chunks { .. } if self.name.starts_with("fifo") => return "fifo".to_owned(),
+            Shape::Chunks { .. } => self.name.rsplit('.').next().unwrap_or(&self.name),
+            _ => &self.name,
+        };
+        match self.shape {
+            _ if end - start == self.len => name.to_owned(),
+            Shape::Matrix { columns } if start % columns == 0 && end % columns == 0 => {
+                format!("{name}[{}:{}]", start / columns, end / columns)
+            }
+            Shape::Matrix { columns } => {
+                format!("{name}[{}, {}:{}]", start / columns, start % columns, (end - 1) % columns + 1)
+            }
+            _ if end - start == 1 => format!("{name}[{start}]"),
+            _ => format!("{name}[{start}..{end}]"),
+        }
+    }
+
     pub(crate) fn describe_range(&self, range: Range<u32>) -> String {
         self.describe(std::slice::from_ref(&range))
     }

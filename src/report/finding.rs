@@ -133,7 +133,7 @@ impl Finding {
     }
 
     /// Findings with the same identity are one. Without lines, only the message tells them apart.
-    pub(super) fn identity(&self) -> (FindingKind, Vec<(String, u32)>) {
+    pub(crate) fn identity(&self) -> (FindingKind, Vec<(String, u32)>) {
         let mut lines: Vec<_> = self.labels.iter().map(|label| (label.file().to_owned(), label.line())).collect();
         if lines.is_empty() {
             lines.push((self.message.clone(), 0));

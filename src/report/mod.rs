@@ -6,6 +6,7 @@ mod json;
 mod notifies;
 mod standstill;
 mod text;
+mod timeline;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,6 +16,7 @@ pub use finding::{Finding, FindingKind, Label, Severity};
 pub(crate) use hang::{Need, NeedKind, Snapshot, Standing, ThreadView};
 pub(crate) use notifies::{lost_operation, lost_record, unpaired_record};
 pub(crate) use standstill::{Progress, Standstill};
+pub(crate) use timeline::Trace;
 
 /// The findings of a launch or a check, errors first. `Display` shows them as a compiler would.
 #[derive(Clone, Debug, Default)]

@@ -22,6 +22,8 @@ pub struct Arguments {
 pub enum Command {
     /// Run a .sync program or an MSCCL .xml schedule on the GPU
     Run(Run),
+    /// Find every hang, lost record and race that any interleaving has, with no GPU
+    Check(Check),
     /// List the adapters; WGPU_BACKEND and WGPU_ADAPTER_NAME choose among them
     Devices,
 }
@@ -48,6 +50,24 @@ pub struct Run {
     /// Stop after this much real time, with each thread's position
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub deadline: Option<Duration>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// .sync programs and MSCCL .xml schedules
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Print one JSON object on a line for each file, and nothing else
+    #[arg(long)]
+    pub json: bool,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub deny_warnings: bool,
+    /// Draw the threads, their signals and the findings
+    #[arg(long, value_name = "F.svg")]
+    pub timeline: Option<PathBuf>,
     #[command(flatten)]
     pub reading: Reading,
 }

@@ -1,6 +1,7 @@
 //! The command line: arguments and printing only.
 
 mod arguments;
+mod check;
 mod input;
 mod output;
 mod run;
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     let mut printer = Printer::new();
     let status = match Arguments::parse().command {
         Command::Run(arguments) => run::run(&arguments, &mut printer),
+        Command::Check(arguments) => check::check(&arguments, &mut printer),
         Command::Devices => devices(&mut printer),
     };
     ExitCode::from(printer.finish(status) as u8)

@@ -84,6 +84,7 @@ fn launch_repeatedly(arguments: &Run, prepared: &mut Prepared) -> Result<(Outcom
         if let Some(deadline) = arguments.deadline {
             launch = launch.deadline(deadline.saturating_sub(started.elapsed()));
         }
+        log::info!("launch {} of {}", repeat + 1, arguments.repeat);
         let mut outcome = prepared.launch_with(launch)?;
         times.push(outcome.stats.run_time);
         if !outcome.is_ok() || times.len() == arguments.repeat as usize {

@@ -4,6 +4,8 @@ mod collective;
 mod inputs;
 mod links;
 mod lower;
+mod proof;
+mod sweep;
 mod xml;
 
 use std::path::Path;
@@ -165,11 +167,11 @@ impl Schedule {
     pub fn describe(&self, call: Call) -> Result<String> {
         let Plan { placement, element_type, chunk_elements, .. } = self.plan(call)?;
         let size = byte_size(self.size_of(chunk_elements, element_type));
-        Ok(format!(
-            "{} on {}, {size} of {element_type}, {placement}",
-            self.collective.name(),
-            counted(self.ranks.len(), "rank")
-        ))
+        Ok(format!("{}, {size} of {element_type}, {placement}", self.title()))
+    }
+
+    fn title(&self) -> String {
+        format!("{} on {}", self.collective.name(), counted(self.ranks.len(), "rank"))
     }
 
     fn plan(&self, call: Call) -> Result<Plan> {
