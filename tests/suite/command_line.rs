@@ -1,0 +1,141 @@
+//! The `coresync` program: output, flags and exit status.
+
+use serde_json::json;
+
+use crate::support::{Finished, Scratch, assert_says, coresync, device, finish, project};
+
+fn case(name: &str) -> String {
+    project(&format!("tests/cases/{name}.sync")).to_str().unwrap().to_owned()
+}
+
+const ENDLESS: &str = "buffer x u32 4000000\nthread worker\nrepeat 1000000\nfill x 1\nend";
+
+#[test]
+fn run_names_the_adapter_and_shows_a_hang_on_its_lines() {
+    let finished = finish(&mut coresync(["run", &case("deadlock-cycle")]));
+    let finished = finished
+        .expect(1, &["error[deadlock]", "deadlock-cycle.sync:5:3", "5 |   wait 0", &device().adapter().info().name]);
+    assert_eq!(finished.stdout.contains("software"), device().adapter().is_software());
+    assert!(!finished.stdout.contains('\x1b'));
+    finish(coresync(["run", &case("deadlock-cycle")]).env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR"))
+        .expect(1, &["\x1b["]);
+}
+
+#[test]
+fn json_has_the_documented_keys() {
+    let file = case("timeout-late-peer");
+    let arguments = ["run", &file, "--json", "--workgroups", "9", "--handoff", "next-dispatch"];
+    let json = finish(&mut coresync(arguments)).expect(1, &[]).json();
+    assert_eq!((&json["file"], &json["ok"]), (&json!(file), &json!(false)));
+    let (finding, stats) = (&json["findings"][0], &json["stats"]);
+    assert_eq!(
+        [&finding["kind"], &finding["severity"], &finding["lines"]],
+        [&json!("timeout"), &json!("error"), &json!([5, 7])]
+    );
+    assert_eq!(
+        [&stats["handoff"], &stats["workgroups"], &stats["device_clock_ms"]],
+        [&json!("next-dispatch"), &json!(2), &json!(10)]
+    );
+    assert!(
+        stats["adapter"].is_string()
+            && stats["dispatches"].is_u64()
+            && stats["operations"] == 0
+            && stats["run_ms"].is_f64()
+    );
+    assert_eq!(json["threads"][1], json!({"name": "late", "state": "asleep", "position": 0, "line": 7}));
+}
+
+#[test]
+fn each_repeat_starts_from_the_initial_values() {
+    let arguments = ["run", &case("ring-all-reduce"), "--repeat", "5", "--seed", "1", "--set", "N=3"];
+    finish(&mut coresync(arguments)).expect(0, &["3 threads", "median of 5"]);
+}
+
+#[test]
+fn a_schedule_takes_its_flags() {
+    let ring = project("tests/schedules/ring.xml");
+    let with = |flags: &[&str]| finish(coresync(["run"]).arg(&ring).args(flags));
+    with(&["--size", "3K", "--dtype", "bf16", "--op", "max", "--in-place"]).expect(0, &["3 KiB of bf16, in place"]);
+    with(&["--out-of-place"]).expect(2, &["only in place"]);
+    with(&["--size", "4"]).expect(2, &["the least is 12 bytes"]);
+    with(&["--size", "12G"]).expect(3, &["the adapter binds at most"]);
+    with(&["--size", "999999G"]).expect(3, &["the adapter binds at most"]);
+    finish(&mut coresync(["run", &case("wrong-result"), "--size", "4K"])).expect(2, &["for .xml schedules"]);
+}
+
+#[test]
+fn check_reports_every_file_and_exits_with_the_highest_status() {
+    let files = [case("notify-payload"), "missing.sync".to_owned(), case("deadlock-cycle")];
+    let finished = finish(coresync(["check", "--json"]).args(&files)).expect(2, &["cannot read missing.sync"]);
+    let oks: Vec<_> = finished
+        .stdout
+        .lines()
+        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["ok"].clone())
+        .collect();
+    assert_eq!(oks, [true, false, false]);
+}
+
+#[test]
+fn warnings_fail_only_when_denied() {
+    finish(&mut coresync(["check", &case("uninitialised-read")]))
+        .expect(0, &["warning[uninitialised-read]", "`scratch[3]`"]);
+    let denied =
+        finish(&mut coresync(["check", &case("uninitialised-read"), "--deny-warnings", "--json"])).expect(1, &[]);
+    assert_eq!(denied.json()["ok"], false);
+}
+
+#[test]
+fn without_an_adapter_run_says_what_to_install_and_check_works() {
+    let without = |arguments: &[&str]| {
+        finish(
+            coresync(arguments)
+                .env("WGPU_BACKEND", "vulkan")
+                .env("VK_DRIVER_FILES", "/none")
+                .env("VK_ICD_FILENAMES", "/none"),
+        )
+    };
+    without(&["run", &case("notify-payload")]).expect(3, &["error[device]", "mesa-vulkan-drivers"]);
+    without(&["devices"]).expect(3, &["mesa-vulkan-drivers"]);
+    without(&["run", &case("notify-index-out-of-range")]).expect(2, &["error[invalid]"]);
+    let scratch = Scratch::new();
+    without(&["check", &case("notify-payload"), "--timeline", &scratch.path("t.svg")]).expect(0, &[]);
+    assert_says(&std::fs::read_to_string(scratch.path("t.svg")).unwrap(), &["<svg", "consumer"]);
+}
+
+#[test]
+fn devices_lists_the_adapters_and_a_wrong_name_is_an_error() {
+    finish(&mut coresync(["devices"])).expect(0, &[&device().adapter().info().name, "next-dispatch"]);
+    finish(coresync(["devices"]).env("WGPU_ADAPTER_NAME", "no such thing")).expect(3, &["no adapter matches"]);
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    for flags in
+        [["--workgroups", "0"], ["--handoff", "soon"], ["--deadline", "nan"], ["--set", "N"], ["--repeat", "0"]]
+    {
+        finish(coresync(["run", &case("notify-payload")]).args(flags)).expect(2, &[flags[0]]);
+    }
+}
+
+#[test]
+fn a_deadline_stops_a_long_run_with_positions() {
+    let scratch = Scratch::new();
+    finish(&mut coresync(["run", &scratch.file("long.sync", ENDLESS), "--deadline", "0.2"]))
+        .expect(3, &["deadline", "worker: running, at operation"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn ctrl_c_stops_a_long_run_with_positions() {
+    use std::io::BufRead;
+    use std::process::{Command, Stdio};
+    let scratch = Scratch::new();
+    let mut command = coresync(["run", &scratch.file("long.sync", ENDLESS)]);
+    let mut child =
+        command.env("RUST_LOG", "coresync=info").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = std::io::BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().contains("launch 1 of 1")));
+    assert!(Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+    Finished::from_output(child.wait_with_output().unwrap())
+        .expect(3, &["interrupted", "worker: running, at operation"]);
+}

@@ -1,0 +1,29 @@
+//! Every example checks its own result, so running it is the test.
+
+#[path = "../../examples/hang.rs"]
+mod hang;
+#[path = "../../examples/ring_all_reduce.rs"]
+mod ring_all_reduce;
+#[path = "../../examples/two_halves.rs"]
+mod two_halves;
+#[path = "../../examples/two_streams.rs"]
+mod two_streams;
+
+use crate::support::{coresync, finish, project};
+
+macro_rules! run_examples {
+    ($($name:ident),+) => {$(
+        #[test]
+        fn $name() {
+            $name::main().unwrap();
+        }
+    )+};
+}
+
+run_examples!(hang, ring_all_reduce, two_halves, two_streams);
+
+#[test]
+fn sync_files() {
+    finish(coresync(["run"]).arg(project("examples/ring-all-reduce.sync"))).expect(0, &["8 threads"]);
+    finish(coresync(["check"]).arg(project("examples/mailbox-race.sync"))).expect(1, &["error[race]"]);
+}

@@ -1,0 +1,263 @@
+//! MSCCL schedules: small ones written here, and any published ones that `CORESYNC_SCHEDULES` names.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use coresync::formats::msccl::{Call, Placement, Schedule};
+use coresync::{Error, FindingKind, Options, Report, Severity};
+
+use crate::support::{assert_says, kinds, launch, mappings, only, project};
+
+/// Writes a schedule from lines such as `gpu`, `tb SEND RECV` and `rrc i0 o1 [ATTRIBUTES]`, one for each
+/// line of the XML after the first.
+pub fn xml(algo: &str, lines: &[impl AsRef<str>]) -> String {
+    let (mut ranks, mut blocks) = (0, 0);
+    let mut body = String::new();
+    for line in lines {
+        let words: Vec<_> = line.as_ref().split(' ').collect();
+        let close_block = if blocks > 0 { "</tb>" } else { "" };
+        body += &match words[..] {
+            ["gpu"] => {
+                let close_rank = if ranks > 0 { "</gpu>" } else { "" };
+                (ranks, blocks) = (ranks + 1, 0);
+                format!("{close_block}{close_rank}<gpu id='{}' s_chunks='4'>\n", ranks - 1)
+            }
+            ["tb", send, recv] => {
+                blocks += 1;
+                format!("{close_block}<tb id='{}' send='{send}' recv='{recv}' chan='0'>\n", blocks - 1)
+            }
+            [kind, src, dst, ref more @ ..] => {
+                let ((srcbuf, srcoff), (dstbuf, dstoff), more) = (src.split_at(1), dst.split_at(1), more.join(" "));
+                let count = if more.contains("cnt=") { "" } else { "cnt='1'" };
+                format!(
+                    "<step type='{kind}' srcbuf='{srcbuf}' srcoff='{srcoff}' dstbuf='{dstbuf}' dstoff='{dstoff}' {count} {more}/>\n"
+                )
+            }
+            _ => unreachable!(),
+        };
+    }
+    format!("<algo ngpus='{ranks}' {algo}>\n{body}</tb></gpu></algo>\n")
+}
+
+/// A ring all-reduce, in either placement.
+pub fn ring(ranks: usize) -> String {
+    let mut lines = Vec::new();
+    for rank in 0..ranks {
+        lines.extend(["gpu".to_owned(), format!("tb {} {}", (rank + 1) % ranks, (rank + ranks - 1) % ranks)]);
+        let kinds = [vec!["s"], vec!["rrs"; ranks - 2], vec!["rrcs"], vec!["rcs"; ranks - 2], vec!["r"]].concat();
+        lines.extend(
+            kinds.iter().enumerate().map(|(step, kind)| format!("{kind} i{0} o{0}", (rank + 2 * ranks - step) % ranks)),
+        );
+    }
+    xml(&format!("coll='allreduce' nchunksperloop='{ranks}' inplace='1' outofplace='1'"), &lines)
+}
+
+fn run(text: &str, call: Call) -> Report {
+    let program = Schedule::parse("test.xml", text).and_then(|schedule| schedule.lower(call));
+    program.map_or_else(Error::into_report, |program| launch(&program, Options::new()).report)
+}
+
+fn check(text: &str) -> Report {
+    Schedule::parse("test.xml", text)
+        .and_then(|schedule| schedule.check(Call::new()))
+        .map_or_else(Error::into_report, |checked| checked.report)
+}
+
+#[track_caller]
+fn assert_right(text: &str) {
+    for report in [run(text, Call::new()), check(text)] {
+        assert!(report.findings().is_empty(), "{report}");
+    }
+}
+
+#[test]
+fn a_ring_is_right_for_every_type_operator_and_placement() {
+    let (right, wrong) = (ring(5), ring(5).replacen("'rrs'", "'rcs'", 1));
+    assert_right(&right);
+    for element_type in ["f32", "f16", "bf16", "i32", "u32", "i8", "u8"] {
+        for operator in ["sum", "prod", "max", "min"] {
+            for placement in [Placement::InPlace, Placement::OutOfPlace] {
+                let call = Call::new()
+                    .size(4020)
+                    .element_type(element_type.parse().unwrap())
+                    .operator(operator.parse().unwrap())
+                    .placement(placement);
+                assert!(run(&right, call).is_ok(), "{call:?}");
+                assert!(run(&wrong, call).has(FindingKind::WrongResult), "{call:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_sum_over_more_ranks_than_bf16_can_count_is_still_exact() {
+    let call = Call::new().size(600).element_type(coresync::ElementType::Bf16);
+    assert!(run(&ring(300), call).is_ok());
+}
+
+#[test]
+fn each_collective_has_its_definition() {
+    let two_ranks = |algo: &str, first: &[&str], second: &[&str]| {
+        xml(algo, &[&["gpu", "tb 1 1"], first, &["gpu", "tb 0 0"], second].concat())
+    };
+    for placement in ["inplace='1'", "inplace='0'"] {
+        let algo = |name: &str| format!("coll='{name}' nchunksperloop='2' {placement}");
+        assert_right(&two_ranks(
+            &algo("allgather"),
+            &["s i0 x9", "r x9 o1", "cpy i0 o0"],
+            &["s i0 x9", "r x9 o0", "cpy i0 o1"],
+        ));
+        assert_right(&two_ranks(&algo("reduce_scatter"), &["s i1 x9", "rrc i0 o0"], &["s i0 x9", "rrc i1 o0"]));
+        assert_right(&two_ranks(
+            &algo("alltoall"),
+            &["s i1 x9", "r x9 o1", "cpy i0 o0"],
+            &["s i0 x9", "r x9 o0", "cpy i1 o1"],
+        ));
+    }
+}
+
+const PAIR: &str = "coll='allreduce' nchunksperloop='1' inplace='1'";
+
+#[test]
+fn the_proof_names_what_is_missing_or_doubled() {
+    let with = |last: &[&str]| {
+        xml(PAIR, &[&["gpu", "tb 1 1", "s i0 i0", "rrc i0 i0", "gpu", "tb 0 0", "s i0 i0"], last].concat())
+    };
+    assert_right(&with(&["r i0 s0", "re s0 i0"]));
+    let faults: [(&[&str], &str); 3] = [
+        (&["r i0 i0"], "output chunk 0 of rank 1 is missing input chunk 0 of rank 1"),
+        (&["r i0 s0", "re s0 i0", "re s0 i0"], "holds input chunk 0 of rank 0 twice"),
+        (&["rrc i0 i0", "re s3 i0"], "holds uninitialised data"),
+    ];
+    for (steps, says) in faults {
+        let report = check(&with(steps));
+        assert_eq!(report.findings()[0].kind(), FindingKind::WrongResult);
+        assert_says(report.findings()[0].message(), &[says]);
+        assert_eq!(report.findings()[0].lines(), [8 + steps.len() as u32]);
+    }
+}
+
+#[test]
+fn a_deadlock_that_depends_on_size_says_from_which() {
+    let steps = ["s i0 i0 cnt='4'", "rrc i0 i0 cnt='4'"];
+    let text = xml(
+        "coll='allreduce' nchunksperloop='4' inplace='1'",
+        &[&["gpu", "tb 1 1"], &steps[..], &["gpu", "tb 0 0"], &steps].concat(),
+    );
+    let report = check(&text);
+    assert_says(only(&report).message(), &["above 4 MiB", "from 4194320 bytes", "rank 0 tb 0 step 0", "full FIFO"]);
+    assert!(!report.to_string().contains("notif"), "{report}");
+    assert!(run(&text, Call::new().size(4 << 20)).is_ok());
+    assert_eq!(only(&run(&text, Call::new().size(4194320))).kind(), FindingKind::Deadlock);
+    assert!(check(&text.replace("inplace", "maxBytes='4194304' inplace")).is_ok());
+    assert!(check(&text.replace("inplace", "proto='LL' inplace")).is_ok());
+}
+
+#[test]
+fn a_dependency_orders_thread_blocks() {
+    let text = |dependency: &str, mark: &str| {
+        let (receive, add) = (format!("r i0 s0 {mark}"), format!("re s0 i0 {dependency}"));
+        xml(PAIR, &["gpu", "tb 1 1", "s i0 i0", "rrc i0 i0", "gpu", "tb 0 0", "s i0 i0", &receive, "tb -1 -1", &add])
+    };
+    assert_right(&text("depid='0' deps='0'", "hasdep='1'"));
+    assert!(check(&text("", "")).has(FindingKind::Race));
+    for report in [check(&text("depid='0' deps='0'", "")), run(&text("depid='0' deps='0'", ""), Call::new())] {
+        assert_says(only(&report).message(), &["rank 1 tb 1 step 0 waits for tb 0 to finish a `hasdep` step"]);
+    }
+}
+
+#[test]
+fn a_fault_of_one_placement_says_so() {
+    let text = xml(
+        &format!("{PAIR} outofplace='1'"),
+        &["gpu", "tb 1 1", "s i0 i0", "rrc i0 i0", "gpu", "tb 0 0", "s i0 i0", "rrc i0 o0"],
+    );
+    assert_says(&only(&check(&text)).notes()[0], &["only out of place"]);
+}
+
+#[test]
+fn ranks_that_add_in_different_orders_get_a_warning() {
+    let mut lines = Vec::new();
+    for rank in 0..3 {
+        let (next, previous) = ((rank + 1) % 3, (rank + 2) % 3);
+        lines.extend(["gpu".to_owned(), format!("tb {next} {previous}")]);
+        lines.extend(["s i0 i0", "rcs i0 s0", "re s0 i0", "rrc i0 i0"].map(str::to_owned));
+    }
+    assert_eq!(only(&check(&xml(PAIR, &lines))).kind(), FindingKind::ReductionOrder);
+}
+
+#[test]
+fn unmatched_messages_are_found() {
+    let custom = "coll='custom' nchunksperloop='2' inplace='1'";
+    let unreceived = xml(custom, &["gpu", "tb 1 -1", "s i0 i0", "gpu", "tb -1 -1"]);
+    let unsent = xml(custom, &["gpu", "tb -1 1", "r i0 i0", "gpu", "tb -1 -1"]);
+    for (text, says) in
+        [(unreceived, "never received"), (unsent, "a message from rank 1 on channel 0, but no step provides it")]
+    {
+        assert_says(only(&check(&text)).message(), &[says]);
+        assert_says(only(&run(&text, Call::new())).message(), &[says]);
+    }
+}
+
+#[test]
+fn a_bad_schedule_gets_its_line_and_its_cause() {
+    let custom = "coll='custom' nchunksperloop='2' inplace='1'";
+    let mistakes = [
+        (
+            xml(custom, &["gpu", "tb 1 -1", "s i0 i0", "tb 1 -1", "s i0 i0", "gpu", "tb -1 -1"]),
+            5,
+            "both send to rank 1",
+        ),
+        (xml(custom, &["gpu", "tb 1 -1", "s i0 i0 cnt='2'", "gpu", "tb -1 0", "r i0 i0"]), 4, "rank 1 expects 1"),
+        (xml(custom, &["gpu", "tb -1 -1", "cpy i0 s4"]), 4, "scratch has 4 chunks"),
+        (xml(custom, &["gpu", "tb -1 -1", "cpy i-1 i0"]), 4, "`srcoff` is -1"),
+        (xml(custom, &["gpu", "tb -1 -1", "s i0 i0"]), 4, "needs a peer"),
+        (xml(custom, &["gpu", "tb -1 -1", "copy i0 i0"]), 4, "did you mean `cpy`?"),
+        (xml(custom, &["gpu", "tb 3 -1"]), 3, "1 rank"),
+        (xml("coll='allgather' nchunksperloop='3'", &["gpu", "tb -1 -1", "gpu", "tb -1 -1"]), 1, "multiple of `ngpus`"),
+        (xml("", &["gpu", "tb -1 -1"]), 1, "`nchunksperloop` is missing"),
+        (xml(custom, &["gpu", "tb -1 -1"]).replace("</gpu>", ""), 4, "malformed"),
+        (xml(custom, &["gpu", "tb -1 -1"]).replace("</algo>", ""), 1, "ends before"),
+        ("<html/>".to_owned(), 1, "root element"),
+    ];
+    for (text, line, says) in mistakes {
+        let report = check(&text);
+        assert_eq!((only(&report).kind(), only(&report).labels()[0].line()), (FindingKind::Invalid, line), "{report}");
+        assert_says(only(&report).message(), &[says]);
+    }
+}
+
+/// Each folder has an `expected.tsv` with the columns file, run, check and warns.
+#[test]
+fn listed_schedules_give_their_findings() {
+    let published = std::env::var_os("CORESYNC_SCHEDULES").map(Into::into);
+    for folder in [Some(project("tests/schedules")), published].into_iter().flatten() {
+        let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
+        assert!(table.lines().count() > 1);
+        for row in table.lines().skip(1) {
+            let [file, run, check, warns] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
+            assert_listed(&folder.join(file), run, check, warns);
+        }
+    }
+}
+
+fn assert_listed(path: &Path, run: &str, check: &str, warns: &str) {
+    let assert_kinds = |report: &Report, severity, expected: &str| {
+        let wanted: BTreeSet<_> = expected.split(' ').filter(|word| !matches!(*word, "ok" | "-")).collect();
+        assert!(
+            expected == "any" || kinds(report, severity) == wanted,
+            "{}: expected {expected}\n{report}",
+            path.display()
+        );
+    };
+    let checked = Schedule::load(path).and_then(|schedule| schedule.check(Call::new()));
+    let report = checked.map_or_else(Error::into_report, |checked| checked.report);
+    assert_kinds(&report, Severity::Error, check);
+    assert_kinds(&report, Severity::Warning, warns);
+    match Schedule::load(path).and_then(|schedule| schedule.lower(Call::new())) {
+        Ok(program) => mappings(&[1, 64])
+            .into_iter()
+            .for_each(|options| assert_kinds(&launch(&program, options).report, Severity::Error, run)),
+        Err(error) => assert_kinds(&error.into_report(), Severity::Error, run),
+    }
+}
