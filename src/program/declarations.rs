@@ -221,7 +221,9 @@ impl Declarations {
 
     pub(crate) fn add_thread(&mut self, thread: ThreadDecl) -> Result<u32, String> {
         self.allow_threads(1, thread.notifies)?;
-        let index = register(&mut self.thread_names, "thread", &thread.name)?;
+        allow_name(&self.thread_names, "thread", &thread.name)?;
+        let index = self.threads.len() as u32;
+        self.thread_names.insert(thread.name.clone(), index);
         self.notify_count += u64::from(thread.notifies);
         self.threads.push(thread);
         self.whole_group = None;
@@ -238,11 +240,17 @@ impl Declarations {
         Ok(())
     }
 
-    pub(crate) fn add_buffer(&mut self, buffer: BufferDecl) -> Result<u32, String> {
+    pub(crate) fn allow_buffer(&self, name: &str) -> Result<(), String> {
         if self.buffers.len() == limits::BUFFERS {
             return Err(format!("the program passes the limit of {} buffers", limits::BUFFERS));
         }
-        let index = register(&mut self.buffer_names, "buffer", &buffer.name)?;
+        allow_name(&self.buffer_names, "buffer", name)
+    }
+
+    pub(crate) fn add_buffer(&mut self, buffer: BufferDecl) -> Result<u32, String> {
+        self.allow_buffer(&buffer.name)?;
+        let index = self.buffers.len() as u32;
+        self.buffer_names.insert(buffer.name.clone(), index);
         self.buffers.push(buffer);
         Ok(index)
     }
@@ -315,14 +323,12 @@ impl Declarations {
     }
 }
 
-fn register(names: &mut HashMap<String, u32>, what: &str, name: &str) -> Result<u32, String> {
+fn allow_name(names: &HashMap<String, u32>, what: &str, name: &str) -> Result<(), String> {
     if name.is_empty() || name.len() > limits::NAME_BYTES {
         return Err(format!("the {what} name {} is not 1 to {} bytes long", quoted(name), limits::NAME_BYTES));
     }
     if names.contains_key(name) {
         return Err(format!("there is already a {what} named `{name}`"));
     }
-    let index = names.len() as u32;
-    names.insert(name.to_owned(), index);
-    Ok(index)
+    Ok(())
 }

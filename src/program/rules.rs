@@ -7,7 +7,7 @@ use super::{Action, Barrier, CoreEngine, Declarations, Element, Operator, Region
 use crate::wording::counted;
 
 impl Declarations {
-    fn owns(&self, owner: u64, what: &str) -> Result<(), String> {
+    pub(crate) fn owns(&self, owner: u64, what: &str) -> Result<(), String> {
         if owner == self.id { Ok(()) } else { Err(format!("the {what} belongs to another program or communicator")) }
     }
 

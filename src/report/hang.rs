@@ -76,35 +76,31 @@ impl Snapshot {
         roots.iter().zip(stuck).map(explain).collect()
     }
 
-    /// A `timeout` for every root cause behind these threads, each given with its timeout.
-    pub(crate) fn timeouts(&self, timed_out: &[(usize, u32)]) -> Vec<Finding> {
+    /// A `timeout` for these threads, each given with its timeout. With `once_for_each_cause`, only for
+    /// one thread of each root cause: one that is part of it, if any is.
+    pub(crate) fn timeouts(&self, timed_out: &[(usize, u32)], once_for_each_cause: bool) -> Vec<Finding> {
         let (roots, root_of) = self.roots();
         let stuck = self.stuck_counts(&roots, &root_of);
-        // For each root the thread to speak of: one that is part of it, if any is.
-        let mut spoken_of = vec![None; roots.len()];
         let direct = Self::direct_needs(&roots, self.needs.len());
-        for &(thread, ms) in timed_out {
-            if let Standing::Blocked { need } = self.threads[thread].standing {
-                let chosen: &mut Option<(usize, u32, usize)> = &mut spoken_of[root_of[need]];
-                if chosen.is_none_or(|(.., other)| direct[need] && !direct[other]) {
-                    *chosen = Some((thread, ms, need));
-                }
-            }
+        let mut waits: Vec<_> =
+            timed_out.iter().filter_map(|&(thread, ms)| Some((thread, ms, self.need_of(thread)?))).collect();
+        if once_for_each_cause {
+            waits.sort_by_key(|&(.., need)| (root_of[need], !direct[need]));
+            waits.dedup_by_key(|&mut (.., need)| root_of[need]);
         }
-        let findings = spoken_of.into_iter().enumerate().filter_map(|(root, chosen)| {
-            let (thread, ms, need) = chosen?;
-            let view = &self.threads[thread];
-            let behind = stuck[root] - usize::from(!direct[need]);
-            let mut finding = self.explain(FindingKind::Timeout, &roots[root], behind);
+        let finding = |(thread, ms, need): (usize, u32, usize)| {
+            let (view, root) = (&self.threads[thread], root_of[need]);
+            let mut finding =
+                self.explain(FindingKind::Timeout, &roots[root], stuck[root] - usize::from(!direct[need]));
             if direct[need] {
                 finding.message = format!("{} timed out after {ms} ms: {}", view.name, finding.message);
-                return Some(finding);
+                return finding;
             }
-            let what = &self.needs[need].what;
-            finding.message += &format!("; so {} timed out after {ms} ms waiting for {what}", view.name);
-            Some(finding.at(view.site.clone(), format!("{} timed out here", view.name)))
-        });
-        findings.collect()
+            finding.message +=
+                &format!("; so {} timed out after {ms} ms waiting for {}", view.name, self.needs[need].what);
+            finding.at(view.site.clone(), format!("{} timed out here", view.name))
+        };
+        waits.into_iter().map(finding).collect()
     }
 
     fn need_of(&self, thread: usize) -> Option<usize> {

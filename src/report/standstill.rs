@@ -67,12 +67,21 @@ impl Standstill<'_> {
         }
     }
 
+    /// One finding for each root cause behind the timeouts of these threads.
     pub(crate) fn timeouts(&self, threads: &[usize]) -> Vec<Finding> {
+        self.snapshot().timeouts(&self.with_timeouts(threads), true)
+    }
+
+    pub(crate) fn timeout_of_each(&self, threads: &[usize]) -> Vec<Finding> {
+        self.snapshot().timeouts(&self.with_timeouts(threads), false)
+    }
+
+    fn with_timeouts(&self, threads: &[usize]) -> Vec<(usize, u32)> {
         let with_timeout = |&thread: &usize| match self.threads[thread].left.first()?.action {
             Action::Wait { timeout_ms, .. } => Some((thread, timeout_ms)),
             _ => None,
         };
-        self.snapshot().timeouts(&threads.iter().filter_map(with_timeout).collect::<Vec<_>>())
+        threads.iter().filter_map(with_timeout).collect()
     }
 
     pub(crate) fn unpaired_records(&self) -> Vec<Finding> {

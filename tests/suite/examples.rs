@@ -2,6 +2,8 @@
 
 #[path = "../../examples/hang.rs"]
 mod hang;
+#[path = "../../examples/nki_halves.rs"]
+mod nki_halves;
 #[path = "../../examples/ring_all_reduce.rs"]
 mod ring_all_reduce;
 #[path = "../../examples/two_halves.rs"]
@@ -20,7 +22,7 @@ macro_rules! run_examples {
     )+};
 }
 
-run_examples!(hang, ring_all_reduce, two_halves, two_streams);
+run_examples!(hang, nki_halves, ring_all_reduce, two_halves, two_streams);
 
 #[test]
 fn sync_files() {

@@ -1,12 +1,16 @@
 //! All integration tests, in one binary because linking wgpu is slow.
 
+#[cfg(target_os = "linux")]
+mod c_interface;
 mod cases;
 mod checker;
 mod command_line;
 mod device;
 mod examples;
 mod interleavings;
+mod profiles;
 mod random_programs;
 mod schedules;
+mod streams;
 mod support;
 mod sync_files;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::selection::Selection;
 use super::{Event, Trace};
+use crate::limits;
 use crate::program::{Action, CoreEngine, Origin, Region, Vocabulary};
 use crate::report::{Report, Severity};
 use crate::wording::{counted, printable};
@@ -218,6 +219,10 @@ impl Picture<'_> {
             Action::Fill { dst, .. } => data("fill", *dst, None),
             Action::Copy { dst, src } => data("copy", *dst, Some(*src)),
             Action::Reduce { operator, dst, src } => data(&format!("reduce {operator}"), *dst, Some(*src)),
+            // Notifies beyond any that a user can have stand for the order that a host gives to streams.
+            Action::Record { index, .. } | Action::Wait { index, .. } if *index >= limits::NOTIFIES_PER_THREAD => {
+                ("data", "host order".to_owned(), String::new())
+            }
             Action::Record { thread, index } => {
                 let verb = if schedule { "release".to_owned() } else { format!("record {index}") };
                 ("signal", verb, declarations.threads[*thread as usize].name.clone())
