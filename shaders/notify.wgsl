@@ -12,7 +12,7 @@ const CORESYNC_NOTIFY_SET = 2u;  // plus the dispatch from which it counts
 fn coresync_notify_set(at: u32, crosses_workgroups: bool, dispatch: u32) -> u32 {
     let counts_from = select(0u, dispatch + 1u, CORESYNC_NEXT_DISPATCH && crosses_workgroups);
     let before = atomicMax(&coresync_state[at], CORESYNC_NOTIFY_SET + counts_from);
-    return min(before, CORESYNC_NOTIFY_SET);
+    return select(before, CORESYNC_NOTIFY_SET, before > CORESYNC_NOTIFY_SET);
 }
 
 // Takes the notify if it is set, and otherwise parks its owner, the only thread that calls this.

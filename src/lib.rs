@@ -26,10 +26,13 @@ mod device;
 mod error;
 pub mod formats;
 pub mod hcomm;
+mod kernel;
 mod limits;
 pub mod nki;
 mod program;
 mod report;
+#[cfg(test)]
+mod testing;
 mod wording;
 
 pub use check::{Checked, check};
@@ -38,6 +41,7 @@ pub use device::{
 };
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
+pub use kernel::{BoundKernel, Kernel, KernelOptions};
 pub use program::{
     Barrier, Buffer, CoreEngine, Element, ElementType, Operations, Operator, Profile, Program, ProgramBuilder, Server,
     Slice, ThreadEngine, ThreadId,

@@ -24,3 +24,5 @@ pub(crate) const CHUNKS: u64 = 1 << 25;
 pub(crate) const CORES: u32 = 65_535;
 /// Statements of a kernel, with every call written out.
 pub(crate) const KERNEL_STATEMENTS: u64 = 200_000;
+/// Blocks in blocks of a kernel, with every call written out.
+pub(crate) const KERNEL_NESTING: usize = 512;

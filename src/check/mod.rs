@@ -44,7 +44,11 @@ pub struct Checked {
 /// # Ok::<(), coresync::Error>(())
 /// ```
 pub fn check(program: &Program) -> Checked {
-    let report: Report = walk(&program.0, &mut |_| {}).into_iter().collect();
+    let report = match &program.0.kernel {
+        Some(kernel) => crate::kernel::validate(&program.0.declarations, kernel)
+            .map_or_else(Error::into_report, |()| Report::default()),
+        None => walk(&program.0, &mut |_| {}).into_iter().collect(),
+    };
     Checked::new(report.clone(), program.clone(), report)
 }
 

@@ -49,6 +49,26 @@ shared_constants! {
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;
     JOB_WORDS = 3;
+    // kernel.wgsl
+    CORES = 64;
+    CORE_STARTED_HERE = 0;
+    CORE_STATE = 2;
+    CORE_A = 3;
+    CORE_B = 4;
+    CORE_CALLS = 5;
+    CORE_DIVERGED = 6;
+    CORE_LOST = 7;
+    CORE_NOTIFIES = 9;
+    NOTIFY_WORDS = 3;
+    BARRIER = 1;
+    WAIT = 2;
+    RECORD = 3;
+    RETURN = 4;
+    BAD_WAIT = 5;
+    KIND_MASK = 7;
+    SITE_SHIFT = 3;
+    GO = 0x8000_0000;
+    SAVE = 0x4000_0000;
     // elements.wgsl; the types and the other operators are numbered as their enums are.
     OPERATOR_COPY = 4;
     OPERATOR_FILL = 5;

@@ -26,6 +26,7 @@ pub(crate) use memory::Memory;
 pub use options::{Handoff, Launch, LaunchProgress, Options};
 pub use prepared::Prepared;
 pub use status::{Outcome, Stats, ThreadState, ThreadStatus};
+pub(crate) use status::{stopped, whereabouts};
 
 use crate::{Program, Result};
 

@@ -7,12 +7,12 @@ use super::{Gpu, Launch, Machine, Memory, Options, Outcome, threads};
 use crate::program::{BufferDecl, Expectation, Region, Values};
 use crate::report::{Finding, FindingKind};
 use crate::wording::counted;
-use crate::{Buffer, Element, Error, Program, Result, Slice};
+use crate::{BoundKernel, Buffer, Element, Error, Program, Result, Slice, kernel};
 
 /// A compiled and uploaded [`Program`]. Launching it again compiles nothing.
 pub struct Prepared {
     program: Program,
-    machine: Machine,
+    runner: Runner,
     memory: Memory,
     /// Buffers whose initial values the caller has replaced.
     inputs: BTreeMap<usize, BufferDecl>,
@@ -23,21 +23,28 @@ pub struct Prepared {
     launched: bool,
 }
 
+enum Runner {
+    Threads(Machine),
+    Kernel(BoundKernel),
+}
+
 impl Prepared {
     pub(super) fn new(gpu: &Arc<Gpu>, program: &Program, options: Options) -> Result<Self> {
         let model = &program.0;
         let buffers = &model.declarations.buffers;
-        if model.kernel.is_some() {
-            return Err(Error::invalid("kernels cannot be run yet"));
-        }
-        let memory = Memory::in_one_block(gpu, buffers)?;
-        let operations: Vec<_> = model.operations.iter().map(Vec::as_slice).collect();
-        let machine = Machine::load(gpu, &model.declarations, &operations, &memory, options, None)?;
-        let mut written = BTreeSet::new();
-        let transfers = operations.iter().copied().flatten().filter_map(|operation| operation.action.transfer());
-        written.extend(transfers.map(|(dst, _)| dst.buffer as usize));
+        let (runner, memory, written) = if let Some(kernel) = &model.kernel {
+            let memory = Memory::in_separate_blocks(gpu, buffers)?;
+            let (kernel, written) = kernel::prepare(gpu, &model.declarations, kernel, &memory, options.handoff)?;
+            (Runner::Kernel(kernel), memory, written.into_iter().collect())
+        } else {
+            let memory = Memory::in_one_block(gpu, buffers)?;
+            let operations: Vec<_> = model.operations.iter().map(Vec::as_slice).collect();
+            let machine = Machine::load(gpu, &model.declarations, &operations, &memory, options, None)?;
+            let transfers = operations.iter().copied().flatten().filter_map(|operation| operation.action.transfer());
+            (Runner::Threads(machine), memory, transfers.map(|(dst, _)| dst.buffer as usize).collect())
+        };
         let stale = (0..buffers.len()).filter(|&index| buffers[index].initial.is_some()).collect();
-        Ok(Self { program: program.clone(), machine, memory, inputs: BTreeMap::new(), stale, written, launched: false })
+        Ok(Self { program: program.clone(), runner, memory, inputs: BTreeMap::new(), stale, written, launched: false })
     }
 
     /// The program that this was prepared from.
@@ -79,7 +86,10 @@ impl Prepared {
         self.upload()?;
         self.launched = true;
         let model = &self.program.0;
-        let mut outcome = threads::launch(model, &mut self.machine, &mut self.memory, launch)?;
+        let mut outcome = match &mut self.runner {
+            Runner::Threads(machine) => threads::launch(model, machine, &mut self.memory, launch)?,
+            Runner::Kernel(kernel) => kernel.launch_on(Some(&mut self.memory), launch)?,
+        };
         if outcome.all_finished() && !model.expectations.is_empty() {
             let mut findings: Vec<_> = outcome.report.into_iter().collect();
             for expectation in &model.expectations {

@@ -61,13 +61,13 @@ impl Entry {
 
 pub(crate) struct Pipelines {
     /// Only tests change it, to break the protocol on purpose.
-    pub source: String,
+    pub protocol: String,
     compiled: Mutex<HashMap<(Entry, Variant), wgpu::ComputePipeline>>,
 }
 
 impl Default for Pipelines {
     fn default() -> Self {
-        Self { source: [PROTOCOL, INTERPRETER].concat(), compiled: Mutex::default() }
+        Self { protocol: PROTOCOL.to_owned(), compiled: Mutex::default() }
     }
 }
 
@@ -84,7 +84,7 @@ pub(crate) fn make_coherent(module: &mut naga::Module) {
 
 impl Gpu {
     pub(crate) fn interpreter_module(&self, variant: Variant) -> Result<naga::Module> {
-        let source = &self.pipelines.source;
+        let source = &[&self.pipelines.protocol, INTERPRETER].concat();
         let parsed = naga::front::wgsl::parse_str(source);
         let mut module = parsed.map_err(|error| Error::Backend(error.emit_to_string(source)))?;
         if variant.peers && !variant.next_dispatch {

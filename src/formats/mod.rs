@@ -2,6 +2,7 @@
 
 mod file;
 pub mod msccl;
+pub mod npy;
 pub mod sync;
 pub(crate) mod text;
 

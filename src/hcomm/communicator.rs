@@ -103,7 +103,7 @@ impl Communicator {
     ) -> Result<(u64, u32)> {
         self.session.with_engine(|state, engine| {
             let buffer = state.check_not_destroyed().and_then(|()| state.declarations.allow_buffer(name));
-            let buffer = buffer.and_then(|()| BufferDecl::new(name, element_type, count, origin));
+            let buffer = buffer.and_then(|()| BufferDecl::new(name, element_type, count));
             let buffer = buffer.map_err(|message| state.declarations.invalid(message, origin))?;
             engine.memory.extend(std::slice::from_ref(&buffer))?;
             Ok((

@@ -87,9 +87,9 @@ impl ProgramBuilder {
         owner: Option<ThreadId>,
         shape: Shape,
     ) -> Buffer<T> {
-        let index = self.attempt(|Model { declarations, .. }, origin| {
+        let index = self.attempt(|Model { declarations, .. }, _| {
             let private_to = owner.map(|owner| declarations.resolve_thread(owner)).transpose()?;
-            let buffer = BufferDecl::new(name, T::TYPE, count as u64, origin)?;
+            let buffer = BufferDecl::new(name, T::TYPE, count as u64)?;
             declarations.add_buffer(BufferDecl { private_to, shape, ..buffer })
         });
         let (owner, index) = self.handle(index);

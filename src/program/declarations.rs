@@ -43,11 +43,10 @@ pub(crate) struct BufferDecl {
     /// The elements that have an initial value. The others read as zero.
     pub initial: Option<(Range<u32>, Values)>,
     pub shape: Shape,
-    pub origin: Origin,
 }
 
 impl BufferDecl {
-    pub(crate) fn new(name: &str, element_type: ElementType, len: u64, origin: Origin) -> Result<Self, String> {
+    pub(crate) fn new(name: &str, element_type: ElementType, len: u64) -> Result<Self, String> {
         let len = match u32::try_from(len) {
             Ok(0) => return Err(format!("buffer `{name}` is empty; it needs at least one element")),
             Ok(len) => len,
@@ -56,7 +55,7 @@ impl BufferDecl {
             }
         };
         let name = name.to_owned();
-        Ok(Self { name, element_type, len, private_to: None, initial: None, shape: Shape::Flat, origin })
+        Ok(Self { name, element_type, len, private_to: None, initial: None, shape: Shape::Flat })
     }
 
     pub(crate) fn bytes(&self) -> u64 {

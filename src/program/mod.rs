@@ -53,7 +53,6 @@ pub(crate) struct KernelDecl {
     pub notifies: u32,
     /// The file's constants, which set the overrides of the same names.
     pub constants: Vec<(String, i64)>,
-    pub origin: Origin,
 }
 
 impl Model {
@@ -106,6 +105,11 @@ impl Program {
             return Err(Error::invalid(format!("buffer `{name}` holds {found}, not {}", T::TYPE)));
         }
         Ok(Buffer::new(self.0.declarations.id, index, declared.len as usize))
+    }
+
+    /// The element type of the buffer of this name.
+    pub fn element_type(&self, name: &str) -> Result<ElementType> {
+        Ok(self.0.declarations.buffers[self.0.buffer_named(name)? as usize].element_type)
     }
 
     /// The number of threads, or of a kernel's cores.

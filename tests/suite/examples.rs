@@ -1,9 +1,15 @@
 //! Every example checks its own result, so running it is the test.
 
+#[path = "../../examples/breadth_first_search.rs"]
+mod breadth_first_search;
 #[path = "../../examples/hang.rs"]
 mod hang;
+#[path = "../../examples/heat_stencil.rs"]
+mod heat_stencil;
 #[path = "../../examples/nki_halves.rs"]
 mod nki_halves;
+#[path = "../../examples/pipeline.rs"]
+mod pipeline;
 #[path = "../../examples/ring_all_reduce.rs"]
 mod ring_all_reduce;
 #[path = "../../examples/two_halves.rs"]
@@ -22,7 +28,7 @@ macro_rules! run_examples {
     )+};
 }
 
-run_examples!(hang, nki_halves, ring_all_reduce, two_halves, two_streams);
+run_examples!(breadth_first_search, heat_stencil, pipeline, hang, nki_halves, ring_all_reduce, two_halves, two_streams);
 
 #[test]
 fn sync_files() {

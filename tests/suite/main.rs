@@ -1,5 +1,6 @@
 //! All integration tests, in one binary because linking wgpu is slow.
 
+mod arrays;
 #[cfg(target_os = "linux")]
 mod c_interface;
 mod cases;
@@ -8,6 +9,7 @@ mod command_line;
 mod device;
 mod examples;
 mod interleavings;
+mod kernels;
 mod profiles;
 mod random_programs;
 mod schedules;

@@ -41,6 +41,12 @@ pub struct Run {
     /// When a signal from another workgroup counts: auto, same-dispatch or next-dispatch
     #[arg(long, value_name = "MODE", default_value = "auto")]
     pub handoff: Handoff,
+    /// Take a buffer's initial values from a NumPy file
+    #[arg(long = "input", value_name = "NAME=F.npy", value_parser = named_file)]
+    pub inputs: Vec<(String, PathBuf)>,
+    /// Write a buffer to a NumPy file at the end
+    #[arg(long = "output", value_name = "NAME=F.npy", value_parser = named_file)]
+    pub outputs: Vec<(String, PathBuf)>,
     /// Launch N times from the initial values, until one fails, and report the median time
     #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..))]
     pub repeat: u32,
@@ -114,6 +120,11 @@ impl Reading {
 fn constant(text: &str) -> Result<(String, i64), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=N")?;
     Ok((name.trim().to_owned(), value.trim().parse().map_err(|_| format!("`{value}` is not a whole number"))?))
+}
+
+fn named_file(text: &str) -> Result<(String, PathBuf), String> {
+    let (name, path) = text.split_once('=').filter(|(_, path)| !path.is_empty()).ok_or("expected NAME=F.npy")?;
+    Ok((name.to_owned(), path.into()))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use coresync::formats::npy;
 use coresync::{Device, Error, Launch, LaunchProgress, Options, Outcome, Prepared, Program, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
@@ -24,15 +25,26 @@ pub fn run(arguments: &Run, printer: &mut Printer) -> Status {
 fn execute(arguments: &Run) -> Result<Verdict<'_>> {
     let (program, subject) = match input::read(&arguments.file, &arguments.reading, true)? {
         Input::Program(program) => (program, None),
+        Input::Schedule(_) if !arguments.inputs.is_empty() => {
+            return Err(Error::invalid(
+                "--input is for .sync files: a schedule is judged on inputs whose result is exact",
+            ));
+        }
         Input::Schedule(schedule) => {
             let call = arguments.reading.call();
             (schedule.lower(call)?, Some(schedule.describe(call)?))
         }
     };
+    for (name, _) in arguments.inputs.iter().chain(&arguments.outputs) {
+        program.element_type(name)?;
+    }
     let device = Device::open()?;
     let options = Options::new().handoff(arguments.handoff);
     let options = arguments.workgroups.map_or(options, |most| options.workgroups(most));
     let mut prepared = device.prepare_with(&program, options)?;
+    for (name, path) in &arguments.inputs {
+        npy::read_input(&mut prepared, name, path)?;
+    }
 
     let (outcome, times) = match launch_repeatedly(arguments, &mut prepared) {
         Ok(launched) => launched,
@@ -44,6 +56,15 @@ fn execute(arguments: &Run) -> Result<Verdict<'_>> {
     };
     let mut verdict = describe(arguments, &device, &program, outcome, times);
     verdict.details.splice(0..0, subject);
+    // After a hang the buffers are evidence; after a stop they are nothing in particular.
+    if verdict.status <= Status::ProgramAtFault {
+        for (name, path) in &arguments.outputs {
+            match npy::write_output(&mut prepared, name, path) {
+                Ok(()) => verdict.details.push(format!("wrote `{name}` to {}", path.display())),
+                Err(error) => verdict.add_error(error),
+            }
+        }
+    }
     Ok(verdict)
 }
 

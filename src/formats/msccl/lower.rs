@@ -75,7 +75,7 @@ impl Lowering<'_> {
             return Err(Error::TooLarge { what: format!("the chunks of {title}"), needed, limit });
         }
         let shape = Shape::Chunks { elements: chunk_elements as u32, title };
-        BufferDecl::new(name, element_type, len, origin)
+        BufferDecl::new(name, element_type, len)
             .and_then(|buffer| self.model.declarations.add_buffer(BufferDecl { shape, ..buffer }))
             .map_err(|message| self.schedule.invalid(message, origin))
     }

@@ -32,11 +32,10 @@ pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, i64)])
     expander.walk(|keyword| matches!(keyword, Keyword::Thread | Keyword::Kernel), &mut |statement, words| {
         match statement.keyword {
             Keyword::Thread => reader.thread(words, statement.origin()),
-            _ => reader.kernel(words, folder, statement.origin()),
+            _ => reader.kernel(words, folder),
         }
     })?;
-    expander
-        .walk(|keyword| keyword == Keyword::Buffer, &mut |statement, words| reader.buffer(words, statement.origin()))?;
+    expander.walk(|keyword| keyword == Keyword::Buffer, &mut |_, words| reader.buffer(words))?;
     let in_order = |keyword| is_operation(keyword) || matches!(keyword, Keyword::Thread | Keyword::Expect);
     expander.walk(in_order, &mut |statement, words| match statement.keyword {
         Keyword::Thread => {
@@ -77,7 +76,7 @@ impl Reader {
         Ok(())
     }
 
-    fn kernel(&mut self, mut words: Words, folder: &Path, origin: Origin) -> Parsed<()> {
+    fn kernel(&mut self, mut words: Words, folder: &Path) -> Parsed<()> {
         if self.model.kernel.is_some() || !self.model.operations.is_empty() {
             return Err(THREADS_OR_KERNEL.to_owned().into());
         }
@@ -92,14 +91,14 @@ impl Reader {
         let cores = cores.ok_or_else(|| Mistake::of_form("`cores N` is missing".to_owned()))?;
         self.model.declarations.allow_cores(cores, notifies)?;
         let source = text::read(&path).map_err(|error| error.to_string())?;
-        self.model.kernel = Some(KernelDecl { source, cores, notifies, constants: Vec::new(), origin });
+        self.model.kernel = Some(KernelDecl { source, cores, notifies, constants: Vec::new() });
         Ok(())
     }
 
-    fn buffer(&mut self, mut words: Words, origin: Origin) -> Parsed<()> {
+    fn buffer(&mut self, mut words: Words) -> Parsed<()> {
         let name = words.name("the buffer's name")?;
         let element_type = ElementType::from_name(words.word("the element type")?)?;
-        let mut buffer = BufferDecl::new(name, element_type, words.integer("the number of elements")?, origin)?;
+        let mut buffer = BufferDecl::new(name, element_type, words.integer("the number of elements")?)?;
         while let Some(option) = words.option(&["private", "="])? {
             match option {
                 "private" => buffer.private_to = Some(self.thread_named(words.word("the owning thread")?)?),

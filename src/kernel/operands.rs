@@ -1,0 +1,133 @@
+//! The operands and sub-blocks of naga's expressions and statements.
+
+use naga::{AtomicFunction, Block, Expression, GatherMode, Handle, ImageQuery, SampleLevel, Statement};
+
+pub(super) type Operands<'a> = Vec<&'a mut Handle<Expression>>;
+
+/// `None` for ray tracing and cooperative matrices, which the rewrite does not know.
+pub(super) fn of_expression(expression: &mut Expression) -> Option<Operands<'_>> {
+    use Expression as E;
+    Some(match expression {
+        E::Literal(_)
+        | E::Constant(_)
+        | E::Override(_)
+        | E::ZeroValue(_)
+        | E::FunctionArgument(_)
+        | E::GlobalVariable(_)
+        | E::LocalVariable(_)
+        | E::CallResult(_)
+        | E::AtomicResult { .. }
+        | E::WorkGroupUniformLoadResult { .. }
+        | E::SubgroupBallotResult
+        | E::SubgroupOperationResult { .. } => Vec::new(),
+        E::AccessIndex { base: only, .. }
+        | E::Splat { value: only, .. }
+        | E::Swizzle { vector: only, .. }
+        | E::Load { pointer: only }
+        | E::Unary { expr: only, .. }
+        | E::Derivative { expr: only, .. }
+        | E::Relational { argument: only, .. }
+        | E::As { expr: only, .. }
+        | E::Bitcast { expr: only, .. }
+        | E::ArrayLength(only) => vec![only],
+        E::Compose { components, .. } => components.iter_mut().collect(),
+        E::Access { base, index } => vec![base, index],
+        E::Binary { left, right, .. } => vec![left, right],
+        E::Select { condition, accept, reject } => vec![condition, accept, reject],
+        E::Math { arg, arg1, arg2, arg3, .. } => [arg].into_iter().chain(arg1).chain(arg2).chain(arg3).collect(),
+        E::ImageLoad { image, coordinate, array_index, sample, level } => {
+            [image, coordinate].into_iter().chain(array_index).chain(sample).chain(level).collect()
+        }
+        E::ImageQuery { image, query: ImageQuery::Size { level: Some(level) } } => vec![image, level],
+        E::ImageQuery { image, .. } => vec![image],
+        E::ImageSample { image, sampler, coordinate, array_index, offset, level, depth_ref, .. } => {
+            let level = match level {
+                SampleLevel::Auto | SampleLevel::Zero => Vec::new(),
+                SampleLevel::Exact(only) | SampleLevel::Bias(only) => vec![only],
+                SampleLevel::Gradient { x, y } => vec![x, y],
+            };
+            [image, sampler, coordinate]
+                .into_iter()
+                .chain(array_index)
+                .chain(offset)
+                .chain(depth_ref)
+                .chain(level)
+                .collect()
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn read_by_expression(expression: &Expression) -> Vec<Handle<Expression>> {
+    of_expression(&mut expression.clone()).into_iter().flatten().map(|operand| *operand).collect()
+}
+
+/// The operands and the result of a statement that has no block and is no `Emit` or jump. `None` for
+/// the others, and for those that the rewrite does not know.
+pub(super) fn of_statement(statement: &mut Statement) -> Option<(Operands<'_>, Option<&mut Handle<Expression>>)> {
+    use Statement as S;
+    fn compared(function: &mut AtomicFunction) -> Option<&mut Handle<Expression>> {
+        if let AtomicFunction::Exchange { compare } = function { compare.as_mut() } else { None }
+    }
+    Some(match statement {
+        S::ControlBarrier(_) | S::MemoryBarrier(_) => (Vec::new(), None),
+        S::Store { pointer, value } => (vec![pointer, value], None),
+        S::ImageStore { image, coordinate, array_index, value } => {
+            ([image, coordinate, value].into_iter().chain(array_index).collect(), None)
+        }
+        S::Atomic { pointer, fun, value, result } => {
+            ([pointer, value].into_iter().chain(compared(fun)).collect(), result.as_mut())
+        }
+        S::ImageAtomic { image, coordinate, array_index, fun, value } => {
+            ([image, coordinate, value].into_iter().chain(array_index).chain(compared(fun)).collect(), None)
+        }
+        S::Call { arguments, result, .. } => (arguments.iter_mut().collect(), result.as_mut()),
+        S::SubgroupBallot { result, predicate } => (predicate.iter_mut().collect(), Some(result)),
+        S::WorkGroupUniformLoad { pointer: only, result }
+        | S::SubgroupCollectiveOperation { argument: only, result, .. }
+        | S::SubgroupBallotFindBit { argument: only, result, .. } => (vec![only], Some(result)),
+        S::SubgroupGather { mode, argument, result } => match mode {
+            GatherMode::BroadcastFirst | GatherMode::QuadSwap(_) => (vec![argument], Some(result)),
+            GatherMode::Broadcast(lane)
+            | GatherMode::Shuffle(lane)
+            | GatherMode::ShuffleDown(lane)
+            | GatherMode::ShuffleUp(lane)
+            | GatherMode::ShuffleXor(lane)
+            | GatherMode::QuadBroadcast(lane) => (vec![argument, lane], Some(result)),
+        },
+        _ => return None,
+    })
+}
+
+pub(super) fn blocks_of(statement: &Statement) -> Vec<&Block> {
+    match statement {
+        Statement::Block(block) => vec![block],
+        Statement::If { accept, reject, .. } => vec![accept, reject],
+        Statement::Switch { cases, .. } => cases.iter().map(|case| &case.body).collect(),
+        Statement::Loop { body, continuing, .. } => vec![body, continuing],
+        _ => Vec::new(),
+    }
+}
+
+pub(super) fn blocks_of_mut(statement: &mut Statement) -> Vec<&mut Block> {
+    match statement {
+        Statement::Block(block) => vec![block],
+        Statement::If { accept, reject, .. } => vec![accept, reject],
+        Statement::Switch { cases, .. } => cases.iter_mut().map(|case| &mut case.body).collect(),
+        Statement::Loop { body, continuing, .. } => vec![body, continuing],
+        _ => Vec::new(),
+    }
+}
+
+/// Whether `test` holds for the statement or any within it.
+pub(super) fn contains(statement: &Statement, test: &impl Fn(&Statement) -> bool) -> bool {
+    test(statement) || blocks_of(statement).into_iter().any(|block| block.iter().any(|inner| contains(inner, test)))
+}
+
+/// The expression that a chain of accesses starts from.
+pub(super) fn root_of(expressions: &naga::Arena<Expression>, mut pointer: Handle<Expression>) -> &Expression {
+    while let Expression::Access { base, .. } | Expression::AccessIndex { base, .. } = expressions[pointer] {
+        pointer = base;
+    }
+    &expressions[pointer]
+}
