@@ -80,10 +80,7 @@ impl Prepared {
 
     /// As [`launch`](Self::launch), with a seed, a deadline or progress reports.
     pub fn launch_with(&mut self, launch: Launch<'_>) -> Result<Outcome> {
-        if self.launched && !launch.keep_data {
-            self.stale.extend(&self.written);
-        }
-        self.upload()?;
+        if launch.keep_data { self.upload()? } else { self.reset()? }
         self.launched = true;
         let model = &self.program.0;
         let mut outcome = match &mut self.runner {
@@ -98,6 +95,14 @@ impl Prepared {
             outcome.report = findings.into_iter().collect();
         }
         Ok(outcome)
+    }
+
+    /// Puts the initial values in the buffers now, which the next launch then need not do.
+    pub fn reset(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.launched) {
+            self.stale.extend(&self.written);
+        }
+        self.upload()
     }
 
     fn upload(&mut self) -> Result<()> {
