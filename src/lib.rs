@@ -31,6 +31,7 @@ mod limits;
 pub mod nki;
 mod program;
 mod report;
+mod selftest;
 #[cfg(test)]
 mod testing;
 mod wording;
@@ -47,4 +48,5 @@ pub use program::{
     Slice, ThreadEngine, ThreadId,
 };
 pub use report::{Finding, FindingKind, Label, Report, Severity};
+pub use selftest::{Trial, selftest};
 pub use wgpu;

@@ -60,14 +60,16 @@ pub fn measure(device: &Device, table: &mut Table) {
         let elements = bytes / 4;
         let input: Vec<_> = (0..RANKS * elements).map(|index| (index % 4093) as f32).collect();
         let sums: Vec<f32> = (0..elements).map(|index| input[index..].iter().step_by(elements).sum()).collect();
-        let count_wrong = |found: Vec<f32>| found.iter().zip(sums.iter().cycle()).filter(|(found, sum)| found != sum).count();
+        let count_wrong =
+            |found: Vec<f32>| found.iter().zip(sums.iter().cycle()).filter(|(found, sum)| found != sum).count();
 
         let (program, own_data) = program(&input);
         let mut subject = Subject::new(device, &program, Options::new());
         let mut wrong = 0;
         let mut launch = || {
             subject.prepared.reset().unwrap();
-            let seconds = subject.launch(Launch::new()) + timed(|| drop(subject.prepared.read(own_data.slice(..elements)).unwrap()));
+            let seconds = subject.launch(Launch::new())
+                + timed(|| drop(subject.prepared.read(own_data.slice(..elements)).unwrap()));
             wrong += count_wrong(subject.prepared.read(own_data).unwrap());
             seconds
         };
@@ -76,22 +78,38 @@ pub fn measure(device: &Device, table: &mut Table) {
         // The fastest shapes of a plain transfer, on a CPU and on a GPU.
         let (lanes, each) = if device.adapter().is_software() { (8, 1024) } else { (quads.min(256), 1) };
         let pipeline = plain.pipeline(&step_kernel(quads, lanes, each));
-        let groups: Vec<_> = (0..STEPS as u32).map(|step| plain.bind(&pipeline, &[&data, &plain.buffer(&[step, 0, 0, 0])])).collect();
+        let groups: Vec<_> =
+            (0..STEPS as u32).map(|step| plain.bind(&pipeline, &[&data, &plain.buffer(&[step, 0, 0, 0])])).collect();
         let workgroups = [quads.div_ceil(lanes * each) as u32, RANKS as u32];
         let mut stepwise = || {
             plain.write(&data, &input);
-            let seconds = timed(|| drop(plain.submit::<f32>(&data, &result, |encoder| dispatches(encoder, &pipeline, &groups, STEPS, workgroups))));
+            let seconds = timed(|| {
+                drop(plain.submit::<f32>(&data, &result, |encoder| {
+                    dispatches(encoder, &pipeline, &groups, STEPS, workgroups)
+                }))
+            });
             assert_eq!(count_wrong(plain.read(&data)), 0);
             seconds
         };
 
         let [own, theirs] = race([&mut launch, &mut stepwise]);
         let algorithm = bytes as f64 / own / 1e9;
-        println!("| {bytes} | {:.0} | {algorithm:.4} | {:.4} | {wrong} |", own * 1e6, algorithm * STEPS as f64 / RANKS as f64);
+        println!(
+            "| {bytes} | {:.0} | {algorithm:.4} | {:.4} | {wrong} |",
+            own * 1e6,
+            algorithm * STEPS as f64 / RANKS as f64
+        );
         assert_eq!(wrong, 0);
         for (size, name, least) in [(1 << 10, "1 KiB", 1.0), (4 << 20, "4 MiB a rank", 0.9)] {
             if size == bytes {
-                table.row(&format!("Ring all-reduce, 8 ranks, {name}"), subject.workgroups, own, "one dispatch a step", theirs, Target::Speed(least));
+                table.row(
+                    &format!("Ring all-reduce, 8 ranks, {name}"),
+                    subject.workgroups,
+                    own,
+                    "one dispatch a step",
+                    theirs,
+                    Target::Speed(least),
+                );
             }
         }
     }

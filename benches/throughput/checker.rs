@@ -51,7 +51,8 @@ unsafe impl GlobalAlloc for Counting {
 /// Prints and returns the seconds and the peak MiB of heap that `work` takes.
 fn row(name: &str, work: impl Fn()) -> (f64, f64) {
     let [seconds] = race([&mut || timed(&work)]);
-    [&HELD, &PEAK].map(|counter| counter.store(0, Relaxed));
+    HELD.store(0, Relaxed);
+    PEAK.store(0, Relaxed);
     COUNTS.store(true, Relaxed);
     work();
     COUNTS.store(false, Relaxed);
@@ -94,9 +95,13 @@ pub fn measure(_: &Device, _: &mut Table) {
     let many = check_text("256 threads, 1,536,000 operations", &exchange(256, 1000));
     println!("| Ten times the operations | {:.1}x | {:.1}x |", many.0 / few.0, many.1 / few.1);
 
-    let threads = "const N = 16384\nbuffer x u32 {N} = 0\nbuffer seen u32 {N}\nfor t in 0..{N}\nthread t{t} notifies 1\n";
+    let threads =
+        "const N = 16384\nbuffer x u32 {N} = 0\nbuffer seen u32 {N}\nfor t in 0..{N}\nthread t{t} notifies 1\n";
     let token = "repeat 3\nrepeat {(t+N-1)/N}\nwait 0\nend\nfill x[0] 1\nrecord t{(t+1)%N} 0\nrepeat {1-(t+N-1)/N}\nwait 0\nend\nend\nend";
     check_text("16,384 threads, a token three times round", &format!("{threads}{token}"));
     check_text("16,384 threads in a ring with credits, 10 rounds", &exchange(16384, 10));
-    check_text("16,384 threads at one barrier", &format!("{threads}fill x[{{t}}] 1\nbarrier x\ncopy seen[{{t}}] x[{{N-1-t}}]\nend"));
+    check_text(
+        "16,384 threads at one barrier",
+        &format!("{threads}fill x[{{t}}] 1\nbarrier x\ncopy seen[{{t}}] x[{{N-1-t}}]\nend"),
+    );
 }

@@ -85,16 +85,30 @@ impl Table {
         let verdict = |met| if met { "met" } else { "MISSED" };
         let (speed, cost) = (theirs / seconds, seconds / theirs);
         let (rows, ratio, target) = match target {
-            Target::Speed(least) => (&mut self.targeted, format!("{speed:.2}x speed"), format!("{least}x or more: {}", verdict(speed >= least))),
-            Target::Cost(most) => (&mut self.targeted, format!("{cost:.2}x cost"), format!("{most}x or less: {}", verdict(cost <= most))),
+            Target::Speed(least) => (
+                &mut self.targeted,
+                format!("{speed:.2}x speed"),
+                format!("{least}x or more: {}", verdict(speed >= least)),
+            ),
+            Target::Cost(most) => {
+                (&mut self.targeted, format!("{cost:.2}x cost"), format!("{most}x or less: {}", verdict(cost <= most)))
+            }
             Target::None => (&mut self.reported, format!("{cost:.2}x cost"), "none".to_owned()),
         };
         eprintln!("measured: {work}");
-        rows.push(format!("| {work} | {workgroups} | {} | {against} | {} | {ratio} | {target} |", duration(seconds), duration(theirs)));
+        rows.push(format!(
+            "| {work} | {workgroups} | {} | {against} | {} | {ratio} | {target} |",
+            duration(seconds),
+            duration(theirs)
+        ));
     }
 
     pub fn print(&self, device: &Device) {
-        println!("\nOn {}, with {} CPU cores:", device.adapter(), std::thread::available_parallelism().map_or(1, usize::from));
+        println!(
+            "\nOn {}, with {} CPU cores:",
+            device.adapter(),
+            std::thread::available_parallelism().map_or(1, usize::from)
+        );
         for rows in [&self.reported, &self.targeted].into_iter().filter(|rows| !rows.is_empty()) {
             println!("\n| Work | Workgroups | coresync | Against | Its time | Ratio | Target on lavapipe |");
             println!("| --- | --: | --: | --- | --: | --: | --- |\n{}", rows.join("\n"));

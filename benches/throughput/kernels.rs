@@ -25,7 +25,12 @@ fn by_hand(cores: u32, cells_per_lane: u32) -> String {
 
 pub fn measure(device: &Device, table: &mut Table) {
     let plain = Plain::new(device);
-    let shapes = [(2, 16, 2000, Target::Cost(1.5)), (2, 1, 2000, Target::Cost(1.5)), (256, 16, 40, Target::Cost(2.5)), (256, 1, 100, Target::None)];
+    let shapes = [
+        (2, 16, 2000, Target::Cost(1.5)),
+        (2, 1, 2000, Target::Cost(1.5)),
+        (256, 16, 40, Target::Cost(2.5)),
+        (256, 1, 100, Target::None),
+    ];
     for (cores, cells_per_lane, steps, target) in shapes {
         let start: Vec<_> = (0..2 * cores * 64 * cells_per_lane).map(|cell| (cell * 37 % 101) as f32).collect();
         let parameters = |first: u32| plain.buffer(&[first, 0.25f32.to_bits(), 0, 0]);
@@ -33,7 +38,9 @@ pub fn measure(device: &Device, table: &mut Table) {
 
         let options = KernelOptions::new().constant("CELLS_PER_LANE", cells_per_lane.into());
         let kernel = Kernel::compile(device, "heat.wgsl", HEAT, &options).unwrap();
-        let mut bound = kernel.bind(cores, &[(0, 0, own_cells.as_entire_binding()), (0, 1, parameters(steps).as_entire_binding())]).unwrap();
+        let mut bound = kernel
+            .bind(cores, &[(0, 0, own_cells.as_entire_binding()), (0, 1, parameters(steps).as_entire_binding())])
+            .unwrap();
         let mut launch = || {
             plain.write(&own_cells, &start);
             timed(|| assert!(bound.launch().unwrap().is_ok())) / f64::from(steps)
@@ -43,12 +50,25 @@ pub fn measure(device: &Device, table: &mut Table) {
         let groups = [0, 1].map(|parity| plain.bind(&pipeline, &[&cells, &parameters(parity)]));
         let mut stepwise = || {
             plain.write(&cells, &start);
-            timed(|| drop(plain.submit::<f32>(&cells, &status, |encoder| dispatches(encoder, &pipeline, &groups, steps as usize, [cores, 1])))) / f64::from(steps)
+            timed(|| {
+                drop(plain.submit::<f32>(&cells, &status, |encoder| {
+                    dispatches(encoder, &pipeline, &groups, steps as usize, [cores, 1])
+                }))
+            }) / f64::from(steps)
         };
 
         let [own, theirs] = race([&mut launch, &mut stepwise]);
-        assert!(plain.read::<f32>(&own_cells).iter().zip(plain.read::<f32>(&cells)).all(|(own, theirs)| (own - theirs).abs() < 1e-3));
-        let work = format!("Stencil step, {cores} cores, {cells_per_lane} {} a lane", if cells_per_lane == 1 { "cell" } else { "cells" });
+        assert!(
+            plain
+                .read::<f32>(&own_cells)
+                .iter()
+                .zip(plain.read::<f32>(&cells))
+                .all(|(own, theirs)| (own - theirs).abs() < 1e-3)
+        );
+        let work = format!(
+            "Stencil step, {cores} cores, {cells_per_lane} {} a lane",
+            if cells_per_lane == 1 { "cell" } else { "cells" }
+        );
         table.row(&work, cores, own, "one dispatch a step", theirs, target);
     }
 }

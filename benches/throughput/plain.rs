@@ -35,7 +35,10 @@ impl Plain {
     }
 
     pub fn pipeline(&self, wgsl: &str) -> wgpu::ComputePipeline {
-        let module = self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(wgsl.into()) });
+        let module = self.device.create_shader_module(wgpu::ShaderModuleDescriptor {
+            label: None,
+            source: wgpu::ShaderSource::Wgsl(wgsl.into()),
+        });
         self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,
@@ -47,12 +50,24 @@ impl Plain {
     }
 
     pub fn bind(&self, pipeline: &wgpu::ComputePipeline, buffers: &[&wgpu::Buffer]) -> wgpu::BindGroup {
-        let entries: Vec<_> = (0..).zip(buffers).map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() }).collect();
-        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &pipeline.get_bind_group_layout(0), entries: &entries })
+        let entries: Vec<_> = (0..)
+            .zip(buffers)
+            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
+            .collect();
+        self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &pipeline.get_bind_group_layout(0),
+            entries: &entries,
+        })
     }
 
     /// One submit of what `encode` records, which ends by reading the start of `source` through `readback`.
-    pub fn submit<T: bytemuck::Pod>(&self, source: &wgpu::Buffer, readback: &wgpu::Buffer, encode: impl FnOnce(&mut wgpu::CommandEncoder)) -> Vec<T> {
+    pub fn submit<T: bytemuck::Pod>(
+        &self,
+        source: &wgpu::Buffer,
+        readback: &wgpu::Buffer,
+        encode: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Vec<T> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
         encode(&mut encoder);
         encoder.copy_buffer_to_buffer(source, 0, readback, 0, readback.size());
@@ -70,7 +85,13 @@ impl Plain {
 }
 
 /// `count` dispatches in one pass, which take the bind groups in turn.
-pub fn dispatches(encoder: &mut wgpu::CommandEncoder, pipeline: &wgpu::ComputePipeline, groups: &[wgpu::BindGroup], count: usize, [x, y]: [u32; 2]) {
+pub fn dispatches(
+    encoder: &mut wgpu::CommandEncoder,
+    pipeline: &wgpu::ComputePipeline,
+    groups: &[wgpu::BindGroup],
+    count: usize,
+    [x, y]: [u32; 2],
+) {
     let mut pass = encoder.begin_compute_pass(&Default::default());
     pass.set_pipeline(pipeline);
     for (index, group) in groups.iter().cycle().take(count).enumerate() {

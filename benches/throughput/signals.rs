@@ -40,7 +40,18 @@ fn counting_dispatches(device: &Device) -> impl FnMut(usize) -> f64 {
     let groups = [plain.bind(&pipeline, &[&token])];
     move |count| {
         total += count as u32;
-        timed(|| assert_eq!(plain.submit::<u32>(&token, &readback, |encoder| dispatches(encoder, &pipeline, &groups, count, [1, 1])), [total]))
+        timed(|| {
+            assert_eq!(
+                plain.submit::<u32>(&token, &readback, |encoder| dispatches(
+                    encoder,
+                    &pipeline,
+                    &groups,
+                    count,
+                    [1, 1]
+                )),
+                [total]
+            )
+        })
     }
 }
 
@@ -76,11 +87,31 @@ fn std_barrier() -> f64 {
 pub fn measure(device: &Device, table: &mut Table) {
     let mut dispatch = counting_dispatches(device);
     let each = |subject: &mut Subject, count: usize| subject.launch(Launch::new()) / count as f64;
-    let [mut small, mut large] = [(THREADS, false), (4096, true)].map(|(threads, shuffled)| Subject::new(device, &ring(threads, HOPS, shuffled), Options::new()));
-    let [hop, shuffled, dispatched, channel] = race([&mut || each(&mut small, HOPS), &mut || each(&mut large, HOPS), &mut || dispatch(FEW) / FEW as f64, &mut channel_hop]);
-    table.row("Notify hop, ring of 64 threads", small.workgroups, hop, "one dispatch a hop, in one pass", dispatched, Target::Speed(10.0));
+    let [mut small, mut large] = [(THREADS, false), (4096, true)]
+        .map(|(threads, shuffled)| Subject::new(device, &ring(threads, HOPS, shuffled), Options::new()));
+    let [hop, shuffled, dispatched, channel] = race([
+        &mut || each(&mut small, HOPS),
+        &mut || each(&mut large, HOPS),
+        &mut || dispatch(FEW) / FEW as f64,
+        &mut channel_hop,
+    ]);
+    table.row(
+        "Notify hop, ring of 64 threads",
+        small.workgroups,
+        hop,
+        "one dispatch a hop, in one pass",
+        dispatched,
+        Target::Speed(10.0),
+    );
     table.row("The same", small.workgroups, hop, "OS threads and channels", channel, Target::Speed(3.0));
-    table.row("Notify hop, 4,096 threads shuffled", large.workgroups, shuffled, "the same with 64", hop, Target::Cost(2.0));
+    table.row(
+        "Notify hop, 4,096 threads shuffled",
+        large.workgroups,
+        shuffled,
+        "the same with 64",
+        hop,
+        Target::Cost(2.0),
+    );
 
     let mut meeting = Subject::new(device, &barriers(BARRIERS), Options::new());
     let [barrier, standard] = race([&mut || each(&mut meeting, BARRIERS), &mut std_barrier]);
@@ -88,16 +119,34 @@ pub fn measure(device: &Device, table: &mut Table) {
 
     let mut pair = Subject::new(device, &ring(2, 1, false), Options::new());
     let [launch, trivial] = race([&mut || each(&mut pair, 1), &mut || dispatch(1)]);
-    table.row("Launch of a prepared two-operation program", pair.workgroups, launch, "one trivial dispatch and a read-back", trivial, Target::Cost(1.5));
+    table.row(
+        "Launch of a prepared two-operation program",
+        pair.workgroups,
+        launch,
+        "one trivial dispatch and a read-back",
+        trivial,
+        Target::Cost(1.5),
+    );
 
     // Shuffled, so that about half the hops cross between 2 workgroups, and all between 64.
-    let forced = [("Notify hop, shuffled ring of 64", ring(THREADS, FEW, true), FEW), ("Barrier of 64", barriers(FEW / 8), FEW / 8)];
+    let forced = [
+        ("Notify hop, shuffled ring of 64", ring(THREADS, FEW, true), FEW),
+        ("Barrier of 64", barriers(FEW / 8), FEW / 8),
+    ];
     for (work, program, count) in forced {
         for &handoff in device.adapter().handoffs() {
             for workgroups in [2, 64] {
-                let mut subject = Subject::new(device, &program, Options::new().handoff(handoff).workgroups(workgroups));
+                let mut subject =
+                    Subject::new(device, &program, Options::new().handoff(handoff).workgroups(workgroups));
                 let [own, dispatched] = race([&mut || each(&mut subject, count), &mut || dispatch(FEW) / FEW as f64]);
-                table.row(&format!("{work}, `{handoff}`"), subject.workgroups, own, "one dispatch", dispatched, Target::None);
+                table.row(
+                    &format!("{work}, `{handoff}`"),
+                    subject.workgroups,
+                    own,
+                    "one dispatch",
+                    dispatched,
+                    Target::None,
+                );
             }
         }
     }

@@ -8,8 +8,15 @@ use crate::plain::{Plain, dispatches};
 const ELEMENTS: usize = 8 << 20;
 
 /// The plain kernels that are tried: element, its floats, lanes, and elements for each lane.
-const SHAPES: [(&str, usize, usize, usize); 7] =
-    [("f32", 1, 256, 1), ("vec4f", 4, 64, 1), ("vec4f", 4, 256, 1), ("vec4f", 4, 256, 4), ("vec4f", 4, 64, 16), ("vec4f", 4, 8, 64), ("vec4f", 4, 8, 1024)];
+const SHAPES: [(&str, usize, usize, usize); 7] = [
+    ("f32", 1, 256, 1),
+    ("vec4f", 4, 64, 1),
+    ("vec4f", 4, 256, 1),
+    ("vec4f", 4, 256, 4),
+    ("vec4f", 4, 64, 16),
+    ("vec4f", 4, 8, 64),
+    ("vec4f", 4, 8, 1024),
+];
 
 fn kernel(assignment: &str, (element, _, lanes, each): (&str, usize, usize, usize)) -> String {
     let statement = format!("dst[at] {assignment} src[at];");
@@ -31,10 +38,15 @@ fn kernel(assignment: &str, (element, _, lanes, each): (&str, usize, usize, usiz
 pub fn measure(device: &Device, table: &mut Table) {
     let plain = Plain::new(device);
     let values: Vec<_> = (0..ELEMENTS).map(|index| (index % 1021) as f32).collect();
-    let assert_times = |found: Vec<f32>, times: u32| assert!(found.iter().zip(&values).all(|(found, value)| *found == value * times as f32));
-    for (work, assignment, operator) in [("Copy of 32 MiB", "=", None), ("f32 sum of 32 MiB", "+=", Some(Operator::Sum))] {
+    let assert_times = |found: Vec<f32>, times: u32| {
+        assert!(found.iter().zip(&values).all(|(found, value)| *found == value * times as f32))
+    };
+    for (work, assignment, operator) in
+        [("Copy of 32 MiB", "=", None), ("f32 sum of 32 MiB", "+=", Some(Operator::Sum))]
+    {
         let mut builder = Program::builder();
-        let (own_dst, own_src, thread) = (builder.buffer("dst", ELEMENTS), builder.buffer_with("src", &values), builder.thread("t", 0));
+        let (own_dst, own_src, thread) =
+            (builder.buffer("dst", ELEMENTS), builder.buffer_with("src", &values), builder.thread("t", 0));
         match operator {
             Some(operator) => builder.on(thread).reduce(operator, own_dst, own_src),
             None => builder.on(thread).copy(own_dst, own_src),
@@ -47,12 +59,18 @@ pub fn measure(device: &Device, table: &mut Table) {
             ([plain.bind(&pipeline, &[&dst, &src])], pipeline, (ELEMENTS / floats / lanes / each) as u32)
         });
         let (mut launches, mut plain_runs) = (0, 0);
-        let mut run = |index: usize| {
-            let (groups, pipeline, workgroups) = &candidates[index];
-            plain_runs += 1;
-            timed(|| drop(plain.submit::<f32>(&dst, &status, |encoder| dispatches(encoder, pipeline, groups, 1, [*workgroups, 1]))))
-        };
-        let trials: Vec<_> = (0..SHAPES.len()).map(|index| (0..5).map(|_| run(index)).fold(f64::MAX, f64::min)).collect();
+        let mut run =
+            |index: usize| {
+                let (groups, pipeline, workgroups) = &candidates[index];
+                plain_runs += 1;
+                timed(|| {
+                    drop(plain.submit::<f32>(&dst, &status, |encoder| {
+                        dispatches(encoder, pipeline, groups, 1, [*workgroups, 1])
+                    }))
+                })
+            };
+        let trials: Vec<_> =
+            (0..SHAPES.len()).map(|index| (0..5).map(|_| run(index)).fold(f64::MAX, f64::min)).collect();
         let best = (0..SHAPES.len()).min_by(|&a, &b| trials[a].total_cmp(&trials[b])).unwrap();
         let mut launch = || {
             launches += 1;
@@ -67,7 +85,13 @@ pub fn measure(device: &Device, table: &mut Table) {
         table.row(work, subject.workgroups, own, &against, theirs, Target::Speed(0.9));
         if operator.is_none() {
             plain.write(&dst, &vec![0f32; ELEMENTS]);
-            let mut copy = || timed(|| drop(plain.submit::<f32>(&dst, &status, |encoder| encoder.copy_buffer_to_buffer(&src, 0, &dst, 0, src.size()))));
+            let mut copy = || {
+                timed(|| {
+                    drop(plain.submit::<f32>(&dst, &status, |encoder| {
+                        encoder.copy_buffer_to_buffer(&src, 0, &dst, 0, src.size())
+                    }))
+                })
+            };
             let [own, ceiling] = race([&mut || subject.launch(Launch::new().keep_data()), &mut copy]);
             assert_times(plain.read(&dst), 1);
             table.row(work, subject.workgroups, own, "`copy_buffer_to_buffer`, the ceiling", ceiling, Target::None);

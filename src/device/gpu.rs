@@ -70,15 +70,17 @@ impl Gpu {
         }
     }
 
-    /// A lost device hands out invalid buffers and reports no error for them. The callback of an
+    /// A lost device refuses at once to map a new buffer. The callback of an
     /// application's own device is not ours to take, so this is the only way to tell.
     fn is_lost(&self) -> bool {
         let scopes = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::OutOfMemory];
         let [outer, inner] = scopes.map(|filter| self.device.push_error_scope(filter));
         let probe = self.buffer("coresync probe", 4, wgpu::BufferUsages::MAP_READ);
-        probe.map_async(wgpu::MapMode::Read, .., |_| {});
-        let errors = [pollster::block_on(inner.pop()), pollster::block_on(outer.pop())];
-        matches!(errors, [None, Some(_)])
+        let (sender, mapped) = mpsc::sync_channel(1);
+        probe.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        let out_of_memory = pollster::block_on(inner.pop()).is_some();
+        drop(outer);
+        !out_of_memory && matches!(mapped.try_recv(), Ok(Err(_)))
     }
 
     /// Refuses more bytes than one binding holds.

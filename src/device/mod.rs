@@ -13,6 +13,8 @@ mod options;
 mod prepared;
 pub(crate) mod shaders;
 mod status;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod tuning;
 

@@ -80,7 +80,11 @@ impl Prepared {
 
     /// As [`launch`](Self::launch), with a seed, a deadline or progress reports.
     pub fn launch_with(&mut self, launch: Launch<'_>) -> Result<Outcome> {
-        if launch.keep_data { self.upload()? } else { self.reset()? }
+        if launch.keep_data {
+            self.upload()?
+        } else {
+            self.reset()?
+        }
         self.launched = true;
         let model = &self.program.0;
         let mut outcome = match &mut self.runner {

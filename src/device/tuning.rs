@@ -61,7 +61,7 @@ impl Tuning {
             fuel: 40_000,
             spins: 256,
             kernel_spins: 4_096,
-            small_transfer_bytes: 32 << 10,
+            small_transfer_bytes: 8 << 10,
             wide_workgroups: 32,
             wide_lanes: 8,
             wide_trips: 8_192,

@@ -93,7 +93,7 @@ pub(super) fn link(source: &Arc<Source>, options: &KernelOptions, protocol: &str
     for (name, value) in &options.constants {
         match module.overrides.iter().find(|(_, declared)| declared.name.as_ref() == Some(name)) {
             Some((_, declared)) => {
-                drop(constants.insert(declared.id.map_or(name.clone(), |id| id.to_string()), *value))
+                constants.insert(declared.id.map_or(name.clone(), |id| id.to_string()), *value);
             }
             None if options.ignore_unknown_constants => {}
             None => {

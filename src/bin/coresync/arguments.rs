@@ -26,6 +26,8 @@ pub enum Command {
     Check(Check),
     /// List the adapters; WGPU_BACKEND and WGPU_ADAPTER_NAME choose among them
     Devices,
+    /// Stress messages, barriers and kernels on this GPU, and print a report for a bug
+    Selftest,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! The command line: arguments and printing only.
 
+mod adapters;
 mod arguments;
 mod check;
 mod input;
@@ -9,10 +10,9 @@ mod run;
 use std::process::ExitCode;
 
 use clap::Parser;
-use coresync::Adapter;
 
 use crate::arguments::{Arguments, Command};
-use crate::output::{Printer, Status};
+use crate::output::Printer;
 
 fn main() -> ExitCode {
     quieten_wayland();
@@ -21,7 +21,8 @@ fn main() -> ExitCode {
     let status = match Arguments::parse().command {
         Command::Run(arguments) => run::run(&arguments, &mut printer),
         Command::Check(arguments) => check::check(&arguments, &mut printer),
-        Command::Devices => devices(&mut printer),
+        Command::Devices => adapters::devices(&mut printer),
+        Command::Selftest => adapters::selftest(&mut printer),
     };
     ExitCode::from(printer.finish(status) as u8)
 }
@@ -33,21 +34,4 @@ fn quieten_wayland() {
         // SAFETY: this runs first in `main`, so no other thread can be reading the environment.
         unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/nonexistent") };
     }
-}
-
-fn devices(printer: &mut Printer) -> Status {
-    let adapters = match Adapter::list() {
-        Ok(adapters) => adapters,
-        Err(error) => return printer.failure(error),
-    };
-    for (index, adapter) in adapters.iter().enumerate() {
-        let handoffs: Vec<_> = adapter.handoffs().iter().map(|handoff| handoff.name()).collect();
-        printer.line(&format!("{adapter}{}", if index == 0 { " (default)" } else { "" }));
-        printer.line(&format!(
-            "    hand-off: {}; buffers: up to {} MiB",
-            handoffs.join(", "),
-            adapter.memory_limit() >> 20
-        ));
-    }
-    Status::Success
 }

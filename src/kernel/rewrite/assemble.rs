@@ -17,17 +17,15 @@
 //! `next` comes from `workgroupUniformLoad`, so control flow stays uniform across a resumption.
 
 use std::collections::HashMap;
-use std::num::NonZeroU32;
 
-use naga::proc::IndexableLength;
-use naga::valid::GlobalUse;
 use naga::{
-    AddressSpace, ArraySize, Barrier, BinaryOperator, Binding, Block, BuiltIn, Expression, Function, FunctionArgument,
-    Handle, Module, Scalar, Span, Statement, Type, TypeInner, UniqueArena, VectorSize,
+    Barrier, BinaryOperator, Binding, Block, BuiltIn, Expression, Function, FunctionArgument, Handle, Module, Scalar,
+    Span, Statement, Type, TypeInner, UniqueArena, VectorSize,
 };
 
 use super::flatten::{AT_A_CALL, FlatBlock, Flattener, Registers};
-use super::order::{Order, order};
+use super::liveness::Saved;
+use super::order::order;
 use super::spill::{Mover, Spill, WordTypes, words};
 use super::writer::{Expr, Writer, declare};
 use super::{CallSite, fuel, liveness};
@@ -55,13 +53,6 @@ struct Builtins {
     word: Handle<Type>,
     triple: Handle<Type>,
     workgroup_size: [u32; 3],
-}
-
-/// A variable that is saved.
-struct Saved {
-    pointer: Expression,
-    inner: TypeInner,
-    mover: Mover,
 }
 
 pub(super) fn assemble(linked: &Linked, calls: &Calls) -> Result<Assembled> {
@@ -142,7 +133,7 @@ pub(super) fn assemble(linked: &Linked, calls: &Calls) -> Result<Assembled> {
         fuel::charge_loops(helper, &mut helper_body, calls, trips);
         helper.body = helper_body;
     }
-    let saved = saved_variables(linked, &module.types, writer.function, &blocks, &order);
+    let saved = liveness::saved_variables(linked, &module.types, writer.function, &blocks, &order.blocks);
     blocks.iter_mut().for_each(|block| fuel::charge_loops(writer.function, &mut block.body, calls, trips));
 
     let lanes: u32 = builtins.workgroup_size.iter().fold(1, |lanes, &size| lanes.saturating_mul(size));
@@ -226,34 +217,6 @@ fn write_block(writer: &mut Writer, registers: Registers, index: usize, block: F
     writer.when(is_next, |writer| {
         [imports, body, exports, jump].into_iter().for_each(|part| writer.block.extend_block(part))
     });
-}
-
-fn saved_variables(
-    linked: &Linked,
-    types: &UniqueArena<Type>,
-    function: &Function,
-    blocks: &[FlatBlock],
-    order: &Order,
-) -> Vec<Saved> {
-    let saved = |pointer, ty: Handle<Type>, mover| {
-        let mut inner = types[ty].inner.clone();
-        // An override may give the length of a workgroup array, but of no array within one.
-        if let TypeInner::Array { size, .. } = &mut inner
-            && let Ok(IndexableLength::Known(len)) = size.resolve(linked.module.to_ctx())
-            && let Some(len) = NonZeroU32::new(len)
-        {
-            *size = ArraySize::Constant(len);
-        }
-        Saved { pointer, inner, mover }
-    };
-    let local = |local| saved(Expression::LocalVariable(local), function.local_variables[local].ty, Mover::EachLane);
-    let written = linked.used_globals().filter(|(.., usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC));
-    let globals = written.filter_map(|(handle, global, _)| match global.space {
-        AddressSpace::Private => Some(saved(Expression::GlobalVariable(handle), global.ty, Mover::EachLane)),
-        AddressSpace::WorkGroup => Some(saved(Expression::GlobalVariable(handle), global.ty, Mover::Workgroup)),
-        _ => None,
-    });
-    liveness::saved_locals(function, blocks, &order.blocks).into_iter().map(local).chain(globals).collect()
 }
 
 fn builtin_argument(writer: &mut Writer, builtin: BuiltIn, ty: Handle<Type>) -> Expr {

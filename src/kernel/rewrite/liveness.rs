@@ -1,12 +1,21 @@
-//! Which local variables must be saved: those that may be written before a call and read after it.
+//! Which variables must be saved: the locals that may be written before a call and read after it, and the
+//! private and workgroup variables that are written at all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::num::NonZeroU32;
 
-use naga::{Arena, Block, Expression, Function, Statement};
+use naga::proc::IndexableLength;
+use naga::valid::GlobalUse;
+use naga::{
+    AddressSpace, Arena, ArraySize, Block, Expression, Function, GlobalVariable, Handle, Statement, Type, TypeInner,
+    UniqueArena,
+};
 
 use super::flatten::{Edge, FlatBlock};
 use super::order::flood;
+use super::spill::Mover;
 use super::writer::{Expr, Local};
+use crate::kernel::link::Linked;
 use crate::kernel::operands::{blocks_of, root_of};
 
 /// For one variable, the blocks that...
@@ -76,8 +85,7 @@ impl Scan<'_> {
     }
 }
 
-/// `order` has the blocks that can be reached.
-pub(super) fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> Vec<Local> {
+fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> Vec<Local> {
     let mut uses = vec![Uses::default(); function.local_variables.len()];
     let mut predecessors = vec![Vec::new(); blocks.len()];
     let mut resumptions = Vec::new();
@@ -111,4 +119,64 @@ pub(super) fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[u
         .filter(|(local, _)| is_saved(&uses[local.index()]))
         .map(|(local, _)| local)
         .collect()
+}
+
+/// A variable that is saved.
+pub(super) struct Saved {
+    pub pointer: Expression,
+    pub inner: TypeInner,
+    pub mover: Mover,
+}
+
+/// `order` has the blocks that can be reached.
+pub(super) fn saved_variables(
+    linked: &Linked,
+    types: &UniqueArena<Type>,
+    function: &Function,
+    blocks: &[FlatBlock],
+    order: &[usize],
+) -> Vec<Saved> {
+    let saved = |pointer, ty: Handle<Type>, mover| {
+        let mut inner = types[ty].inner.clone();
+        // An override may give the length of a workgroup array, but of no array within one.
+        if let TypeInner::Array { size, .. } = &mut inner
+            && let Ok(IndexableLength::Known(len)) = size.resolve(linked.module.to_ctx())
+            && let Some(len) = NonZeroU32::new(len)
+        {
+            *size = ArraySize::Constant(len);
+        }
+        Saved { pointer, inner, mover }
+    };
+    let local = |local| saved(Expression::LocalVariable(local), function.local_variables[local].ty, Mover::EachLane);
+    // naga counts a variable as only read where a callee writes it through a pointer.
+    let lent = lent_globals(linked);
+    let written = linked
+        .used_globals()
+        .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || lent.contains(handle));
+    let globals = written.filter_map(|(handle, global, _)| match global.space {
+        AddressSpace::Private => Some(saved(Expression::GlobalVariable(handle), global.ty, Mover::EachLane)),
+        AddressSpace::WorkGroup => Some(saved(Expression::GlobalVariable(handle), global.ty, Mover::Workgroup)),
+        _ => None,
+    });
+    saved_locals(function, blocks, order).into_iter().map(local).chain(globals).collect()
+}
+
+/// The globals whose address some call passes.
+fn lent_globals(linked: &Linked) -> HashSet<Handle<GlobalVariable>> {
+    let mut lent = HashSet::new();
+    for function in linked.module.functions.iter().map(|(_, function)| function).chain([linked.entry()]) {
+        let mut open = vec![&function.body];
+        while let Some(block) = open.pop() {
+            open.extend(block.iter().flat_map(blocks_of));
+            let arguments = block.iter().flat_map(|statement| match statement {
+                Statement::Call { arguments, .. } => &arguments[..],
+                _ => &[],
+            });
+            lent.extend(arguments.filter_map(|&argument| match root_of(&function.expressions, argument) {
+                Expression::GlobalVariable(global) => Some(*global),
+                _ => None,
+            }));
+        }
+    }
+    lent
 }

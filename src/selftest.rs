@@ -1,0 +1,208 @@
+//! Stresses, on the user's own GPU, what no other GPU can vouch for: above all its memory ordering.
+
+use std::time::{Duration, Instant};
+
+use crate::formats::sync;
+use crate::{Device, Element, Handoff, Kernel, KernelOptions, Launch, Operator, Options, Outcome, Program, Result};
+use crate::{bf16, f16};
+
+/// A trial repeats, with other start orders, for this long.
+const STRESS_FOR: Duration = Duration::from_millis(500);
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// One part of a [`selftest`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Trial {
+    /// What was tried.
+    pub name: &'static str,
+    /// The mode that it was tried in.
+    pub handoff: Handoff,
+    /// How often it was launched.
+    pub launches: u32,
+    /// How long that took, with compiling.
+    pub duration: Duration,
+    /// What went wrong, if anything.
+    pub failure: Option<String>,
+}
+
+/// Launches once, and says what went wrong.
+type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
+type Setup = fn(&Device, Handoff) -> Result<Attempt>;
+
+const TRIALS: [(&str, Setup); 8] = [
+    ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
+    ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
+    ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
+    ("barriers across 2 workgroups", |device, handoff| attempt(device, handoff, 2, &barriers(2, 300)?)),
+    ("barriers across 8,192 workgroups", |device, handoff| attempt(device, handoff, 8192, &barriers(8192, 4)?)),
+    ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, 300)),
+    ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, 4)),
+    ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
+];
+
+/// Tries messages with payloads, barriers, a kernel and every element type, in each hand-off mode that
+/// the adapter allows. Each trial runs when it is asked for; all take well under a minute.
+pub fn selftest(device: &Device) -> impl Iterator<Item = Trial> + '_ {
+    let all =
+        device.adapter().handoffs().iter().flat_map(|&handoff| TRIALS.map(|(name, setup)| (name, handoff, setup)));
+    all.map(|(name, handoff, setup)| {
+        let (started, mut launches) = (Instant::now(), 0);
+        let mut stress = || {
+            let (mut attempt, began) = (setup(device, handoff)?, Instant::now());
+            loop {
+                launches += 1;
+                let failure = attempt(Launch::new().seed(launches.into()).deadline(DEADLINE))?;
+                if failure.is_some() || (launches > 1 && began.elapsed() > STRESS_FOR) {
+                    return Result::<_>::Ok(failure);
+                }
+            }
+        };
+        let failure = stress().unwrap_or_else(|error| Some(error.to_string()));
+        Trial { name, handoff, launches, duration: started.elapsed(), failure }
+    })
+}
+
+fn failure(outcome: &Outcome) -> Option<String> {
+    outcome.report.findings().first().map(|finding| format!("{}: {}", finding.kind(), finding.message()))
+}
+
+fn attempt(device: &Device, handoff: Handoff, workgroups: u32, program: &Program) -> Result<Attempt> {
+    let mut prepared = device.prepare_with(program, Options::new().handoff(handoff).workgroups(workgroups))?;
+    Ok(Box::new(move |launch| Ok(failure(&prepared.launch_with(launch)?))))
+}
+
+/// Each payload goes two threads on, but its signal goes by way of the thread between: order must be
+/// transitive. Every round's payload differs, so a stale one shows in the total.
+fn messages(threads: i64, rounds: i64) -> Result<Program> {
+    let text = "const N = 0\nconst R = 0
+        for t in 0..{N}
+          buffer inbox{t} u32 300
+          buffer total{t} u32 300 = 0
+          thread t{t} notifies 4
+            for r in 0..{R}
+              fill inbox{(t + 2) % N} {r * N + t}
+              for hop in 0..2
+                record t{(t + 1) % N} {hop}
+                wait {hop}
+              end
+              reduce sum total{t} inbox{t}
+              record t{(t - 1) % N} 2
+              record t{(t - 2) % N} 3
+              wait 2
+              wait 3
+            end
+          expect total{t} = {N * R * (R - 1) / 2 + R * ((t - 2) % N)}
+        end";
+    sync::parse("messages", text, &[("N", threads), ("R", rounds)])
+}
+
+fn barriers(threads: i64, rounds: i64) -> Result<Program> {
+    let text = "const N = 0\nconst R = 0
+        buffer board u32 {N * 8}
+        buffer totals u32 {N * 8} = 0
+        for t in 0..{N}
+          thread t{t}
+            for r in 0..{R}
+              fill board[{t * 8}..{t * 8 + 8}] {r * N + t}
+              barrier board
+              reduce sum totals[{t * 8}..{t * 8 + 8}] board[{(N - 1 - t) * 8}..{(N - t) * 8}]
+              barrier board
+            end
+          expect totals[{t * 8}..{t * 8 + 8}] = {N * R * (R - 1) / 2 + R * (N - 1 - t)}
+        end";
+    sync::parse("barriers", text, &[("N", threads), ("R", rounds)])
+}
+
+fn kernel(device: &Device, handoff: Handoff, cores: u32, rounds: u32) -> Result<Attempt> {
+    let options = KernelOptions::new().notifies(1).handoff(handoff).constant("ROUNDS", rounds.into());
+    let kernel = Kernel::compile(device, "selftest.wgsl", include_str!("../shaders/selftest.wgsl"), &options)?;
+    let (gpu, count) = (device.0.clone(), cores * 64);
+    let cells = gpu.guard(|| Ok(gpu.storage_buffer("cells", u64::from(count) * 4)))?;
+    let mut bound = kernel.bind(cores, &[(0, 0, cells.as_entire_binding())])?;
+    Ok(Box::new(move |launch| {
+        let outcome = bound.launch_with(launch)?;
+        let found: Vec<u32> = bytemuck::pod_collect_to_vec(&gpu.guard(|| gpu.read(&cells, 0, cells.size()))?);
+        let wrong = (0..).zip(found).filter(|&(cell, value)| value != (cell + rounds * 64) % count + rounds).count();
+        Ok(failure(&outcome).or((wrong > 0).then(|| format!("wrong-result: {wrong} of {count} cells are wrong"))))
+    }))
+}
+
+fn elements() -> Result<Program> {
+    let mut builder = Program::builder();
+    for add in
+        [of_type::<f32>, of_type::<i32>, of_type::<u32>, of_type::<f16>, of_type::<bf16>, of_type::<i8>, of_type::<u8>]
+    {
+        add(&mut builder);
+    }
+    builder.build()
+}
+
+/// For each operator, neighbouring threads take a short range, a long one whose source lines up and a
+/// long one whose source does not. Narrow floats must round; `f32` results are exact.
+fn of_type<T: Element>(builder: &mut crate::ProgramBuilder) {
+    const LEN: usize = 70_100;
+    let values = |bits: &[u32]| -> Vec<T> {
+        bits.iter().map(|bits| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])).collect()
+    };
+    let mut rng = fastrand::Rng::with_seed(T::TYPE as u64);
+    let mut random = || {
+        (0..LEN).map(|_| T::TYPE.encode_integer(rng.i64(1..180) * if rng.bool() { 1 } else { -1 })).collect::<Vec<_>>()
+    };
+    let source = random();
+    let src = builder.buffer_with(&format!("source.{}", T::TYPE), &values(&source));
+    for &operator in Operator::ALL {
+        let (name, mut expected) = (format!("{operator}.{}", T::TYPE), random());
+        let dst = builder.buffer_with(&name, &values(&expected));
+        for (start, end, from) in [(1, 42, 3), (42, 35_001, 42), (35_001, LEN - 1, 2)] {
+            let thread = builder.thread(&format!("{name}.{start}"), 0);
+            builder.on(thread).reduce(operator, dst.slice(start..end), src.slice(from..from + end - start));
+            expected[start..end]
+                .iter_mut()
+                .zip(&source[from..])
+                .for_each(|(old, &new)| *old = T::TYPE.combine(operator, *old, new));
+        }
+        builder.expect(dst, &values(&expected));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::broken_device;
+
+    #[test]
+    fn its_programs_are_free_of_faults() {
+        for program in [messages(6, 5), barriers(5, 3), elements()] {
+            let report = crate::check(&program.unwrap()).report;
+            assert!(report.findings().is_empty(), "{report}");
+        }
+    }
+
+    /// The trials, in the first hand-off mode, whose names have one of `parts`, must fail.
+    fn assert_caught(right: &str, wrong: &str, parts: [&str; 2]) {
+        let device = broken_device(right, wrong);
+        let trials: Vec<_> = selftest(&device).take(TRIALS.len()).collect();
+        for part in parts {
+            assert!(
+                trials.iter().any(|trial| trial.name.contains(part) && trial.failure.is_some()),
+                "{part}: {trials:#?}"
+            );
+        }
+        assert!(trials.last().unwrap().failure.is_none(), "the trial that does not synchronise must still pass");
+    }
+
+    #[test]
+    fn a_wait_that_does_not_wait_is_caught() {
+        assert_caught(
+            "CORESYNC_STILL_BLOCKED, CORESYNC_BLOCKED, seen",
+            "CORESYNC_PASSED, CORESYNC_PASSED, seen",
+            ["messages", "kernel"],
+        );
+    }
+
+    #[test]
+    fn a_barrier_that_lets_members_through_early_is_caught() {
+        assert_caught("select(open, CORESYNC_STILL_BLOCKED,", "select(open, CORESYNC_PASSED,", ["barriers", "kernel"]);
+    }
+}

@@ -1,0 +1,132 @@
+//! Faults of the device and of the machine around it, and inputs past the limits.
+
+use std::process::{Command, Stdio};
+
+use coresync::hcomm::Communicator;
+use coresync::{Device, Error, Launch, Profile, ThreadEngine};
+
+use crate::device::plain_wgpu_device;
+use crate::schedules::xml;
+use crate::support::{Finished, Scratch, coresync, device, finish, launch, mappings, parse, project};
+
+#[test]
+fn selftest_passes_and_names_the_adapter() {
+    let trials = 8 * device().adapter().handoffs().len();
+    finish(&mut coresync(["selftest"]))
+        .expect(0, &[&device().adapter().info().name, &format!("{trials} of {trials} trials passed")]);
+}
+
+#[test]
+fn a_device_destroyed_in_mid_launch_is_an_error() {
+    let program = parse("buffer x u32 100000\nthread t\nrepeat 1000\nfill x 1\nend");
+    let (wgpu_device, queue) = plain_wgpu_device();
+    for doomed in [Device::open().unwrap(), Device::from_wgpu(wgpu_device, queue)] {
+        let communicator = Communicator::new(&doomed, Profile::Generic).unwrap();
+        let [first, second] = [(); 2].map(|()| communicator.acquire(ThreadEngine::AicpuTs, 1).unwrap());
+        first.wait(0, 0).and(second.wait(0, 0)).unwrap();
+        let mut prepared = doomed.prepare(&program).unwrap();
+        let destroy = |_| doomed.wgpu_device().destroy();
+        let errors = [
+            prepared.launch_with(Launch::new().on_progress(&destroy)).unwrap_err(),
+            prepared.read(program.buffer::<u32>("x").unwrap()).unwrap_err(),
+            doomed.run(&program).unwrap_err(),
+            first.synchronize().unwrap_err(),
+        ];
+        errors.iter().for_each(|error| assert!(matches!(error, Error::DeviceLost(_)), "{error:?}"));
+        assert!(second.synchronize().is_err());
+    }
+}
+
+#[test]
+fn host_threads_share_a_device_with_programs_that_fail() {
+    let right = parse(&std::fs::read_to_string(project("examples/ring-all-reduce.sync")).unwrap());
+    let hung = parse("thread a notifies 1\nwait 0");
+    std::thread::scope(|scope| {
+        for options in mappings(&[1, 2, 8]) {
+            let (right, hung) = (&right, &hung);
+            scope.spawn(move || {
+                (0..20).for_each(|_| assert!(!launch(hung, options).is_ok() && launch(right, options).is_ok()))
+            });
+        }
+    });
+}
+
+/// Runs with a cap on the address space and on CPU time.
+#[cfg(target_os = "linux")]
+fn capped(kibibytes: u32, arguments: &[&str]) -> Finished {
+    let script = format!("ulimit -v {kibibytes}; ulimit -t 20; exec \"$0\" \"$@\"");
+    finish(
+        Command::new("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_coresync")])
+            .args(arguments)
+            .env("MALLOC_ARENA_MAX", "1"),
+    )
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_failed_allocation_is_an_error() {
+    let scratch = Scratch::new();
+    scratch.file("k.wgsl", "@compute @workgroup_size(1) fn main() {}");
+    let file = scratch.file("k.sync", "for i in 0..10000\nbuffer b{i} u32 30000000\nend\nkernel k.wgsl cores 1");
+    // A GPU's driver may not even start under the cap.
+    capped(4 << 20, &["run", &file])
+        .expect(3, &["error[device]", if device().adapter().is_software() { "out of memory" } else { "" }]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn input_past_a_limit_is_refused_quickly_and_by_name() {
+    let custom = |chunks: u64| format!("coll='custom' nchunksperloop='{chunks}' inplace='1'");
+    let doubling: String = (1..40).map(|level| format!("fn f{level}() {{ f{0}(); f{0}(); }}\n", level - 1)).collect();
+    let scratch = Scratch::new();
+    scratch.file(
+        "doubling.wgsl",
+        format!("fn f0() {{ core_barrier(); }}\n{doubling}@compute @workgroup_size(1) fn main() {{ f39(); }}"),
+    );
+    let inputs = [
+        ("a.sync", "thread t\nrepeat 4000000000\ndelay 1\nend".to_owned(), "7000000 operations"),
+        ("a.sync", "thread t\nfor a in 0..99999\nfor b in 0..{a}\ndelay 1\nend\nend".to_owned(), "7000000 operations"),
+        ("a.sync", "for a in 0..4000000000\nrepeat 0\nend\nend".to_owned(), "10000000 statements"),
+        ("a.sync", format!("buffer x u8 9999\nrepeat 9000000\nexpect x = {}\nend", "1 ".repeat(9999)), "1 GiB of text"),
+        ("a.sync", "for t in 0..2000000\nthread t{t}\nend".to_owned(), "1048576 threads"),
+        ("a.sync", "thread t notifies 4000000000".to_owned(), "65536 for one thread"),
+        ("a.sync", "for t in 0..999\nthread t{t} notifies 65536\nend".to_owned(), "16777216 notifies"),
+        ("a.sync", "buffer x u8 5000000000".to_owned(), "limit of 4294967295"),
+        ("a.sync", "repeat 1\n".repeat(100_000), "nesting limit of 64"),
+        ("a.sync", format!("repeat {{{}1}}\nend", "(".repeat(100_000)), "nesting limit of 64"),
+        ("a.sync", format!("thread {}", "n".repeat(999)), "256 bytes"),
+        ("a.sync", "kernel doubling.wgsl cores 65536".to_owned(), "65535 cores"),
+        ("a.sync", "kernel doubling.wgsl cores 1".to_owned(), "200000 statements"),
+        ("a.xml", format!("<algo ngpus='1' nchunksperloop='1'>{}", "<a>".repeat(100_000)), "nesting limit of 64"),
+        ("a.xml", "<!DOCTYPE algo [<!ENTITY a 'aa'><!ENTITY b '&a;&a;'>]><algo name='&b;'/>".to_owned(), "entities"),
+        ("a.xml", "<algo ngpus='4000000000'/>".to_owned(), "limit of 16384"),
+        ("a.xml", xml(&custom(4_000_000_000), &["gpu", "tb -1 -1"]), "33554432 chunks"),
+        ("a.xml", xml(&custom(1), &["gpu", "tb 0 0", "s i0 i0 cnt='4000000000'"]), "7000000 operations"),
+    ];
+    for (name, text, says) in inputs {
+        capped(1 << 20, &["check", &scratch.file(name, text)]).expect(2, &[says]);
+    }
+    capped(1 << 20, &["check", "/dev/zero"]).expect(2, &["256 MiB for a file"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn lost_output_is_no_panic() {
+    let file = project("examples/mailbox-race.sync");
+    let (reader, closed) = std::io::pipe().unwrap();
+    drop(reader);
+    let into = |stdout: Stdio| finish(coresync(["check"]).args([&file, &file]).stdout(stdout));
+    assert_eq!(into(closed.into()).expect(1, &[]).stderr, "");
+    into(std::fs::File::create("/dev/full").unwrap().into()).expect(2, &["cannot write to standard output"]);
+}
+
+#[test]
+fn an_unwritable_output_is_an_error_beside_the_findings() {
+    let (scratch, file) = (Scratch::new(), project("examples/mailbox-race.sync"));
+    for path in [scratch.path("missing/out"), scratch.path("")] {
+        finish(coresync(["check", "--timeline", &path]).arg(&file)).expect(2, &["cannot write", "error[race]"]);
+        finish(coresync(["run", "--output", &format!("result={path}")]).arg(&file)).expect(2, &["cannot write"]);
+    }
+    assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 0);
+}
