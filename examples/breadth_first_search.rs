@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use coresync::Device;
 use coresync::formats::sync;
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let program = sync::load(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/kernels/search.sync"), &[])?;
     let (edge_buffer, distance_buffer) = (program.buffer::<u32>("edges")?, program.buffer::<u32>("distance")?);
     let (vertices, degree) = (distance_buffer.count(), edge_buffer.count() / distance_buffer.count());

@@ -2,7 +2,7 @@
 
 use coresync::{Device, FindingKind, Program};
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let mut builder = Program::builder();
     let [left, right, bystander] = ["left", "right", "bystander"].map(|name| builder.thread(name, 1));
     builder.on(left).wait(0, 0);

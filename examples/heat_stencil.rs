@@ -10,7 +10,7 @@ const CELLS: usize = CORES as usize * 64 * 4;
 const STEPS: u32 = 100;
 const RATE: f32 = 0.25;
 
-pub fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) fn main() -> Result<(), Box<dyn std::error::Error>> {
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
     let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
     // Optional: without this feature every barrier takes a dispatch.

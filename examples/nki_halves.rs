@@ -11,7 +11,7 @@ fn half(tensor: nki::Tensor<f32>, axis: usize, index: usize, count: usize) -> nk
     if axis == 0 { tensor.rows(range) } else { tensor.columns(range) }
 }
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let device = Device::open()?;
     let values: Vec<_> = (0..SHAPE[0] * SHAPE[1]).map(|index| (index % 1000) as f32).collect();
     for (axis, name) in ["rows", "columns"].into_iter().enumerate() {

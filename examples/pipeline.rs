@@ -5,7 +5,7 @@ use coresync::formats::sync;
 
 const STAGES: u32 = 10;
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/kernels/pipeline.sync");
     let program = sync::load(path, &[("STAGES", STAGES.into())])?;
     let mut prepared = Device::open()?.prepare(&program)?;

@@ -7,7 +7,7 @@ const CHUNK: usize = 256;
 const READY: u32 = 0;
 const CREDIT: u32 = 1;
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let mut builder = Program::builder();
     let ranks: Vec<_> = (0..RANKS).map(|rank| builder.thread(&format!("rank{rank}"), 2)).collect();
     let data: Vec<_> = (0..RANKS).map(|rank| builder.buffer::<f32>(&format!("data{rank}"), RANKS * CHUNK)).collect();

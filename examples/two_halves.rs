@@ -4,7 +4,7 @@ use coresync::{Barrier, CoreEngine, Device, Profile, ProgramBuilder};
 
 const HALF: usize = 2048;
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let mut builder = ProgramBuilder::new(Profile::NeuronCoreV3 { lnc: 2 });
     let tensor = builder.buffer::<f32>("tensor", 2 * HALF);
     let mut views = Vec::new();

@@ -2,7 +2,7 @@
 
 use coresync::{Device, Profile, ProgramBuilder, Server, ThreadEngine};
 
-pub fn main() -> coresync::Result<()> {
+pub(crate) fn main() -> coresync::Result<()> {
     let mut builder = ProgramBuilder::new(Profile::AtlasA2(Server::Atlas800tA2));
     let first = builder.thread_on(ThreadEngine::CpuTs, "first", 2);
     let second = builder.thread_on(ThreadEngine::CpuTs, "second", 2);

@@ -37,7 +37,8 @@ pub(crate) struct Translations {
 /// a validator, that checks the SPIR-V.
 pub(crate) fn translate(module: &naga::Module) -> Translations {
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module).unwrap();
-    let spirv = spv::write_vec(module, &info, &spv::Options::default(), None).unwrap();
+    let spirv =
+        spv::write_vec(module, &info, &spv::Options { lang_version: (1, 3), ..Default::default() }, None).unwrap();
     if let Some(validator) = std::env::var_os("CORESYNC_SPIRV_VAL") {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytemuck::cast_slice(&spirv)).unwrap();

@@ -34,15 +34,15 @@ fn assert_passes(wgsl: &str, rest: &str) {
 }
 
 #[track_caller]
-fn assert_finds(body: &str, rest: &str, kind: FindingKind, lines: &[u32], says: &[&str]) -> Outcome {
-    let mut outcomes = outcomes(&wgsl("", body), rest);
+fn assert_finds(body: &str, rest: &str, kind: FindingKind, lines: &[u32], says: &[&str]) -> Vec<Outcome> {
+    let outcomes = outcomes(&wgsl("", body), rest);
     for Outcome { report, .. } in &outcomes {
         let finding = &report.findings()[0];
         assert_eq!((finding.kind(), &finding.lines()[..]), (kind, lines), "{report}");
         assert!(finding.labels()[0].file().ends_with("k.wgsl"));
         assert_says(&report.to_string(), says);
     }
-    outcomes.swap_remove(0)
+    outcomes
 }
 
 fn check(wgsl: &str) -> Report {
@@ -102,7 +102,7 @@ fn a_hang_says_which_cores_wait_where_and_which_returned() {
     let body =
         "if core_id() % 4 == 1 {\nreturn;\n}\nif core_id() == 0 {\ncore_barrier();\n} else {\ncore_barrier();\n}";
     let says = ["core 1 and core 5 returned without arriving", "core 0 waits here", "core 1 returned here"];
-    let outcome = assert_finds(body, "cores 8", FindingKind::Deadlock, &[5, 8, 10], &says);
+    let outcome = &assert_finds(body, "cores 8", FindingKind::Deadlock, &[5, 8, 10], &says)[0];
     let states: Vec<_> = outcome.threads[..3].iter().map(|core| (core.state, core.line())).collect();
     assert_eq!(
         states,
@@ -114,10 +114,13 @@ fn a_hang_says_which_cores_wait_where_and_which_returned() {
 fn the_shortest_timeout_ends_the_launch() {
     let body = "if core_id() < 2 {\nnotify_wait(0, 70 - core_id());\n}\ncore_barrier();";
     let says = ["core 1 timed out after 69 ms", "3 more cores are stuck", "at-barrier on line 7"];
-    assert_eq!(assert_finds(body, "cores 5 notifies 1", FindingKind::Timeout, &[5], &says).stats.device_clock_ms, 69);
+    assert_eq!(
+        assert_finds(body, "cores 5 notifies 1", FindingKind::Timeout, &[5], &says)[0].stats.device_clock_ms,
+        69
+    );
     let fixed =
         assert_finds("notify_wait(0, 0);", "cores 1 notifies 1\nprofile atlas-350", FindingKind::Timeout, &[4], &[]);
-    assert_eq!(fixed.stats.device_clock_ms, 1_080_000);
+    assert_eq!(fixed[0].stats.device_clock_ms, 1_080_000);
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn random_program<T: Number>(rng: &mut Rng) -> Option<(Program, Buffer<T>, Vec<T
                         .map(|t| threads[t])
                         .collect();
                     members.iter().for_each(|&member| {
-                        drop(builder.on(member).barrier(Barrier::new(data).cores(members.clone())))
+                        builder.on(member).barrier(Barrier::new(data).cores(members.clone()));
                     });
                 }
             }
@@ -123,7 +123,9 @@ fn random_program<T: Number>(rng: &mut Rng) -> Option<(Program, Buffer<T>, Vec<T
                 on.copy(data.slice(dst.clone()), data.slice(src.clone()));
                 memory.copy_within(src, dst.start);
             }
-            3 => drop(on.delay(rng.u32(..3))),
+            3 => {
+                on.delay(rng.u32(..3));
+            }
             choice => {
                 on.reduce(OPERATORS[choice - 4], data.slice(dst.clone()), data.slice(src.clone()));
                 for (to, from) in dst.zip(src) {
