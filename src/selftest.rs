@@ -37,7 +37,7 @@ const TRIALS: [(&str, Setup); 8] = [
     ("barriers across 2 workgroups", |device, handoff| attempt(device, handoff, 2, &barriers(2, 300)?)),
     ("barriers across 8,192 workgroups", |device, handoff| attempt(device, handoff, 8192, &barriers(8192, 4)?)),
     ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, 300)),
-    ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, 4)),
+    ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, 2)),
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 

@@ -38,8 +38,8 @@ pub fn selftest(printer: &mut Printer) -> Status {
         std::env::consts::ARCH
     ));
     printer.line(&format!(
-        "{adapter}\n    {:?}, vendor {:#06x}, device {:#06x}, driver {}",
-        info.device_type, info.vendor, info.device, info.driver
+        "{adapter}\n    {:?}, vendor {:#06x}, device {:#06x}",
+        info.device_type, info.vendor, info.device
     ));
     printer.line(&format!("    {}\n", capabilities(adapter)));
     let (mut passed, mut failed) = (0, 0);

@@ -28,10 +28,13 @@ fn main() -> ExitCode {
 }
 
 /// On a machine with no desktop, Mesa's search for a display prints "error: XDG_RUNTIME_DIR is invalid".
+/// An absolute display name needs no such folder. The folder itself must stay unset: Mesa allocates in it.
 #[allow(unsafe_code)]
 fn quieten_wayland() {
-    if cfg!(target_os = "linux") && std::env::var_os("XDG_RUNTIME_DIR").is_none() {
+    if cfg!(target_os = "linux")
+        && ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY"].iter().all(|name| std::env::var_os(name).is_none())
+    {
         // SAFETY: this runs first in `main`, so no other thread can be reading the environment.
-        unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/nonexistent") };
+        unsafe { std::env::set_var("WAYLAND_DISPLAY", "/nonexistent") };
     }
 }
