@@ -19,6 +19,8 @@ const CORESYNC_CANARY_TRIPS = 5u;
 const CORESYNC_SPINS = 6u;       // polls allowed for one wait
 const CORESYNC_STATUS_WORDS = 32u;
 
+const CORESYNC_CANARY_LENGTH = 4u;
+
 // What a test of a notify or a barrier answers.
 const CORESYNC_PASSED = 0u;
 const CORESYNC_BLOCKED = 1u;        // and this test registered the waiter
@@ -26,8 +28,8 @@ const CORESYNC_STILL_BLOCKED = 2u;  // the waiter was registered before
 const CORESYNC_DEFERRED = 3u;       // signalled, but that counts from the next dispatch
 
 // Mesa 22's lavapipe gives an invocation 65,535 loop trips and then runs every loop once, with no
-// error. The bound comes from memory so that the loop cannot be unrolled. Every lane calls this
-// last, on every exit.
+// error. The bound comes from memory so that the loop cannot be unrolled, and is above two because
+// Mesa's GL compiler peels off a trip. Every lane calls this last, on every exit.
 fn coresync_prove_completion(lane: u32) {
     let wanted = atomicLoad(&coresync_state[CORESYNC_CANARY_TRIPS]);
     var trips = 0u;
@@ -37,7 +39,7 @@ fn coresync_prove_completion(lane: u32) {
             break;
         }
     }
-    let intact = trips == 2u;
+    let intact = trips == CORESYNC_CANARY_LENGTH;
     if lane == 0u || !intact {
         atomicAdd(&coresync_state[select(CORESYNC_CUT_SHORT, CORESYNC_MARKS, intact)], 1u);
     }

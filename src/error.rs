@@ -50,8 +50,8 @@ pub enum Error {
         /// Bytes available.
         limit: u64,
     },
-    /// An allocation on the device failed.
-    #[error("the device is out of memory: {0}")]
+    /// An allocation failed.
+    #[error("out of memory: {0}")]
     OutOfMemory(String),
     /// The device was lost or destroyed. Open a new one.
     #[error("the device was lost: {0}")]

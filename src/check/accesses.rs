@@ -32,8 +32,8 @@ struct History {
     first_writes: Vec<(Range<u32>, At)>,
     /// Reads need no memory where nothing writes.
     ever_written: bool,
-    /// On a NeuronCore: each core's position at the last barrier that named the buffer.
-    handed_over: [u32; 2],
+    /// On a NeuronCore: the position of each core, and of a host, at the last barrier that named the buffer.
+    handed_over: [u32; 3],
 }
 
 pub(super) struct Accesses<'a> {
@@ -41,6 +41,8 @@ pub(super) struct Accesses<'a> {
     histories: Vec<History>,
     /// A barrier is only sure to order its own data.
     scoped: bool,
+    /// There, for each thread, its past at its last wait, which only the host of a stream can release.
+    waited_for: [Option<Past>; 3],
     search_budget: usize,
     conflicts: Conflicts,
 }
@@ -75,14 +77,21 @@ impl<'a> Accesses<'a> {
             segments: BTreeMap::from([(0, Segment { end: len, ..Segment::default() })]),
             first_writes: Vec::new(),
             ever_written: false,
-            handed_over: [0; 2],
+            handed_over: [0; 3],
         };
         let mut histories: Vec<_> = model.declarations.buffers.iter().map(|buffer| untouched(buffer.len)).collect();
         for (dst, _) in model.operations.iter().flatten().filter_map(|operation| operation.action.transfer()) {
             histories[dst.buffer as usize].ever_written = true;
         }
         let scoped = model.declarations.profile.neuron_cores().is_some();
-        Self { model, histories, scoped, search_budget: SEARCH_BUDGET, conflicts: Conflicts::default() }
+        Self {
+            model,
+            histories,
+            scoped,
+            waited_for: Default::default(),
+            search_budget: SEARCH_BUDGET,
+            conflicts: Conflicts::default(),
+        }
     }
 
     pub(super) fn into_findings(self) -> Vec<Finding> {
@@ -90,8 +99,15 @@ impl<'a> Accesses<'a> {
     }
 
     pub(super) fn hand_over(&mut self, barrier: &Action, pasts: &[Past]) {
-        if let (&Action::Barrier { data, .. }, [first, second], true) = (barrier, pasts, self.scoped) {
-            self.histories[data as usize].handed_over = [first.now.position, second.now.position];
+        if let (&Action::Barrier { data, .. }, [first, second, ..], true) = (barrier, pasts, self.scoped) {
+            self.histories[data as usize].handed_over = [first.now.position, second.now.position, 0];
+        }
+    }
+
+    /// `past` is that of a thread just after a wait.
+    pub(super) fn after_wait(&mut self, past: &Past) {
+        if self.scoped {
+            self.waited_for[past.now.thread as usize] = Some(past.clone());
         }
     }
 
@@ -123,7 +139,13 @@ impl<'a> Accesses<'a> {
                 let At { thread, position } = earlier.at;
                 let kind = if !past.includes(earlier.at) {
                     FindingKind::Race
-                } else if scoped && thread != past.now.thread && position >= history.handed_over[thread as usize] {
+                } else if scoped
+                    && thread != past.now.thread
+                    && position >= history.handed_over[thread as usize]
+                    && self.waited_for[past.now.thread as usize]
+                        .as_ref()
+                        .is_none_or(|waited| !waited.includes(earlier.at))
+                {
                     FindingKind::BarrierScope
                 } else {
                     continue;

@@ -174,6 +174,7 @@ impl Walk<'_> {
         let at = record.now;
         notify.taken = Some((at, past.now.position));
         past.take(record);
+        self.accesses.after_wait(past);
         Some(at)
     }
 

@@ -60,7 +60,16 @@ impl Gpu {
     }
 
     fn classify(&self, message: &str) -> Error {
-        let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
+        log::debug!("{message}");
+        // wgpu's own frames and the dump of its flags say nothing of the cause.
+        let is_frame =
+            |line: &&str| ["Validation Error", "Caused by:", "In "].iter().any(|start| line.starts_with(start));
+        let lines = message.lines().map(str::trim).filter(|line| !line.is_empty() && !is_frame(line));
+        let without_flags = |line: &str| match line.split_once("ShaderStages {").zip(line.split_once('}')) {
+            Some(((before, _), (_, after))) => format!("{before}the compute{after}"),
+            None => line.to_owned(),
+        };
+        let message = lines.map(without_flags).collect::<Vec<_>>().join(": ");
         if self.is_lost() {
             Error::DeviceLost(message)
         } else if message.contains("FXC") {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::layout::{BUSY_AFTER, CANARY_TRIPS, CUT_SHORT, FINISHED, MARKS, OPERATIONS, STATUS_WORDS};
+use super::layout::{BUSY_AFTER, CANARY_LENGTH, CANARY_TRIPS, CUT_SHORT, FINISHED, MARKS, OPERATIONS, STATUS_WORDS};
 use super::{Gpu, Launch, LaunchProgress, Memory};
 use crate::{Error, Result};
 
@@ -15,7 +15,7 @@ const MOST_ROUNDS_IN_A_BATCH: u32 = 64;
 /// request to stop feel slow.
 const LONG_ENOUGH: Duration = Duration::from_millis(8);
 const TOO_LONG: Duration = Duration::from_millis(200);
-/// How long a batch may take to come back after a request to stop.
+/// How long a user's kernel may take to come back after a request to stop.
 const GRACE: Duration = Duration::from_secs(4);
 /// Dispatch numbers share a word with a notify's state, so they must not wrap.
 const MOST_ROUNDS: u32 = u32::MAX - (1 << 16);
@@ -25,6 +25,8 @@ pub(crate) struct Dispatch {
     pub pipeline: wgpu::ComputePipeline,
     pub bind_groups: Vec<(u32, wgpu::BindGroup)>,
     pub workgroups: u32,
+    /// Fuel bounds it. A user's code between two waits may never end.
+    pub is_bounded: bool,
 }
 
 pub(crate) enum Halt {
@@ -60,6 +62,9 @@ pub(crate) struct Launcher {
     readback: wgpu::Buffer,
     image: Vec<u32>,
     image_changed: bool,
+    /// The last small image that was uploaded, here and on the device. Most launches start from the same
+    /// one, and a copy is much cheaper than an upload.
+    kept: (Vec<u32>, wgpu::Buffer),
     threads: u32,
     rounds: u32,
     marks: u32,
@@ -79,6 +84,7 @@ impl Launcher {
                 readback: gpu.readback_buffer(2 * SMALL_BYTES),
                 image: Vec::new(),
                 image_changed: false,
+                kept: (Vec::new(), gpu.storage_buffer("coresync starting state", state_bytes.min(SMALL_BYTES))),
                 threads: 0,
                 rounds: 0,
                 marks: 0,
@@ -93,9 +99,14 @@ impl Launcher {
         &self.state
     }
 
+    /// Forgets how many rounds earlier work took, when the next may be much slower.
+    pub(super) fn start_slowly(&mut self) {
+        self.first_batch = 1;
+    }
+
     /// Begins a launch from `image`, the first words of the state.
     pub(crate) fn start(&mut self, mut image: Vec<u32>, threads: u32) {
-        image[CANARY_TRIPS as usize] = 2;
+        image[CANARY_TRIPS as usize] = CANARY_LENGTH;
         (self.image, self.image_changed, self.threads) = (image, true, threads);
         (self.rounds, self.marks, self.dispatches, self.operations) = (0, 0, 0, 0);
     }
@@ -138,6 +149,7 @@ impl Launcher {
                 break Halt::Quiet;
             }
             if let Some(reason) = watch.reason_to_stop() {
+                self.first_batch = 1;
                 break Halt::Stopped(reason);
             }
             batch = if took < LONG_ENOUGH { batch * 2 } else { batch }.min(most);
@@ -153,6 +165,17 @@ impl Launcher {
         self.image.len() as u64 * 4
     }
 
+    fn upload(&mut self, encoder: &mut wgpu::CommandEncoder) {
+        if self.rounds > 0 || self.image_bytes() > SMALL_BYTES {
+            return self.gpu.queue.write_buffer(&self.state, 0, bytemuck::cast_slice(&self.image));
+        }
+        if self.kept.0 != self.image {
+            self.gpu.queue.write_buffer(&self.kept.1, 0, bytemuck::cast_slice(&self.image));
+            self.kept.0.clone_from(&self.image);
+        }
+        encoder.copy_buffer_to_buffer(&self.kept.1, 0, &self.state, 0, self.image_bytes());
+    }
+
     fn run_batch(
         &mut self,
         round: &[Dispatch],
@@ -160,10 +183,10 @@ impl Launcher {
         mut memory: Option<&mut Memory>,
         watch: &Watch,
     ) -> Result<()> {
-        if std::mem::take(&mut self.image_changed) {
-            self.gpu.queue.write_buffer(&self.state, 0, bytemuck::cast_slice(&self.image));
-        }
         let mut encoder = self.gpu.encoder();
+        if std::mem::take(&mut self.image_changed) {
+            self.upload(&mut encoder);
+        }
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
         for repeat in 0..batch {
             for dispatch in round {
@@ -194,10 +217,13 @@ impl Launcher {
         }
 
         let mut asked_to_stop = None;
-        let keep_waiting = || match watch.reason_to_stop() {
-            Some(reason) if asked_to_stop.get_or_insert_with(Instant::now).elapsed() > GRACE => Err(Error::CutShort(
-                format!("{reason} and a dispatch has not come back; a kernel may be looping between two waits"),
-            )),
+        let keep_waiting = || match watch.reason_to_stop().filter(|_| round.iter().any(|dispatch| !dispatch.is_bounded))
+        {
+            Some(reason) if asked_to_stop.get_or_insert_with(Instant::now).elapsed() > GRACE => {
+                Err(Error::CutShort(format!(
+                    "{reason} and a dispatch has not come back; the driver is still compiling the kernel, or it loops between two waits"
+                )))
+            }
             _ => Ok(()),
         };
         let operations_before = self.word(OPERATIONS);

@@ -22,6 +22,7 @@ shared_constants! {
     CANARY_TRIPS = 5;
     SPINS = 6;
     STATUS_WORDS = 32;
+    CANARY_LENGTH = 4;
     // notify.wgsl
     NOTIFY_SET = 2;
     // program.wgsl

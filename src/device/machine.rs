@@ -52,10 +52,13 @@ impl Machine {
         let (state_bytes, code_bytes) = (encoding.state_words * 4, instructions.len() as u64);
         gpu.check_fits("the operations", code_bytes)?;
         let (launcher, code) = earlier.map(|earlier| (earlier.launcher, earlier.code)).unzip();
-        let launcher = match launcher.filter(|launcher| launcher.state().size() >= state_bytes) {
+        let mut launcher = match launcher.filter(|launcher| launcher.state().size() >= state_bytes) {
             Some(launcher) => launcher,
             None => Launcher::new(gpu, state_bytes)?,
         };
+        if encoding.variant.wide_transfers {
+            launcher.start_slowly();
+        }
         let code = gpu.guard(|| {
             let code = code.filter(|code| code.size() >= code_bytes);
             let code = code.unwrap_or_else(|| gpu.storage_buffer("coresync operations", code_bytes));
@@ -79,7 +82,7 @@ impl Machine {
         let dispatch = |entry: Entry, workgroups| {
             let pipeline = gpu.pipeline(entry, variant)?;
             let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries[..entry.bindings()])))?;
-            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups })
+            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups, is_bounded: true })
         };
         let mut round = vec![dispatch(Entry::Orchestrate, self.encoding.workgroups)?];
         if variant.wide_transfers {

@@ -6,6 +6,11 @@ use crate::clock::Clock;
 use crate::program::{Action, Declarations, Operation};
 use crate::report::{Finding, Progress, Report, Standstill};
 
+/// A blocked thread's share of a batch is uploaded again with every one.
+const BATCH_OPERATIONS: usize = 16_384;
+const BATCH_ELEMENTS: usize = 4 << 20;
+const FEWEST_IN_A_WINDOW: usize = 4;
+
 #[derive(Default)]
 pub(super) struct Queue {
     pub pending: VecDeque<Operation>,
@@ -143,8 +148,11 @@ impl Backlog {
         Some(cause.findings().iter().map(with_effect).collect())
     }
 
-    /// The first operations of each thread: at most `most`, and none from a dropped barrier on.
-    pub(super) fn windows(&self, most: usize) -> Vec<Vec<Operation>> {
+    /// The first operations of each thread, and none from a dropped barrier on. The threads share a
+    /// batch's budget, so that no synchronize waits long for the work of others.
+    pub(super) fn windows(&self) -> Vec<Vec<Operation>> {
+        let busy = self.queues.iter().filter(|queue| !queue.pending.is_empty()).count().max(1);
+        let most = (BATCH_OPERATIONS / busy).max(FEWEST_IN_A_WINDOW);
         let window = |queue: &Queue| {
             let mut counts = HashMap::new();
             let is_live = |operation: &&Operation| match operation.action {
@@ -155,9 +163,20 @@ impl Backlog {
                 }
                 _ => true,
             };
-            queue.pending.iter().take(most).take_while(is_live).cloned().collect()
+            let mut elements = 0;
+            let is_affordable = |operation: &&Operation| {
+                let before = elements;
+                elements += operation.action.transfer().map_or(0, |(dst, _)| dst.len as usize);
+                before <= BATCH_ELEMENTS / busy
+            };
+            queue.pending.iter().take(most).take_while(is_live).take_while(is_affordable).cloned().collect()
         };
         self.queues.iter().map(window).collect()
+    }
+
+    pub(super) fn has_record_for(&self, owner: u32) -> bool {
+        let mut pending = self.queues.iter().flat_map(|queue| &queue.pending);
+        pending.any(|operation| matches!(operation.action, Action::Record { thread, .. } if thread == owner))
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -49,6 +49,7 @@ impl History {
         }
         let host = declarations.threads.len() as u32;
         let mut model = Model::new(declarations.clone());
+        // For now: a NeuronCore has no room for the host.
         model.declarations.profile = Profile::Generic;
         // For each thread: its operations, each after the notify that it first waits for from the host.
         let mut own: Vec<Vec<(Option<u32>, &Operation)>> = vec![Vec::new(); host as usize];
@@ -97,6 +98,7 @@ impl History {
             .add_thread(ThreadDecl::new("host", 0, ThreadEngine::CpuTs, Origin::Unknown))
             .map_err(Error::invalid)?;
         model.operations.push(on_host);
+        model.declarations.profile = declarations.profile;
         model.finish()
     }
 }

@@ -15,9 +15,6 @@ use crate::program::{Action, Declarations, Operation, Origin};
 use crate::report::{Finding, FindingKind, Report, Standstill};
 use crate::{Error, Launch, Result};
 
-/// Operations in a batch. A blocked thread's share is uploaded again with every batch.
-const BATCH_OPERATIONS: usize = 16_384;
-const FEWEST_IN_A_WINDOW: usize = 4;
 const WARN_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) struct State {
@@ -136,15 +133,24 @@ impl Session {
 
     /// Ends a thread, as when its stream is destroyed.
     pub(super) fn close_thread(&self, thread: u32) -> Result<()> {
-        let is_done = |state: &State| state.backlog.queues[thread as usize].pending.is_empty() && state.is_stalled();
+        // Records that are on their way must land first, to be found unpaired.
+        let is_done = |state: &State| {
+            state.backlog.queues[thread as usize].pending.is_empty()
+                && (state.is_stalled() || !state.backlog.has_record_for(thread))
+        };
         let (mut state, result) = self.run_until(self.lock(), None, is_done);
-        let queue = &mut state.backlog.queues[thread as usize];
-        queue.closed = true;
-        let problem = if queue.unreported { queue.take_problem() } else { Report::default() };
-        result?;
-        let own = state.backlog.set_notifies.extract_if(.., |&mut (owner, _)| owner == thread).collect();
-        let unpaired = state.diagnose_with(own, |standstill| standstill.unpaired_records());
-        into_result(problem.into_iter().chain(unpaired).collect())
+        state.backlog.queues[thread as usize].closed = true;
+        drop(state);
+        // Between batches, since a batch brings its own view of the notifies back.
+        self.with_engine(|state, _| {
+            let queue = &mut state.backlog.queues[thread as usize];
+            let problem = if queue.unreported { queue.take_problem() } else { Report::default() };
+            result?;
+            state.history.iter_mut().for_each(|history| history.synchronized(thread, queue.retired));
+            let own = state.backlog.set_notifies.extract_if(.., |&mut (owner, _)| owner == thread).collect();
+            let unpaired = state.diagnose_with(own, |standstill| standstill.unpaired_records());
+            into_result(problem.into_iter().chain(unpaired).collect())
+        })
     }
 
     /// Runs all that is left as a whole program.
@@ -243,10 +249,9 @@ impl State {
     fn next_batch(&mut self) -> Batch {
         self.runnable = false;
         self.backlog.fail_abandoned(&self.declarations);
-        let busy = self.backlog.queues.iter().filter(|queue| !queue.pending.is_empty()).count();
         Batch {
             declarations: self.declarations.clone(),
-            operations: self.backlog.windows((BATCH_OPERATIONS / busy.max(1)).max(FEWEST_IN_A_WINDOW)),
+            operations: self.backlog.windows(),
             set_notifies: self.backlog.set_notifies.clone(),
         }
     }

@@ -49,7 +49,7 @@ impl BoundKernel {
             Error::Backend(cause) => Error::invalid(format!("a resource does not fit its variable: {cause}")),
             error => error,
         })?;
-        let round = [Dispatch { pipeline: pipeline.clone(), bind_groups, workgroups: cores }];
+        let round = [Dispatch { pipeline: pipeline.clone(), bind_groups, workgroups: cores, is_bounded: false }];
         Ok(Self { kernel: kernel.clone(), cores, launcher, round })
     }
 

@@ -99,7 +99,14 @@ impl Kernel {
         Declarations::new(profile, None).allow_cores(1, options.notifies).map_err(Error::invalid)?;
         let options = options.clone().handoff(gpu.adapter.resolve(options.handoff)?);
         let (module, interface) = rewrite(source, &options, &gpu.pipelines.protocol)?;
-        let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default())?;
+        let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default());
+        let pipeline = pipeline.map_err(|error| match error {
+            Error::Backend(cause) => Error::Unsupported(format!(
+                "the adapter cannot run {}, to which coresync adds one storage buffer and 32 bytes of workgroup memory: {cause}",
+                source.name
+            )),
+            error => error,
+        })?;
         Ok(Self { gpu: gpu.clone(), pipeline, interface: Arc::new(interface), profile })
     }
 

@@ -49,9 +49,13 @@ fn compile_error<'a>(source: &Arc<Source>, message: String, labels: impl Iterato
     labels.sort_by_key(|(place, _)| if let Place::Text(_, span) = place { span.len() } else { 0 });
     if labels.is_empty() {
         let end = source.text.trim_end().len();
-        let finding = Finding::new(FindingKind::Invalid, message).at(Origin::text(end..end).place(Some(source)), "");
+        let finding = Finding::new(
+            FindingKind::Invalid,
+            "the kernel does not end properly: is a bracket or a comment left open?",
+        );
         return finding
-            .note("this shows in the built-ins that follow the kernel: is a bracket or a comment left open?");
+            .at(Origin::text(end..end).place(Some(source)), "")
+            .note(format!("in the built-ins that follow it: {message}"));
     }
     let is_whole_function = |text: &str| text.starts_with("naga::ir::Function");
     let label = |finding: Finding, (place, text): (Place, &str)| match finding.labels() {
@@ -62,8 +66,19 @@ fn compile_error<'a>(source: &Arc<Source>, message: String, labels: impl Iterato
 }
 
 fn validation_error(source: &Arc<Source>, error: &WithSpan<ValidationError>) -> Error {
-    compile_error(source, with_causes(error.as_inner()), error.spans().map(|(span, text)| (*span, text.as_str())))
-        .into()
+    const SIGNATURES: [&str; 3] =
+        ["core_barrier()", "notify_record(core: u32, index: u32)", "notify_wait(index: u32, timeout_ms: u32)"];
+    let finding =
+        compile_error(source, with_causes(error.as_inner()), error.spans().map(|(span, text)| (*span, text.as_str())));
+    // naga knows a callee only by its number.
+    let texts: Vec<_> = error.spans().filter_map(|(span, _)| source.text.get(span.to_range()?)).collect();
+    let is_called = |signature: &&str| {
+        signature.split_inclusive('(').next().is_some_and(|name| texts.iter().any(|text| text.starts_with(name)))
+    };
+    match SIGNATURES.into_iter().find(is_called) {
+        Some(signature) => finding.with_help(format!("the built-in is `fn {signature}`")).into(),
+        None => finding.into(),
+    }
 }
 
 /// `protocol` is the WGSL of notifies and barriers.
@@ -87,6 +102,10 @@ pub(super) fn link(source: &Arc<Source>, options: &KernelOptions, protocol: &str
         (None, _) => return Err(whole_file(format!("a kernel has one entry point, but this has {}", listed(&names)))),
     };
     module.entry_points.retain(|entry| entry.name == *chosen || entry.name == ANCHOR);
+    // naga makes a nameless override of `array<f32, N + 2>`, and panics on a named one that follows it.
+    for (handle, declared) in module.overrides.iter_mut() {
+        declared.name.get_or_insert_with(|| format!("CORESYNC_LENGTH_{}", handle.index()));
+    }
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;
 
     let mut constants = naga::back::PipelineConstants::default();
@@ -136,8 +155,11 @@ fn override_error(
             Finding::new(FindingKind::Invalid, message).at(place, "").into()
         }
         error => {
-            let finding =
-                Finding::new(FindingKind::Invalid, format!("the overrides cannot be applied: {}", with_causes(&error)));
+            let cause = match error {
+                Cause::DstRangeTooSmall => "a value does not fit its override's type".to_owned(),
+                _ => with_causes(&error),
+            };
+            let finding = Finding::new(FindingKind::Invalid, format!("the overrides cannot be applied: {cause}"));
             let label = |finding: Finding, (declared, place): (&naga::Override, _)| {
                 let set = options.constants.iter().rfind(|(name, _)| declared.name.as_ref() == Some(name));
                 finding.at(place, set.map_or(String::new(), |(_, value)| format!("set to {value}")))

@@ -48,7 +48,7 @@ struct Value {
     taint: Taint,
     /// The variable that a pointer points into, and whether at all of it.
     target: Option<(Variable, bool)>,
-    /// For the entry point's struct of built-ins.
+    /// For the entry point's struct of built-ins, and a value that was put together member by member.
     members: Vec<Taint>,
 }
 
@@ -253,6 +253,15 @@ impl<'a> Analysis<'a> {
             Expression::Access { base, .. } | Expression::AccessIndex { base, .. } => {
                 Value { target: frame.value(base).target.map(|(variable, _)| (variable, false)), ..plain(taint) }
             }
+            Expression::Compose { ty, ref components } => {
+                let is_by_member = match self.linked.module.types[ty].inner {
+                    TypeInner::Vector { size, .. } => components.len() == size as usize,
+                    ref other => matches!(other, TypeInner::Struct { .. }),
+                };
+                let members =
+                    components.iter().filter(|_| is_by_member).map(|&component| frame.value(component).taint).collect();
+                Value { members, ..plain(taint) }
+            }
             // Shared memory at one address holds one value for all lanes.
             Expression::Load { pointer } => {
                 plain(taint.or_else(|| self.flow.as_ref()?.get(&frame.value(pointer).target?.0).copied()))
@@ -394,6 +403,10 @@ impl<'a> Analysis<'a> {
                 )
             }
         };
-        Err(Error::from(finding.at(at(cause.span), cause.what)))
+        Err(Error::from(
+            finding
+                .at(at(cause.span), cause.what)
+                .note("a `var` or a function's result depends on the lane if any of its members does"),
+        ))
     }
 }

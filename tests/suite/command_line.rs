@@ -135,7 +135,7 @@ fn ctrl_c_stops_a_long_run_with_positions() {
         command.env("RUST_LOG", "coresync=info").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = std::io::BufReader::new(child.stderr.take().unwrap()).lines();
     assert!(log.any(|line| line.unwrap().contains("launch 1 of 1")));
-    assert!(Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
     Finished::from_output(child.wait_with_output().unwrap())
         .expect(3, &["interrupted", "worker: running, at operation"]);
 }

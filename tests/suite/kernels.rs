@@ -175,6 +175,7 @@ fn a_call_that_depends_on_the_lane_is_refused_with_its_line() {
         ("own = lane; switch own { case 1: {\ncore_barrier(); } default: {} }", 5, "depends on the lane"),
         ("var a = array(0, 0); a[lane % 2] = 1; if a[0] == 1 {\ncore_barrier(); }", 5, "depends on the lane"),
         ("if sign_of(lane) == 1 { sync(); }", 2, "depends on the lane"),
+        ("let both = vec3(vec2(0, lane), 1); notify_record(both.y, 0);", 4, "an argument"),
         ("notify_record(lane, 0);", 4, "an argument of `notify_record`"),
     ];
     for (body, line, says) in refused {
@@ -186,6 +187,7 @@ fn a_call_that_depends_on_the_lane_is_refused_with_its_line() {
         "for (var i = 0u; i < core_id() + data[core_id()] + atomicLoad(&counter); i++) { sync(); }",
         "if lane == 0 { data[0] = 1; } core_barrier(); if lane > 0 { return; } data[1] = 2;",
         "for (var i = lane; i < 99; i += 16) { if data[i] == 0 { break; } } core_barrier();",
+        "let both = vec2(lane, core_id()); data[both.x] = 1; notify_record(both.y, 0);",
         "var n = lane; data[n] = 1; n = 2; if n == 2 { core_barrier(); }",
         "var n = 0u; put(&n, 3); if sign_of(n) == 1 && sign_of(4) == 1 { core_barrier(); } data[0] = sign_of(lane);",
         "for (var i = 0; i < 2; i++) { core_barrier(); if lane > 0 { continue; } data[0] += 1; }",
@@ -204,6 +206,8 @@ fn a_compile_error_points_at_the_users_line() {
         (wgsl("", "let a = 1;\nlet b = c;"), 5, "`c`"),
         (wgsl("", "\nnotify_wait(1.5, 0);"), 5, ""),
         (wgsl("", "\n\ndata[0] = core_barrier();"), 6, "core_barrier"),
+        (wgsl("", "notify_wait(0u);"), 4, "timeout_ms: u32"),
+        (wgsl("var<immediate> n: u32;", "data[0] = n;"), 2, "immediates"),
         (wgsl("", "if true {"), 5, "left open"),
         (wgsl("fn core_id() -> u32 { return 0; }", ""), 2, "redefinition"),
         (wgsl("override SIZE: u32;", "data[0] = SIZE;"), 2, "`SIZE` has no default"),
@@ -226,10 +230,25 @@ fn a_compile_error_points_at_the_users_line() {
 #[test]
 fn variables_in_any_group_bind_by_name_and_constants_set_overrides() {
     let declarations = "@group(3) @binding(9) var<uniform> scale: vec2f; @group(0) @binding(1) var<storage> odd: array<i32>; \
-                        @id(4) override BIAS: i32; override WIDTH = 1; var<workgroup> tile: array<u32, WIDTH>;";
+                        @id(4) override BIAS: i32; override WIDTH = 1; var<workgroup> tile: array<u32, WIDTH + 2>;";
     let body = "tile[lane] = lane; core_barrier(); data[lane] = tile[15 - lane] + arrayLength(&odd) * u32(scale.y) + u32(odd[6] + BIAS);";
     let rest = "cores 1\nconst BIAS = -6\nconst WIDTH = 16\nconst OTHER = 1\nbuffer scale f32 2 = 0 100\nbuffer odd i32 7 = iota\nexpect data[0..2] = 715 714";
     assert_passes(&wgsl(declarations, body), rest);
+}
+
+#[test]
+fn a_kernel_past_the_adapters_limits_is_refused_plainly() {
+    let error = device().run(&program("@compute @workgroup_size(5000) fn main() {}", "cores 1")).unwrap_err();
+    assert!(matches!(error, Error::Unsupported(_)) && !error.to_string().contains("ShaderStages"), "{error}");
+    assert_says(&error.to_string(), &["k.wgsl", "5000"]);
+}
+
+#[test]
+fn helpers_take_pointers_to_elements() {
+    let helpers = "var<private> own: array<vec2u, 16>; fn add(p: ptr<function, u32>) -> u32 { *p += 1; return *p; } \
+                   fn add_own(p: ptr<private, vec2u>) { (*p).y += 100; } fn add_later(p: ptr<function, u32>) { core_barrier(); add(p); }";
+    let body = "var a: array<u32, 16>; add(&a[lane]); add_own(&own[lane]); add_later(&a[1]); data[lane] = add(&a[lane]) + own[lane].y;";
+    assert_passes(&wgsl(helpers, body), "cores 1\nexpect data[0..3] = 102 103 102");
 }
 
 #[test]

@@ -246,3 +246,49 @@ fn check_sees_the_order_that_a_synchronize_gives() {
         assert_says(&checked.timeline().unwrap(), &["thread1", "host"]);
     }
 }
+
+#[test]
+fn check_sees_the_order_that_destroying_a_stream_gives() {
+    let (communicator, [reader]) = communicator(Profile::Generic);
+    communicator.keep_history().unwrap();
+    let (stream, data) = (Stream::new(), communicator.buffer::<u8>("data", 2).unwrap());
+    communicator.acquire_with_stream(ThreadEngine::CpuTs, &stream, 0).unwrap().fill(data.at(0), 1).unwrap();
+    stream.destroy().unwrap();
+    reader.copy(data.at(1), data.at(0)).unwrap();
+    assert!(communicator.check().unwrap().report.findings().is_empty());
+}
+
+#[test]
+fn check_warns_of_a_barriers_scope_unless_the_host_gives_the_order() {
+    for synchronized in [true, false] {
+        let communicator = Communicator::new(device(), Profile::NeuronCoreV3 { lnc: 2 }).unwrap();
+        communicator.keep_history().unwrap();
+        let cores = [(); 2].map(|()| communicator.acquire(ThreadEngine::AicpuTs, 0).unwrap());
+        let [data, other] = ["data", "other"].map(|name| communicator.buffer::<u8>(name, 1).unwrap());
+        communicator.write(data, &[1]).unwrap();
+        cores[0].reduce(Operator::Sum, data, data).unwrap();
+        if synchronized {
+            cores[0].synchronize().unwrap();
+        }
+        cores.iter().for_each(|core| core.barrier(other).unwrap());
+        cores[1].copy(other, data).unwrap();
+        let report = communicator.check().unwrap().report;
+        assert_eq!(
+            (report.findings().is_empty(), report.has(FindingKind::BarrierScope)),
+            (synchronized, !synchronized)
+        );
+    }
+}
+
+#[test]
+fn a_synchronize_does_not_wait_for_the_long_work_of_others() {
+    let (communicator, [slow, quick]) = communicator(Profile::Generic);
+    let (large, flag) =
+        (communicator.buffer::<u32>("large", 1 << 20).unwrap(), communicator.buffer::<u32>("flag", 1).unwrap());
+    (1..=30).for_each(|value| slow.fill(large, value).unwrap());
+    quick.fill(flag, 1).unwrap();
+    quick.synchronize().unwrap();
+    assert!(communicator.read(large.at(0)).unwrap()[0] < 30);
+    slow.synchronize().unwrap();
+    assert_eq!(communicator.read(large.at(0)).unwrap(), [30]);
+}

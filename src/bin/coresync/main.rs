@@ -8,6 +8,7 @@ mod output;
 mod run;
 
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use clap::Parser;
 
@@ -17,6 +18,20 @@ use crate::output::Printer;
 fn main() -> ExitCode {
     quieten_wayland();
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("coresync=warn")).init();
+    // wgpu reports a lost device by panicking. The library turns that into an error, so only a panic that
+    // comes all the way here is worth showing.
+    static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
+    std::panic::set_hook(Box::new(|panic| {
+        log::debug!("{panic}\n{}", std::backtrace::Backtrace::capture());
+        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = panic.to_string();
+    }));
+    std::panic::catch_unwind(execute).unwrap_or_else(|_| {
+        eprintln!("this is a bug in coresync, which {}", LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner));
+        ExitCode::from(101)
+    })
+}
+
+fn execute() -> ExitCode {
     let mut printer = Printer::new();
     let status = match Arguments::parse().command {
         Command::Run(arguments) => run::run(&arguments, &mut printer),

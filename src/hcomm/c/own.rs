@@ -14,7 +14,8 @@ use crate::{Barrier, CoreEngine, ElementType, Error, Operator, Result};
 impl BufferRef {
     fn region(&self, rules: &Declarations, offset: u64, count: u64) -> Result<Region, String> {
         rules.owns(self.owner, "buffer")?;
-        rules.region(self.index, offset..offset.saturating_add(count))
+        let end = offset.checked_add(count).ok_or_else(|| format!("the offset {offset} is out of range"))?;
+        rules.region(self.index, offset..end)
     }
 
     fn own_region(&self, offset: u64, count: u64) -> Result<Region> {
@@ -128,7 +129,9 @@ extern "C" fn coresync_fill(thread: u64, dst: u64, offset: u64, count: u64, valu
         let dst = BUFFERS.get(dst)?;
         // An infinity is what a maximum or a minimum starts from.
         let bits = match dst.element_type {
-            float if float.is_float() && !value.is_finite() => float.round(value),
+            float if float.is_float() && float.value(float.round(value)).is_finite() == value.is_finite() => {
+                float.round(value)
+            }
             element_type => element_type.parse(&format!("{value:?}")).map_err(Error::invalid)?,
         };
         THREADS

@@ -7,6 +7,7 @@
 mod assemble;
 mod flatten;
 mod fuel;
+mod lending;
 mod liveness;
 mod order;
 mod spill;
@@ -68,7 +69,10 @@ pub(crate) fn rewrite(source: &Arc<Source>, options: &KernelOptions, protocol: &
         let worker = std::thread::Builder::new()
             .stack_size(STACK_BYTES)
             .spawn_scoped(scope, || run_passes(source, options, protocol));
-        worker.map_err(|error| failed(&error.to_string()))?.join().map_err(|_| failed("the shader compiler failed"))?
+        worker
+            .map_err(|error| Error::OutOfMemory(format!("no thread could be started to compile the kernel: {error}")))?
+            .join()
+            .map_err(|_| failed("the shader compiler failed"))?
     })
 }
 
@@ -78,9 +82,15 @@ fn run_passes(source: &Arc<Source>, options: &KernelOptions, protocol: &str) -> 
         // Nothing makes a texture coherent within a dispatch.
         return run_passes(source, &options.clone().handoff(Handoff::NextDispatch), protocol);
     }
+    if let Some((handle, ..)) = linked.used_globals().find(|(_, global, _)| global.space == AddressSpace::Immediate) {
+        let span = linked.module.global_variables.get_span(handle);
+        return Err(linked.refuse(span, "a kernel cannot have immediates; use a uniform buffer", "").into());
+    }
     let calls = Calls::new(&linked)?;
     uniformity::verify(&linked, &calls)?;
     let assemble::Assembled { mut module, sites, saved_words } = assemble::assemble(&linked, &calls)?;
+
+    lending::lend_parts_by_copy(&mut module);
 
     let resources = resources(&linked);
     let is_free =

@@ -4,10 +4,10 @@
 //! pointer always is; otherwise it travels in a variable.
 
 use naga::proc::TypeResolution;
-use naga::{AddressSpace, Block, Expression, Literal, ScalarKind, Span, StorageAccess, Type, TypeInner};
+use naga::{AddressSpace, Block, Expression, ScalarKind, Span, StorageAccess, Type, TypeInner};
 
 use super::flatten::Flattener;
-use super::writer::{Expr, Writer, declare};
+use super::writer::{Expr, Local, Writer, declare};
 use crate::kernel::operands::{of_expression, read_by_expression};
 use crate::{Error, Result};
 
@@ -93,18 +93,26 @@ impl<'a> Flattener<'a> {
         Ok(handle)
     }
 
-    /// A constant argument is hidden in a `select`. Otherwise naga would refuse, say, a division by it
-    /// that the callee has guarded.
+    /// A constant argument goes through a variable that is never written. Otherwise a compiler would refuse,
+    /// say, a division by it that the callee has guarded.
     fn argument(&mut self, value: Value) -> Result<Expr> {
-        let handle = self.value(value)?;
-        let is_number = matches!(self.type_of(value), TypeInner::Scalar(_) | TypeInner::Vector { .. });
-        if !is_number || !self.is_constant(value) {
-            return Ok(handle);
+        if !self.is_constant(value) {
+            return self.value(value);
         }
-        // A constant's operands are imports, so it can be one too.
-        let copy = self.constant(value)?;
-        let condition = self.imports().emit(Expression::Literal(Literal::Bool(true)));
-        Ok(self.imports().emit(Expression::Select { condition, accept: copy, reject: copy }))
+        let (variable, init) = (self.variable_for(value), self.constant(value)?);
+        self.function.local_variables[variable].init = Some(init);
+        Ok(self.imports().get(variable))
+    }
+
+    fn variable_for(&mut self, (instance, expression): Value) -> Local {
+        let instance = &self.instances[instance];
+        let ty = match &instance.info[expression].ty {
+            TypeResolution::Handle(ty) => *ty,
+            TypeResolution::Value(inner) => {
+                self.types.insert(Type { name: None, inner: inner.clone() }, Span::UNDEFINED)
+            }
+        };
+        declare(self.function, instance.function.named_expressions.get(&expression).map_or("value", String::as_str), ty)
     }
 
     fn is_constant(&self, value: Value) -> bool {
@@ -172,15 +180,7 @@ impl<'a> Flattener<'a> {
     /// Has `block` put `handle` in a variable, and reads that.
     fn carry(&mut self, value: Value, block: usize, handle: Expr) -> Expr {
         let carrier = self.carriers.get(&value).copied().unwrap_or_else(|| {
-            let instance = &self.instances[value.0];
-            let ty = match &instance.info[value.1].ty {
-                TypeResolution::Handle(ty) => *ty,
-                TypeResolution::Value(inner) => {
-                    self.types.insert(Type { name: None, inner: inner.clone() }, Span::UNDEFINED)
-                }
-            };
-            let name = instance.function.named_expressions.get(&value.1).map_or("carried", String::as_str);
-            let carrier = declare(self.function, name, ty);
+            let carrier = self.variable_for(value);
             Writer { function: self.function, block: &mut self.blocks[block].exports }.set(carrier, handle);
             self.carriers.insert(value, carrier);
             carrier

@@ -39,15 +39,23 @@ pub(super) struct Generator {
     rng: Rng,
     /// With notifies each core goes its own way; with barriers all go alike.
     uses_notifies: bool,
+    lets_in_continuing: bool,
     names: u32,
     helpers: u32,
     budget: u32,
 }
 
 impl Generator {
-    pub(super) fn kernel(seed: u64) -> String {
-        let mut generator =
-            Self { rng: Rng::with_seed(seed), uses_notifies: seed % 2 == 1, names: 0, helpers: 0, budget: 0 };
+    /// naga's GLSL cannot use a loop body's `let` in its `continuing`, so on GL no plain kernel has one.
+    pub(super) fn kernel(seed: u64, lets_in_continuing: bool) -> String {
+        let mut generator = Self {
+            rng: Rng::with_seed(seed),
+            uses_notifies: seed % 2 == 1,
+            lets_in_continuing,
+            names: 0,
+            helpers: 0,
+            budget: 0,
+        };
         let mut source = PRELUDE.to_owned();
         let base = Scope {
             uniform: vec![if generator.uses_notifies { "core_id()" } else { "core_count()" }.to_owned()],
@@ -196,7 +204,8 @@ impl Generator {
                 1 => format!("var {counter} = 0u;\nwhile {counter} < n{counter} {{\n{counter}++;\n{body}}}\n"),
                 _ => {
                     let continuing = self.block(&Scope { jumps: Vec::new(), ..inner });
-                    let carried = format!("let k{counter} = {};\n", self.expression(scope, false));
+                    let carried = if self.lets_in_continuing { self.expression(scope, false) } else { "1u".to_owned() };
+                    let carried = format!("let k{counter} = {carried};\n");
                     format!(
                         "var {counter} = 0u;\nloop {{\n{carried}{body}continuing {{\n{continuing}log_value(k{counter});\n{counter}++;\nbreak if {counter} >= n{counter};\n}}\n}}\n"
                     )

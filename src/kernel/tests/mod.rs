@@ -69,6 +69,10 @@ fn assert_same_as_plain(wgsl: &str, seed: u64) {
     }
 }
 
+fn compare_random(seed: u64) {
+    assert_same_as_plain(&Generator::kernel(seed, device().adapter().info().backend != wgpu::Backend::Gl), seed);
+}
+
 /// `CORESYNC_KERNEL_SEEDS` asks for another number of kernels.
 fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("CORESYNC_KERNEL_SEEDS").map_or(24, |count| count.parse().unwrap())
@@ -76,18 +80,18 @@ fn seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn random_kernels_with_barriers_give_the_results_of_a_plain_dispatch() {
-    seeds().step_by(2).for_each(|seed| assert_same_as_plain(&Generator::kernel(seed), seed));
+    seeds().step_by(2).for_each(compare_random);
 }
 
 #[test]
 fn random_kernels_with_notifies_give_the_results_of_a_plain_dispatch() {
-    seeds().skip(1).step_by(2).for_each(|seed| assert_same_as_plain(&Generator::kernel(seed), seed));
+    seeds().skip(1).step_by(2).for_each(compare_random);
 }
 
 #[test]
 fn many_more_random_kernels_validate_and_translate() {
     for seed in 1000..1300 {
-        translated(&Generator::kernel(seed), &KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch));
+        translated(&Generator::kernel(seed, true), &KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch));
     }
 }
 
