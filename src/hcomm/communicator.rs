@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::backlog::Queue;
+use super::coordinator::Coordinator;
 use super::engine::Engine;
 use super::history::History;
-use super::session::Session;
 use super::{Stream, Thread};
 use crate::program::{BufferDecl, Declarations, Origin, Region, ThreadDecl};
 use crate::wording::counted;
@@ -17,7 +17,7 @@ use crate::{
 ///
 /// Dropping it runs what is enqueued, as [`destroy`](Self::destroy) does, and logs what went wrong.
 pub struct Communicator {
-    pub(super) session: Arc<Session>,
+    pub(super) coordinator: Arc<Coordinator>,
 }
 
 impl Communicator {
@@ -29,8 +29,8 @@ impl Communicator {
     /// As [`new`](Self::new), with a chosen hand-off mode or number of workgroups.
     pub fn with_options(device: &Device, profile: Profile, options: Options) -> Result<Self> {
         profile.validate().map_err(Error::invalid)?;
-        let session = Session::new(Declarations::new(profile, None), Engine::new(&device.0, options)?);
-        Ok(Self { session: Arc::new(session) })
+        let coordinator = Coordinator::new(Declarations::new(profile, None), Engine::new(&device.0, options)?);
+        Ok(Self { coordinator: Arc::new(coordinator) })
     }
 
     /// Acquires a thread with notifies numbered `0..notifies`. Findings call the threads `thread0`,
@@ -48,7 +48,7 @@ impl Communicator {
         notifies: u32,
         origin: Origin,
     ) -> Result<Vec<Thread>> {
-        let state = &mut *self.session.lock();
+        let state = &mut *self.coordinator.lock();
         let mut acquire = || {
             state.check_not_destroyed()?;
             state.declarations.allow_threads(count, notifies)?;
@@ -57,7 +57,7 @@ impl Communicator {
                 let name = format!("thread{}", declarations.threads.len());
                 let index = declarations.add_thread(ThreadDecl::new(name, notifies, engine, origin))?;
                 state.backlog.queues.push(Queue::default());
-                Ok(Thread { session: self.session.clone(), id: ThreadId { owner: declarations.id, index } })
+                Ok(Thread { coordinator: self.coordinator.clone(), id: ThreadId { owner: declarations.id, index } })
             };
             (0..count).map(add).collect::<Result<_, String>>()
         };
@@ -73,12 +73,12 @@ impl Communicator {
 
     pub(super) fn bind(&self, engine: ThreadEngine, stream: &Stream, notifies: u32, origin: Origin) -> Result<Thread> {
         let mut bound = stream.threads();
-        let Some(thread) = bound.iter().find(|thread| Arc::ptr_eq(&thread.session, &self.session)) else {
+        let Some(thread) = bound.iter().find(|thread| Arc::ptr_eq(&thread.coordinator, &self.coordinator)) else {
             let thread = self.acquire_several(engine, 1, notifies, origin)?.swap_remove(0);
             bound.push(thread.clone());
             return Ok(thread);
         };
-        let mut state = self.session.lock();
+        let mut state = self.coordinator.lock();
         let declarations = Arc::make_mut(&mut state.declarations);
         let grown = match declarations.threads[thread.id.index()].engine {
             first if first == engine => declarations.grow_notifies(thread.id.index, notifies),
@@ -101,7 +101,7 @@ impl Communicator {
         count: u64,
         origin: Origin,
     ) -> Result<(u64, u32)> {
-        self.session.with_engine(|state, engine| {
+        self.coordinator.with_engine(|state, engine| {
             let buffer = state.check_not_destroyed().and_then(|()| state.declarations.allow_buffer(name));
             let buffer = buffer.and_then(|()| BufferDecl::new(name, element_type, count));
             let buffer = buffer.map_err(|message| state.declarations.invalid(message, origin))?;
@@ -125,7 +125,7 @@ impl Communicator {
     }
 
     pub(super) fn write_packed(&self, region: Region, bytes: &[u8], origin: Origin) -> Result<()> {
-        self.session.with_engine(|state, engine| {
+        self.coordinator.with_engine(|state, engine| {
             engine.memory.write(region, bytes)?;
             state.history.iter_mut().for_each(|history| history.written(region, origin));
             Ok(())
@@ -140,7 +140,7 @@ impl Communicator {
     }
 
     pub(super) fn read_packed<T>(&self, region: Region, take: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        self.session.with_engine(|_, engine| engine.memory.read(region).map(take))
+        self.coordinator.with_engine(|_, engine| engine.memory.read(region).map(take))
     }
 
     pub(super) fn resolve(
@@ -148,14 +148,14 @@ impl Communicator {
         origin: Origin,
         region: impl FnOnce(&Declarations) -> Result<Region, String>,
     ) -> Result<Region> {
-        let declarations = &self.session.lock().declarations;
+        let declarations = &self.coordinator.lock().declarations;
         region(declarations).map_err(|message| declarations.invalid(message, origin))
     }
 
     /// Keeps all that is enqueued or written from now on, for [`check`](Self::check). Call it before
     /// either.
     pub fn keep_history(&self) -> Result<()> {
-        let mut state = self.session.lock();
+        let mut state = self.coordinator.lock();
         if state.history.is_none() && state.backlog.queues.iter().any(|queue| queue.enqueued() > 0) {
             return Err(Error::invalid("the history must be asked for before the first operation is enqueued"));
         }
@@ -166,7 +166,7 @@ impl Communicator {
     /// Checks every interleaving of what has been enqueued, as if nothing more were to come. A
     /// synchronize orders what it waited for before all that was enqueued after it.
     pub fn check(&self) -> Result<Checked> {
-        let state = self.session.lock();
+        let state = self.coordinator.lock();
         let history =
             state.history.as_ref().ok_or_else(|| Error::invalid("no history is kept; ask for it before enqueueing"))?;
         let program = history.program(&state.declarations)?;
@@ -177,13 +177,13 @@ impl Communicator {
     /// Runs what is enqueued and returns what went wrong, unpaired records included. No more work can
     /// come, so a wait that nothing releases ends at once.
     pub fn destroy(self) -> Result<()> {
-        self.session.close()
+        self.coordinator.close()
     }
 }
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        if let Err(error) = self.session.close() {
+        if let Err(error) = self.coordinator.close() {
             log::warn!("a communicator was dropped with faults:\n{error}");
         }
     }

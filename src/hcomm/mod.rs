@@ -21,9 +21,9 @@ mod backlog;
 #[cfg(feature = "c-api")]
 mod c;
 mod communicator;
+mod coordinator;
 mod engine;
 mod history;
-mod session;
 mod stream;
 mod thread;
 

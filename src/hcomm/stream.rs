@@ -23,7 +23,7 @@ impl Stream {
     pub(super) fn threads(&self) -> MutexGuard<'_, Vec<Thread>> {
         let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
         threads.retain(|thread| {
-            let state = thread.session.lock();
+            let state = thread.coordinator.lock();
             !state.closed || !state.backlog.is_empty()
         });
         threads
@@ -48,6 +48,6 @@ impl Stream {
     }
 
     pub(super) fn close(&self) -> Result<()> {
-        self.for_all(|thread| thread.session.close_thread(thread.id.index))
+        self.for_all(|thread| thread.coordinator.close_thread(thread.id.index))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::session::{Session, State};
+use super::coordinator::{Coordinator, State};
 use crate::program::{Action, Declarations, Origin};
 use crate::{Barrier, Element, ElementType, Operator, Result, Slice, ThreadId};
 
@@ -12,7 +12,7 @@ use crate::{Barrier, Element, ElementType, Operator, Result, Slice, ThreadId};
 /// The operations mean what those of [`Operations`](crate::Operations) do. Clones are the same thread.
 #[derive(Clone)]
 pub struct Thread {
-    pub(super) session: Arc<Session>,
+    pub(super) coordinator: Arc<Coordinator>,
     pub(super) id: ThreadId,
 }
 
@@ -27,7 +27,7 @@ impl Thread {
         origin: Origin,
         action: impl FnOnce(&Declarations, u32) -> Result<Action, String>,
     ) -> Result<()> {
-        self.session.enqueue(self.id.index, origin, |state| action(&state.declarations, self.id.index))
+        self.coordinator.enqueue(self.id.index, origin, |state| action(&state.declarations, self.id.index))
     }
 
     /// Sets notify `index` of `dst`, as `HcommThreadNotifyRecordOnThread` does.
@@ -37,7 +37,7 @@ impl Thread {
     }
 
     pub(super) fn record_from(&self, origin: Origin, dst: &Self, index: u32) -> Result<()> {
-        self.session
+        self.coordinator
             .enqueue(self.id.index, origin, |state| state.declarations.record(state.open_thread(dst.id)?, index))
     }
 
@@ -84,7 +84,7 @@ impl Thread {
     }
 
     pub(super) fn barrier_from(&self, origin: Origin, mut barrier: Barrier) -> Result<()> {
-        self.session.enqueue(self.id.index, origin, |state| {
+        self.coordinator.enqueue(self.id.index, origin, |state| {
             barrier.members.iter().flatten().try_for_each(|&member| state.open_thread(member).map(drop))?;
             let queues = &state.backlog.queues;
             if barrier.members.is_none() && queues.iter().any(|queue| queue.closed) {
@@ -107,13 +107,13 @@ impl Thread {
     /// A timeout drops the thread's remaining operations, and all that are enqueued until this call has
     /// returned the [`Error::Stream`](crate::Error::Stream). The thread can then be used again.
     pub fn synchronize(&self) -> Result<()> {
-        self.session.synchronize(self.id.index, None)
+        self.coordinator.synchronize(self.id.index, None)
     }
 
     /// As [`synchronize`](Self::synchronize), but gives up after `limit` with
     /// [`Error::StillRunning`](crate::Error::StillRunning). Nothing is dropped then.
     pub fn synchronize_within(&self, limit: Duration) -> Result<()> {
-        self.session.synchronize(self.id.index, Some(limit))
+        self.coordinator.synchronize(self.id.index, Some(limit))
     }
 }
 

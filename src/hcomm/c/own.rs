@@ -39,8 +39,8 @@ unsafe extern "C" fn coresync_comm_create(profile: *const c_char, comm: *mut usi
 extern "C" fn coresync_comm_destroy(comm: usize) -> i32 {
     call("coresync_comm_destroy", || {
         let communicator = COMMUNICATORS.remove(comm as u64)?;
-        let result = communicator.session.close();
-        THREADS.remove_all(|thread| Arc::ptr_eq(&thread.session, &communicator.session));
+        let result = communicator.coordinator.close();
+        THREADS.remove_all(|thread| Arc::ptr_eq(&thread.coordinator, &communicator.coordinator));
         BUFFERS.remove_all(|buffer| Arc::ptr_eq(&buffer.communicator, &communicator));
         result
     })

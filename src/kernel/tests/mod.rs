@@ -159,16 +159,17 @@ fn only_what_is_live_and_cannot_be_computed_again_is_saved() {
 }
 
 #[test]
-fn the_kernels_of_the_cases_and_examples_translate() {
+fn the_kernels_of_the_cases_the_examples_and_the_selftest_translate() {
     let folders = ["tests/cases", "examples/kernels"].map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
     let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let files = files.chain([Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders/selftest.wgsl")]);
     let kernels: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "wgsl")).collect();
-    assert!(kernels.len() >= 6);
+    assert!(kernels.len() >= 7);
     for path in kernels {
         for handoff in [Handoff::SameDispatch, Handoff::NextDispatch] {
             let options = KernelOptions {
                 ignore_unknown_constants: true,
-                ..KernelOptions::new().notifies(2).handoff(handoff).constant("DEGREE", 2.0)
+                ..KernelOptions::new().notifies(2).handoff(handoff).constant("DEGREE", 2.0).constant("ROUNDS", 2.0)
             };
             translated(&std::fs::read_to_string(&path).unwrap(), &options);
         }

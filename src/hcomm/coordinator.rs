@@ -37,14 +37,14 @@ pub(super) struct State {
     warned: bool,
 }
 
-pub(super) struct Session {
+pub(super) struct Coordinator {
     state: Mutex<State>,
     changed: Condvar,
 }
 
 pub(super) type Locked<'a> = MutexGuard<'a, State>;
 
-impl Session {
+impl Coordinator {
     pub(super) fn new(declarations: Declarations, engine: Engine) -> Self {
         let state = State {
             declarations: Arc::new(declarations),
