@@ -79,7 +79,7 @@ impl Generator {
         source
             + &format!(
                 "@compute @workgroup_size({LANES}) fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {{\n\
-                 core = group.x;\nlane = index;\n{body}}}\n"
+                 core = group.x;\nlane = index;\nlog_value(0u);\n{body}}}\n"
             )
     }
 
