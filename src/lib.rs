@@ -20,33 +20,50 @@
 //! # Ok::<(), coresync::Error>(())
 //! ```
 
-mod check;
-mod clock;
-mod device;
-mod error;
-pub mod formats;
-pub mod hcomm;
-mod kernel;
+// The layers, lowest first. Each imports only those before it; `docs/architecture.md` draws them.
 mod limits;
-pub mod nki;
-mod program;
-mod report;
-mod selftest;
-#[cfg(test)]
-mod testing;
 mod wording;
 
-pub use check::{Checked, check};
-pub use device::{
-    Adapter, Device, Handoff, Launch, LaunchProgress, Options, Outcome, Prepared, Stats, ThreadState, ThreadStatus,
-};
-pub use error::{Error, Result};
+mod source;
+
+mod report;
+
+mod ir;
+
+mod analysis;
+mod wgsl;
+
+mod gpu;
+
+mod exec;
+
+mod api;
+
+mod front;
+mod io;
+
+#[cfg(feature = "c-api")]
+mod capi;
+mod selftest;
+
+#[cfg(test)]
+mod tests;
+
+pub use api::{Checked, Device, Prepared, check};
+pub use exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome, Stats, ThreadState, ThreadStatus};
+pub use front::{hcomm, nki};
+pub use gpu::{Adapter, Handoff, Launch, LaunchProgress};
 pub use half::{bf16, f16};
-pub use kernel::{BoundKernel, Kernel, KernelOptions};
-pub use program::{
+pub use ir::{
     Barrier, Buffer, CoreEngine, Element, ElementType, Operations, Operator, Profile, Program, ProgramBuilder, Server,
     Slice, ThreadEngine, ThreadId,
 };
-pub use report::{Finding, FindingKind, Label, Report, Severity};
+pub use report::{Error, Finding, FindingKind, Label, Report, Result, Severity};
 pub use selftest::{Trial, selftest};
 pub use wgpu;
+
+/// Users' files: `.sync` programs, MSCCL XML schedules and NumPy arrays.
+pub mod formats {
+    pub use crate::front::{msccl, sync};
+    pub use crate::io::{npy, write_whole};
+}

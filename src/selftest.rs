@@ -2,9 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use crate::formats::sync;
-use crate::{Device, Element, Handoff, Kernel, KernelOptions, Launch, Operator, Options, Outcome, Program, Result};
-use crate::{bf16, f16};
+use half::{bf16, f16};
+
+use crate::api::Device;
+use crate::exec::{Kernel, KernelOptions, Options, Outcome};
+use crate::front::sync;
+use crate::gpu::{Handoff, Launch};
+use crate::ir::{Element, Operator, Program, ProgramBuilder};
+use crate::report::Result;
 
 /// A trial repeats, with other start orders, for this long.
 const STRESS_FOR: Duration = Duration::from_millis(500);
@@ -140,7 +145,7 @@ fn elements() -> Result<Program> {
 
 /// For each operator, neighbouring threads take a short range, a long one whose source lines up and a
 /// long one whose source does not. Narrow floats must round; `f32` results are exact.
-fn of_type<T: Element>(builder: &mut crate::ProgramBuilder) {
+fn of_type<T: Element>(builder: &mut ProgramBuilder) {
     const LEN: usize = 70_100;
     let values = |bits: &[u32]| -> Vec<T> {
         bits.iter().map(|bits| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])).collect()
@@ -169,12 +174,12 @@ fn of_type<T: Element>(builder: &mut crate::ProgramBuilder) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::broken_device;
+    use crate::tests::support::broken_device;
 
     #[test]
     fn its_programs_are_free_of_faults() {
         for program in [messages(6, 5), barriers(5, 3), elements()] {
-            let report = crate::check(&program.unwrap()).report;
+            let report = crate::api::check(&program.unwrap()).report;
             assert!(report.findings().is_empty(), "{report}");
         }
     }

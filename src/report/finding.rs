@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::program::Place;
-use crate::wording::named_enum;
+use super::named_enum;
+use crate::source::Place;
 
 named_enum! {
     /// What a finding is about. A report lists causes before their usual effects, in this order.

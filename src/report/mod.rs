@@ -1,22 +1,18 @@
-//! Findings, their root causes, and how they are shown. A launch and the checker share all of it.
+//! Findings and errors, and how they are shown. Nothing here knows an operation or a clock.
 
+mod error;
 mod finding;
-mod hang;
 mod json;
-mod notifies;
-mod standstill;
+mod named;
 mod text;
-mod timeline;
 
 use std::collections::HashMap;
 use std::fmt;
 
+pub use error::{Error, Result};
 pub(crate) use finding::Site;
 pub use finding::{Finding, FindingKind, Label, Severity};
-pub(crate) use hang::{Need, NeedKind, Snapshot, Standing, ThreadView};
-pub(crate) use notifies::{lost_operation, lost_record, unpaired_record};
-pub(crate) use standstill::{Progress, Standstill};
-pub(crate) use timeline::Trace;
+pub(crate) use named::named_enum;
 
 /// The findings of a launch or a check, errors first. `Display` shows them as a compiler would.
 #[derive(Clone, Debug, Default)]

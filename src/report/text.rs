@@ -6,7 +6,7 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Finding, Label, Severity};
-use crate::program::{Place, Source};
+use crate::source::{Place, Source};
 use crate::wording::{counted, printable};
 
 const SHOWN_OF_A_KIND: usize = 3;

@@ -1,0 +1,203 @@
+// What is appended to a user's kernel. src/wgsl/rewrite builds the entry point around it:
+// `coresync_enter`, then the user's code up to a call and `coresync_call` in turn, then `coresync_leave`.
+//
+// Only names with the prefix are declared here, and no built-in function that a user may well shadow
+// (`min`, `max`, `step`) is used.
+
+override CORESYNC_NOTIFIES: u32;
+override CORESYNC_CORE_WORDS: u32;
+
+const CORESYNC_SEMAPHORE = 32u;
+const CORESYNC_CORES = 64u;
+
+// A core's record.
+const CORESYNC_CORE_STARTED_HERE = 0u;  // the core that the workgroup of this number runs
+const CORESYNC_CORE_DISPATCH = 1u;
+const CORESYNC_CORE_STATE = 2u;         // a site, shifted, and one of the kinds below
+const CORESYNC_CORE_A = 3u;             // the barrier's ticket, or the call's first argument
+const CORESYNC_CORE_B = 4u;             // the call's second argument
+const CORESYNC_CORE_CALLS = 5u;
+const CORESYNC_CORE_DIVERGED = 6u;      // a site that only some lanes came to
+const CORESYNC_CORE_LOST = 7u;          // a lost record's site, then its notify's address
+const CORESYNC_CORE_NOTIFIES = 9u;
+// Each notify is followed by the site and the core of its last record.
+const CORESYNC_NOTIFY_WORDS = 3u;
+
+const CORESYNC_READY = 0u;
+const CORESYNC_BARRIER = 1u;
+const CORESYNC_WAIT = 2u;
+const CORESYNC_RECORD = 3u;  // as a state: the arguments were out of range
+const CORESYNC_RETURN = 4u;
+const CORESYNC_BAD_WAIT = 5u;
+const CORESYNC_KIND_MASK = 7u;
+const CORESYNC_SITE_SHIFT = 3u;
+
+// Flags beside the site in an answer. Zero must mean stop: where a workgroup does not fill its SIMD
+// register, the spare lanes of Mesa 22's lavapipe read zeros, and keep a loop going.
+const CORESYNC_GO = 0x80000000u;
+const CORESYNC_SAVE = 0x40000000u;
+
+// Mesa 22 gives eight lanes 65,535 loop trips between them in a dispatch. A core yields at its next
+// call once any lane has made this many, and polls at most so often.
+const CORESYNC_TRIP_BUDGET = 4096u;
+const CORESYNC_POLL_BUDGET = 24576u;
+
+var<workgroup> coresync_answer: vec2u;
+var<workgroup> coresync_tired: atomic<u32>;
+
+var<private> coresync_core: u32;
+var<private> coresync_cores: u32;
+var<private> coresync_trips: u32;
+// Only lane 0 has these.
+var<private> coresync_own: u32;
+var<private> coresync_dispatch: u32;
+var<private> coresync_spins: u32;
+var<private> coresync_polls: u32;
+var<private> coresync_status: vec3u;
+var<private> coresync_calls: u32;
+var<private> coresync_busy: bool;
+
+// The interface. The rewrite replaces every call of the last three.
+fn core_id() -> u32 { return coresync_core; }
+fn core_count() -> u32 { return coresync_cores; }
+fn core_barrier() {}
+fn notify_record(core: u32, index: u32) {}
+fn notify_wait(index: u32, timeout_ms: u32) {}
+
+fn coresync_record_of(core: u32) -> u32 {
+    return CORESYNC_CORES + core * CORESYNC_CORE_WORDS;
+}
+
+fn coresync_notify_of(record: u32, index: u32) -> u32 {
+    return record + CORESYNC_CORE_NOTIFIES + index * CORESYNC_NOTIFY_WORDS;
+}
+
+// Polls for what `coresync_status` waits for, and makes it READY if that comes.
+fn coresync_poll() {
+    let kind = coresync_status.x & CORESYNC_KIND_MASK;
+    var answer = CORESYNC_BLOCKED;
+    if kind == CORESYNC_BARRIER || kind == CORESYNC_WAIT {
+        let patience = coresync_polls + coresync_spins;
+        loop {
+            if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_WAIT {
+                answer = coresync_notify_take(coresync_notify_of(coresync_own, coresync_status.y), coresync_dispatch);
+            } else {
+                answer = coresync_barrier_test(CORESYNC_SEMAPHORE, coresync_status.y, coresync_dispatch);
+            }
+            let settled = answer == CORESYNC_PASSED || answer == CORESYNC_DEFERRED;
+            if settled || coresync_polls >= patience || coresync_polls >= CORESYNC_POLL_BUDGET {
+                break;
+            }
+            coresync_polls += 1u;
+        }
+    }
+    coresync_busy |= answer == CORESYNC_DEFERRED;
+    if answer == CORESYNC_PASSED {
+        coresync_status.x -= kind;
+        coresync_calls += 1u;
+    }
+}
+
+fn coresync_send(site: u32, core: u32, index: u32) {
+    let notify = coresync_notify_of(coresync_record_of(core), index);
+    if coresync_notify_set(notify, true, coresync_dispatch) == CORESYNC_NOTIFY_SET {
+        atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_LOST], site);
+        atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_LOST + 1u], notify);
+    }
+    atomicStore(&coresync_state[notify + 1u], site);
+    atomicStore(&coresync_state[notify + 2u], coresync_core);
+    coresync_busy = true;
+    coresync_calls += 1u;
+}
+
+// Returns GO with the site at which to go on, or zero.
+fn coresync_enter(lane: u32, workgroup: u32, cores: u32) -> u32 {
+    coresync_cores = cores;
+    if lane == 0u {
+        let core = atomicLoad(&coresync_state[coresync_record_of(workgroup) + CORESYNC_CORE_STARTED_HERE]);
+        coresync_own = coresync_record_of(core);
+        coresync_dispatch = atomicAdd(&coresync_state[coresync_own + CORESYNC_CORE_DISPATCH], 1u) + 1u;
+        coresync_spins = atomicLoad(&coresync_state[CORESYNC_SPINS]);
+        coresync_status.x = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_STATE]);
+        coresync_status.y = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_A]);
+        coresync_poll();
+        let is_ready = (coresync_status.x & CORESYNC_KIND_MASK) == CORESYNC_READY;
+        coresync_answer = vec2(select(0u, CORESYNC_GO | (coresync_status.x >> CORESYNC_SITE_SHIFT), is_ready), core);
+    }
+    let answer = workgroupUniformLoad(&coresync_answer);
+    storageBarrier();
+    coresync_core = answer.y;
+    return answer.x;
+}
+
+// Acts once for the workgroup. Returns the site, with GO if the core goes on in this dispatch, or with
+// SAVE if it may in a later one.
+fn coresync_call(lane: u32, site: u32, kind: u32, a: u32, b: u32) -> u32 {
+    if coresync_trips > CORESYNC_TRIP_BUDGET {
+        atomicStore(&coresync_tired, 1u);
+    }
+    storageBarrier();
+    workgroupBarrier();
+    // Lanes may return from different places.
+    let meeting_point = select(site, 0u, kind == CORESYNC_RETURN);
+    if lane == 0u {
+        coresync_status = vec3(site << CORESYNC_SITE_SHIFT | kind, a, b);
+        if kind == CORESYNC_BARRIER {
+            let arrival = coresync_barrier_arrive(CORESYNC_SEMAPHORE, coresync_cores, true, coresync_dispatch);
+            coresync_status.y = arrival.ticket;
+            coresync_busy |= arrival.opened;
+        } else if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_RECORD && a < coresync_cores && b < CORESYNC_NOTIFIES {
+            coresync_send(site, a, b);
+            coresync_status.x -= kind;
+        } else if kind == CORESYNC_WAIT && a >= CORESYNC_NOTIFIES {
+            coresync_status.x += CORESYNC_BAD_WAIT - kind;
+        }
+        coresync_poll();
+
+        let state = coresync_status.x & CORESYNC_KIND_MASK;
+        let yields = state == CORESYNC_READY && atomicLoad(&coresync_tired) != 0u;
+        coresync_busy |= yields;
+        let stopped = select(0u, CORESYNC_SAVE, state <= CORESYNC_WAIT);
+        let flags = select(stopped, CORESYNC_GO, state == CORESYNC_READY && !yields);
+        coresync_answer = vec2(site | flags, meeting_point);
+    }
+    let answer = workgroupUniformLoad(&coresync_answer);
+    storageBarrier();
+    if meeting_point != answer.y {
+        // A load from one address gave lanes different values. All follow lane 0, so nothing hangs.
+        let own = coresync_record_of(coresync_core);
+        atomicStore(&coresync_state[own + CORESYNC_CORE_DIVERGED], select(answer.y, site, answer.y == 0u));
+    }
+    return answer.x;
+}
+
+// `ran` if `coresync_enter` said GO.
+fn coresync_leave(lane: u32, ran: bool) {
+    if lane == 0u {
+        if ran {
+            atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_STATE], coresync_status.x);
+            atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_A], coresync_status.y);
+            atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_B], coresync_status.z);
+            atomicAdd(&coresync_state[coresync_own + CORESYNC_CORE_CALLS], coresync_calls);
+            atomicAdd(&coresync_state[CORESYNC_OPERATIONS], coresync_calls);
+            if (coresync_status.x & CORESYNC_KIND_MASK) == CORESYNC_RETURN {
+                atomicAdd(&coresync_state[CORESYNC_FINISHED], 1u);
+            }
+        }
+        if coresync_busy {
+            atomicMax(&coresync_state[CORESYNC_BUSY_AFTER], coresync_dispatch);
+        }
+    }
+    coresync_prove_completion(lane);
+}
+
+// The first word after the cores' records, where their live values are saved.
+fn coresync_saved_values() -> u32 {
+    return coresync_record_of(coresync_cores);
+}
+
+// Keeps the functions above alive while overrides are resolved. The rewrite removes it.
+@compute @workgroup_size(1)
+fn coresync_anchor() {
+    coresync_leave(coresync_call(coresync_enter(0u, 0u, 0u), coresync_saved_values(), 0u, 0u, 0u), true);
+}

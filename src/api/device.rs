@@ -1,0 +1,71 @@
+//! The GPU as users hold it.
+
+use std::sync::Arc;
+
+use super::Prepared;
+use crate::exec::{Kernel, KernelOptions, Options, Outcome};
+use crate::gpu::{Adapter, Gpu};
+use crate::ir::{Profile, Program};
+use crate::report::Result;
+use crate::source::Source;
+
+/// A GPU, or a software driver in its place. Cheap to clone; several host threads may launch at once.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<Gpu>);
+
+impl Device {
+    /// Opens the first of [`Adapter::list`], or the one that `WGPU_ADAPTER_NAME` names.
+    pub fn open() -> Result<Self> {
+        Ok(Self(Arc::new(Gpu::open()?)))
+    }
+
+    /// Runs on the application's own device, whose callbacks are left alone.
+    ///
+    /// [`Handoff::SameDispatch`] needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it.
+    pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self(Arc::new(Gpu::new(device, queue)))
+    }
+
+    /// What this device runs on.
+    pub fn adapter(&self) -> &Adapter {
+        &self.0.adapter
+    }
+
+    /// The wgpu device, to create buffers for a kernel.
+    pub fn wgpu_device(&self) -> &wgpu::Device {
+        &self.0.device
+    }
+
+    /// The queue to which launches are submitted.
+    pub fn wgpu_queue(&self) -> &wgpu::Queue {
+        &self.0.queue
+    }
+
+    /// Compiles and uploads a program, to be launched any number of times.
+    pub fn prepare(&self, program: &Program) -> Result<Prepared> {
+        self.prepare_with(program, Options::new())
+    }
+
+    /// As [`prepare`](Self::prepare), with a chosen hand-off mode or number of workgroups.
+    pub fn prepare_with(&self, program: &Program, options: Options) -> Result<Prepared> {
+        Prepared::new(&self.0, program, options)
+    }
+
+    /// Prepares a program and launches it once.
+    pub fn run(&self, program: &Program) -> Result<Outcome> {
+        self.prepare(program)?.launch()
+    }
+}
+
+impl std::fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Device").field(self.adapter()).finish()
+    }
+}
+
+impl Kernel {
+    /// Compiles WGSL that findings call `name`.
+    pub fn compile(device: &Device, name: &str, wgsl: &str, options: &KernelOptions) -> Result<Self> {
+        Self::from_source(&device.0, &Source::from_text(name, wgsl)?, options, Profile::Generic)
+    }
+}

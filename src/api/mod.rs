@@ -1,0 +1,9 @@
+//! What users call to run or to check a program, whichever front end built it.
+
+mod check;
+mod device;
+mod prepared;
+
+pub use check::{Checked, check};
+pub use device::Device;
+pub use prepared::Prepared;

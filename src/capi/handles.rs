@@ -1,0 +1,86 @@
+//! The objects that C holds handles to.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::api::Device;
+use crate::front::hcomm::{Communicator, Stream, Thread};
+use crate::ir::ElementType;
+use crate::report::{Error, Result};
+
+#[derive(Clone)]
+pub(super) struct BufferRef {
+    pub communicator: Arc<Communicator>,
+    pub owner: u64,
+    pub index: u32,
+    pub element_type: ElementType,
+}
+
+pub(super) struct Table<T> {
+    what: &'static str,
+    objects: Mutex<BTreeMap<u64, T>>,
+}
+
+pub(super) static COMMUNICATORS: Table<Arc<Communicator>> = Table::new("communicator");
+pub(super) static STREAMS: Table<Arc<Stream>> = Table::new("stream");
+pub(super) static THREADS: Table<Thread> = Table::new("thread");
+pub(super) static BUFFERS: Table<BufferRef> = Table::new("buffer");
+
+/// The serial number scattered over the width of a pointer, so that no handle is used twice, and a
+/// small or nearby number is none.
+fn fresh_handle() -> u64 {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    static SERIAL: AtomicUsize = AtomicUsize::new(1);
+    SERIAL.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15_u64 as usize) as u64
+}
+
+impl<T: Clone> Table<T> {
+    const fn new(what: &'static str) -> Self {
+        Self { what, objects: Mutex::new(BTreeMap::new()) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, T>> {
+        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn insert(&self, object: T) -> u64 {
+        let handle = fresh_handle();
+        self.lock().insert(handle, object);
+        handle
+    }
+
+    /// The handle that an object has already, or a new one.
+    pub(super) fn find_or_insert(&self, object: T, is_it: impl Fn(&T) -> bool) -> u64 {
+        let known = self.lock().iter().find(|(_, known)| is_it(known)).map(|(&handle, _)| handle);
+        known.unwrap_or_else(|| self.insert(object))
+    }
+
+    pub(super) fn get(&self, handle: u64) -> Result<T> {
+        self.lock().get(&handle).cloned().ok_or_else(|| self.unknown(handle))
+    }
+
+    pub(super) fn remove(&self, handle: u64) -> Result<T> {
+        self.lock().remove(&handle).ok_or_else(|| self.unknown(handle))
+    }
+
+    pub(super) fn remove_all(&self, is_dead: impl Fn(&T) -> bool) {
+        self.lock().retain(|_, object| !is_dead(object));
+    }
+
+    fn unknown(&self, handle: u64) -> Error {
+        Error::invalid(match handle {
+            0 => format!("the {} handle is null", self.what),
+            _ => format!("{handle:#x} is no {} handle: it was destroyed, or never made", self.what),
+        })
+    }
+}
+
+/// The process's one device, opened on first use.
+pub(super) fn device() -> Result<Device> {
+    static DEVICE: Mutex<Option<Device>> = Mutex::new(None);
+    let mut device = DEVICE.lock().unwrap_or_else(PoisonError::into_inner);
+    match device.as_ref().filter(|device| device.0.check_alive().is_ok()) {
+        Some(device) => Ok(device.clone()),
+        None => Ok(device.insert(Device::open()?).clone()),
+    }
+}

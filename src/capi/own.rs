@@ -1,0 +1,200 @@
+//! The functions that have the project's prefix.
+
+use std::ffi::{c_char, c_void};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::boundary::{call, enumerated, not_null, optional_text, text};
+use super::handles::{BUFFERS, BufferRef, COMMUNICATORS, THREADS, device};
+use crate::front::hcomm::Communicator;
+use crate::io::write_whole;
+use crate::ir::{Action, Barrier, CoreEngine, Declarations, ElementType, Operator, Region};
+use crate::report::{Error, Result};
+use crate::source::Origin;
+
+impl BufferRef {
+    fn region(&self, rules: &Declarations, offset: u64, count: u64) -> Result<Region, String> {
+        rules.owns(self.owner, "buffer")?;
+        let end = offset.checked_add(count).ok_or_else(|| format!("the offset {offset} is out of range"))?;
+        rules.region(self.index, offset..end)
+    }
+
+    fn own_region(&self, offset: u64, count: u64) -> Result<Region> {
+        self.communicator.resolve(Origin::Unknown, |rules| self.region(rules, offset, count))
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_comm_create(profile: *const c_char, comm: *mut usize) -> i32 {
+    call("coresync_comm_create", || {
+        // SAFETY: the header asks for a C string.
+        let (profile, out) = (unsafe { text(profile, "profile") }?.parse()?, not_null(comm, "comm")?);
+        let communicator = Arc::new(Communicator::new(&device()?, profile)?);
+        // SAFETY: the header asks for room for one handle.
+        unsafe { out.write(COMMUNICATORS.insert(communicator) as usize) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_comm_destroy(comm: usize) -> i32 {
+    call("coresync_comm_destroy", || {
+        let communicator = COMMUNICATORS.remove(comm as u64)?;
+        let result = communicator.coordinator.close();
+        THREADS.remove_all(|thread| Arc::ptr_eq(&thread.coordinator, &communicator.coordinator));
+        BUFFERS.remove_all(|buffer| Arc::ptr_eq(&buffer.communicator, &communicator));
+        result
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_comm_keep_history(comm: usize) -> i32 {
+    call("coresync_comm_keep_history", || COMMUNICATORS.get(comm as u64)?.keep_history())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_comm_check(comm: usize, timeline_path: *const c_char) -> i32 {
+    call("coresync_comm_check", || {
+        let checked = COMMUNICATORS.get(comm as u64)?.check()?;
+        // SAFETY: the header asks for a C string or null.
+        if let Some(path) = unsafe { optional_text(timeline_path, "timeline_path") }? {
+            write_whole(path, checked.timeline()?.as_bytes())?;
+        }
+        if !checked.is_ok() {
+            return Err(Error::Stream(checked.report));
+        }
+        checked.report.findings().iter().for_each(|warning| log::warn!("{}: {warning}", warning.kind()));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_thread_synchronize(thread: u64) -> i32 {
+    call("coresync_thread_synchronize", || THREADS.get(thread)?.synchronize())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_thread_synchronize_within(thread: u64, limit_ms: u32) -> i32 {
+    call("coresync_thread_synchronize_within", || {
+        THREADS.get(thread)?.synchronize_within(Duration::from_millis(limit_ms.into()))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_buffer_create(
+    comm: usize,
+    name: *const c_char,
+    element_type: i32,
+    count: u64,
+    buffer: *mut u64,
+) -> i32 {
+    call("coresync_buffer_create", || {
+        let (communicator, out) = (COMMUNICATORS.get(comm as u64)?, not_null(buffer, "buffer")?);
+        let element_type = enumerated(ElementType::ALL, 0, element_type, "element type")?;
+        // SAFETY: the header asks for a C string.
+        let (owner, index) =
+            communicator.allocate(unsafe { text(name, "name") }?, element_type, count, Origin::Unknown)?;
+        // SAFETY: the header asks for room for one handle.
+        unsafe { out.write(BUFFERS.insert(BufferRef { communicator, owner, index, element_type })) };
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_buffer_write(buffer: u64, offset: u64, count: u64, values: *const c_void) -> i32 {
+    call("coresync_buffer_write", || {
+        let (buffer, values) = (BUFFERS.get(buffer)?, not_null(values, "values")?);
+        let region = buffer.own_region(offset, count)?;
+        // SAFETY: the header asks for `count` elements.
+        let bytes = unsafe {
+            std::slice::from_raw_parts(values.cast().as_ptr(), region.len as usize * buffer.element_type.size())
+        };
+        buffer.communicator.write_packed(region, bytes, Origin::Unknown)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_buffer_read(buffer: u64, offset: u64, count: u64, values: *mut c_void) -> i32 {
+    call("coresync_buffer_read", || {
+        let (buffer, out) = (BUFFERS.get(buffer)?, not_null(values, "values")?);
+        // SAFETY: the header asks for room for `count` elements.
+        let copy_out =
+            |bytes: &[u8]| unsafe { out.cast::<u8>().as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        buffer.communicator.read_packed(buffer.own_region(offset, count)?, copy_out)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_fill(thread: u64, dst: u64, offset: u64, count: u64, value: f64) -> i32 {
+    call("coresync_fill", || {
+        let dst = BUFFERS.get(dst)?;
+        // An infinity is what a maximum or a minimum starts from.
+        let bits = match dst.element_type {
+            float if float.is_float() && float.value(float.round(value)).is_finite() == value.is_finite() => {
+                float.round(value)
+            }
+            element_type => element_type.parse(&format!("{value:?}")).map_err(Error::invalid)?,
+        };
+        THREADS
+            .get(thread)?
+            .enqueue(Origin::Unknown, |rules, thread| rules.fill(thread, dst.region(rules, offset, count)?, bits))
+    })
+}
+
+fn transfer(thread: u64, operator: Option<Operator>, dst: (u64, u64), src: (u64, u64), count: u64) -> Result<()> {
+    let (to, from) = (BUFFERS.get(dst.0)?, BUFFERS.get(src.0)?);
+    THREADS.get(thread)?.enqueue(Origin::Unknown, |rules, thread| {
+        rules.transfer(thread, operator, to.region(rules, dst.1, count)?, from.region(rules, src.1, count)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_copy(thread: u64, dst: u64, dst_offset: u64, src: u64, src_offset: u64, count: u64) -> i32 {
+    call("coresync_copy", || transfer(thread, None, (dst, dst_offset), (src, src_offset), count))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_reduce(
+    thread: u64,
+    operator: i32,
+    dst: u64,
+    dst_offset: u64,
+    src: u64,
+    src_offset: u64,
+    count: u64,
+) -> i32 {
+    call("coresync_reduce", || {
+        let operator = enumerated(Operator::ALL, 0, operator, "operator")?;
+        transfer(thread, Some(operator), (dst, dst_offset), (src, src_offset), count)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_barrier(
+    thread: u64,
+    data: u64,
+    members: *const u64,
+    count: u32,
+    engine: i32,
+    name: *const c_char,
+) -> i32 {
+    call("coresync_barrier", || {
+        let (data, engine) = (BUFFERS.get(data)?, enumerated(CoreEngine::ALL, 0, engine, "barrier engine")?);
+        let listed = || {
+            // SAFETY: the header asks for `count` handles.
+            let handles = unsafe { std::slice::from_raw_parts(not_null(members, "members")?.as_ptr(), count as usize) };
+            handles.iter().map(|&handle| Ok(THREADS.get(handle)?.id)).collect::<Result<_>>()
+        };
+        let members = (count > 0).then(listed).transpose()?;
+        // SAFETY: the header asks for a C string or null.
+        let name = unsafe { optional_text(name, "name") }?.map(str::to_owned);
+        THREADS
+            .get(thread)?
+            .barrier_from(Origin::Unknown, Barrier { owner: data.owner, data: data.index, members, engine, name })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_delay(thread: u64, ms: u32) -> i32 {
+    call("coresync_delay", || THREADS.get(thread)?.enqueue(Origin::Unknown, |_, _| Ok(Action::Delay { ms })))
+}

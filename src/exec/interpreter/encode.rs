@@ -1,0 +1,185 @@
+//! Lays threads out in the state binding, and turns their operations into instructions.
+
+use std::collections::HashMap;
+
+use super::variant::Variant;
+use crate::gpu::{Memory, Tuning};
+use crate::ir::{Action, Declarations, Operation, Region};
+use crate::wgsl::layout::*;
+
+#[derive(Clone, Copy)]
+pub(super) struct ThreadSlot {
+    /// The address of its record, by which the shaders know it.
+    pub record: u32,
+    pub workgroup: u32,
+    pub first_pc: u32,
+}
+
+impl ThreadSlot {
+    pub(super) fn notify(self, index: u32) -> u32 {
+        self.record + THREAD_NOTIFIES + index
+    }
+}
+
+/// The state is: status, workgroups, threads with their notifies, barrier groups, transfer jobs.
+pub(super) struct Encoding {
+    pub threads: Vec<ThreadSlot>,
+    pub workgroups: u32,
+    pub workgroup_words: u32,
+    /// The state at the start, before any thread is made ready. The jobs lie beyond it.
+    pub image: Vec<u32>,
+    pub state_words: u64,
+    pub variant: Variant,
+}
+
+struct Encoder<'a> {
+    declarations: &'a Declarations,
+    memory: &'a Memory,
+    tuning: &'a Tuning,
+    line_words: usize,
+    groups: HashMap<u32, Instruction>,
+    encoding: Encoding,
+}
+
+pub(super) fn encode(
+    declarations: &Declarations,
+    operations: &[&[Operation]],
+    memory: &Memory,
+    tuning: &Tuning,
+    workgroups: u32,
+) -> (Encoding, Vec<Instruction>) {
+    let peers = workgroups > 1;
+    let polling = peers && workgroups as usize == operations.len();
+    let inbox_slots = (operations.len() as u32).div_ceil(workgroups).next_power_of_two();
+    let workgroup_words = match peers && !polling {
+        true => WORKGROUP_INBOX + inbox_slots.next_multiple_of(tuning.line_words),
+        false => WORKGROUP_INBOX_TAIL,
+    };
+    let mut image = vec![0; (STATUS_WORDS + workgroups * workgroup_words) as usize];
+    image[STATUS_WORKGROUP_WORDS as usize] = workgroup_words;
+    image[STATUS_INBOX_MASK as usize] = inbox_slots - 1;
+    let variant = Variant { peers, polling, ..Variant::default() };
+    let mut encoder = Encoder {
+        declarations,
+        memory,
+        tuning,
+        line_words: if peers { tuning.line_words as usize } else { 1 },
+        groups: HashMap::new(),
+        encoding: Encoding { threads: Vec::new(), workgroups, workgroup_words, image, state_words: 0, variant },
+    };
+    encoder.place_threads(operations);
+
+    let mut code = Vec::with_capacity(operations.iter().map(|own| own.len() + 1).sum());
+    for (thread, own) in operations.iter().enumerate() {
+        code.extend(own.iter().map(|operation| encoder.instruction(thread, &operation.action)));
+        code.push(bare(KIND_END));
+    }
+
+    let mut encoding = encoder.encoding;
+    encoding.image[STATUS_JOBS as usize] = encoding.image.len() as u32;
+    encoding.state_words = encoding.image.len() as u64 + u64::from(tuning.wide_workgroups * JOB_WORDS);
+    (encoding, code)
+}
+
+fn bare(head: u32) -> Instruction {
+    Instruction { head, a: 0, b: 0, c: 0 }
+}
+
+impl Encoding {
+    pub(super) fn workgroup_record(&self, workgroup: u32) -> u32 {
+        STATUS_WORDS + workgroup * self.workgroup_words
+    }
+}
+
+impl Encoder<'_> {
+    /// Reserves words that share no cache line with others, where workgroups would contend for it.
+    fn reserve(&mut self, words: usize) -> u32 {
+        let image = &mut self.encoding.image;
+        let start = image.len();
+        image.resize(start + words.next_multiple_of(self.line_words), 0);
+        start as u32
+    }
+
+    fn place_threads(&mut self, operations: &[&[Operation]]) {
+        let mut first_pc = 0;
+        for (thread, own) in operations.iter().enumerate() {
+            let record = self.reserve((THREAD_NOTIFIES + self.declarations.threads[thread].notifies) as usize);
+            let encoding = &mut self.encoding;
+            // Neighbours talk to each other most, so they share a workgroup.
+            let workgroup = (thread as u64 * u64::from(encoding.workgroups) / operations.len() as u64) as u32;
+            let unfinished = encoding.workgroup_record(workgroup) + WORKGROUP_UNFINISHED;
+            encoding.image[unfinished as usize] += 1;
+            encoding.image[(record + THREAD_PC) as usize] = first_pc;
+            encoding.threads.push(ThreadSlot { record, workgroup, first_pc });
+            first_pc += own.len() as u32 + 1;
+        }
+    }
+
+    fn instruction(&mut self, thread: usize, action: &Action) -> Instruction {
+        let own = self.encoding.threads[thread];
+        match *action {
+            Action::Record { thread, index } => {
+                self.encoding.variant.notifies = true;
+                let target = self.encoding.threads[thread as usize];
+                let crosses = if target.workgroup == own.workgroup { 0 } else { CROSSES };
+                Instruction {
+                    head: KIND_RECORD | crosses,
+                    a: target.notify(index),
+                    b: target.record,
+                    c: target.workgroup,
+                }
+            }
+            Action::Wait { index, .. } => {
+                self.encoding.variant.notifies = true;
+                Instruction { a: own.notify(index), ..bare(KIND_WAIT) }
+            }
+            Action::Barrier { group, .. } => self.barrier(group),
+            Action::Delay { .. } => bare(KIND_DELAY),
+            Action::Copy { dst, src } if dst == src => bare(KIND_SKIP),
+            Action::Copy { dst, src } => self.transfer(OPERATOR_COPY, dst, self.memory.locate(src).0 as u32),
+            Action::Reduce { operator, dst, src } => {
+                self.transfer(operator as u32, dst, self.memory.locate(src).0 as u32)
+            }
+            Action::Fill { dst, bits } => {
+                self.transfer(OPERATOR_FILL, dst, self.memory.element_type(dst.buffer).replicate(bits))
+            }
+        }
+    }
+
+    fn barrier(&mut self, group: u32) -> Instruction {
+        if let Some(&known) = self.groups.get(&group) {
+            return known;
+        }
+        self.encoding.variant.barriers = true;
+        let members = &self.declarations.groups[group as usize];
+        let semaphore = self.reserve(1);
+        let list = self.reserve(members.len() * 2);
+        let Encoding { threads, image, .. } = &mut self.encoding;
+        let mut crosses = 0;
+        for (entry, &member) in image[list as usize..].chunks_mut(2).zip(members.iter()) {
+            let slot = threads[member as usize];
+            entry.copy_from_slice(&[slot.record, slot.workgroup]);
+            if slot.workgroup != threads[members[0] as usize].workgroup {
+                crosses = CROSSES;
+            }
+        }
+        let instruction = Instruction { head: KIND_BARRIER | crosses, a: semaphore, b: list, c: members.len() as u32 };
+        *self.groups.entry(group).or_insert(instruction)
+    }
+
+    fn transfer(&mut self, operator: u32, dst: Region, source: u32) -> Instruction {
+        let element_type = self.memory.element_type(dst.buffer);
+        let (offset, bytes) = self.memory.locate(dst);
+        let variant = &mut self.encoding.variant;
+        variant.narrow |= element_type.size() < 4;
+        let kind = if bytes > self.tuning.small_transfer_bytes.into() {
+            variant.wide_transfers = true;
+            KIND_WIDE_TRANSFER
+        } else {
+            variant.small_transfers = true;
+            KIND_SMALL_TRANSFER
+        };
+        let head = kind | operator << OPERATOR_SHIFT | (element_type as u32) << TYPE_SHIFT;
+        Instruction { head, a: offset as u32, b: source, c: bytes as u32 }
+    }
+}

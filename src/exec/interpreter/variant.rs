@@ -1,0 +1,78 @@
+//! The interpreter is compiled with only what a program uses.
+
+use crate::gpu::{Gpu, Tuning};
+use crate::report::{Error, Result};
+use crate::wgsl::{Shaders, make_coherent};
+
+/// The boolean overrides of the interpreter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Variant {
+    pub peers: bool,
+    pub polling: bool,
+    pub next_dispatch: bool,
+    pub notifies: bool,
+    pub barriers: bool,
+    pub small_transfers: bool,
+    pub wide_transfers: bool,
+    pub narrow: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Entry {
+    Orchestrate,
+    WideTransfer,
+}
+
+impl Entry {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Orchestrate => "orchestrate",
+            Self::WideTransfer => "wide_transfer",
+        }
+    }
+
+    /// How many of the bindings it uses: state, code, memory, and memory as quads.
+    pub(super) fn bindings(self) -> usize {
+        match self {
+            Self::Orchestrate => 3,
+            Self::WideTransfer => 4,
+        }
+    }
+}
+
+impl Variant {
+    pub(crate) fn module(self, shaders: &Shaders) -> Result<naga::Module> {
+        let parsed = naga::front::wgsl::parse_str(&shaders.interpreter);
+        let mut module = parsed.map_err(|error| Error::Backend(error.emit_to_string(&shaders.interpreter)))?;
+        if self.peers && !self.next_dispatch {
+            make_coherent(&mut module);
+        }
+        Ok(module)
+    }
+
+    pub(crate) fn overrides(self, tuning: &Tuning) -> Vec<(&'static str, f64)> {
+        vec![
+            ("CORESYNC_NEXT_DISPATCH", self.next_dispatch.into()),
+            ("PEERS", self.peers.into()),
+            ("POLLING", self.polling.into()),
+            ("USES_NOTIFIES", self.notifies.into()),
+            ("USES_BARRIERS", self.barriers.into()),
+            ("USES_SMALL_TRANSFERS", self.small_transfers.into()),
+            ("USES_WIDE_TRANSFERS", self.wide_transfers.into()),
+            ("NARROW", self.narrow.into()),
+            ("LANES", tuning.lanes.into()),
+            ("FUEL", tuning.fuel.into()),
+            ("WIDE_WORKGROUPS", tuning.wide_workgroups.into()),
+            ("WIDE_LANES", tuning.wide_lanes.into()),
+            ("WIDE_TRIPS", tuning.wide_trips.into()),
+        ]
+    }
+
+    pub(super) fn pipeline(self, gpu: &Gpu, entry: Entry) -> Result<wgpu::ComputePipeline> {
+        let variant = match entry {
+            Entry::Orchestrate => self,
+            Entry::WideTransfer => Self { narrow: self.narrow, ..Self::default() },
+        };
+        gpu.cached_pipeline(entry.name(), &variant.overrides(&gpu.tuning), || variant.module(&gpu.shaders))
+    }
+}

@@ -1,0 +1,118 @@
+//! A kernel that is ready to be bound.
+
+use std::sync::Arc;
+
+use crate::exec::BoundKernel;
+use crate::gpu::{Gpu, Handoff};
+use crate::ir::{Declarations, Profile};
+use crate::report::{Error, Result};
+use crate::source::Source;
+use crate::wgsl::{Interface, Settings, rewrite};
+
+/// How to compile a [`Kernel`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct KernelOptions {
+    pub(crate) handoff: Handoff,
+    pub(crate) settings: Settings,
+}
+
+impl KernelOptions {
+    /// No notifies, and the fastest hand-off mode that is safe.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives each core notifies numbered `0..count`.
+    pub fn notifies(mut self, count: u32) -> Self {
+        self.settings.notifies = count;
+        self
+    }
+
+    /// Chooses the hand-off mode. A kernel that writes a texture always gets `NextDispatch`.
+    pub fn handoff(self, handoff: Handoff) -> Self {
+        Self { handoff, ..self }
+    }
+
+    /// Chooses among several compute entry points.
+    pub fn entry_point(mut self, name: impl Into<String>) -> Self {
+        self.settings.entry_point = Some(name.into());
+        self
+    }
+
+    /// Sets the `override` of this name.
+    pub fn constant(mut self, name: impl Into<String>, value: f64) -> Self {
+        self.settings.constants.push((name.into(), value));
+        self
+    }
+}
+
+/// A WGSL compute shader that may call `core_id`, `core_count`, `core_barrier`, `notify_record` and
+/// `notify_wait`. Each workgroup is one core. Cheap to clone.
+///
+/// ```
+/// use coresync::{Device, Kernel, KernelOptions, wgpu};
+///
+/// let source = "
+///     @group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+///
+///     @compute @workgroup_size(1)
+///     fn main() {
+///         let right = cells[(core_id() + 1) % core_count()];
+///         core_barrier();
+///         cells[core_id()] = right + 1;
+///     }";
+/// let device = Device::open()?;
+/// let cells = device.wgpu_device().create_buffer(&wgpu::BufferDescriptor {
+///     label: None,
+///     size: 4 * 1000,
+///     usage: wgpu::BufferUsages::STORAGE,
+///     mapped_at_creation: false,
+/// });
+/// let kernel = Kernel::compile(&device, "shift.wgsl", source, &KernelOptions::new())?;
+/// let outcome = kernel.bind(1000, &[(0, 0, cells.as_entire_binding())])?.launch()?;
+/// assert!(outcome.is_ok(), "{}", outcome.report);
+/// # Ok::<(), coresync::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Kernel {
+    pub(super) gpu: Arc<Gpu>,
+    pub(super) pipeline: wgpu::ComputePipeline,
+    pub(super) interface: Arc<Interface>,
+    pub(super) profile: Profile,
+}
+
+impl Kernel {
+    pub(crate) fn from_source(
+        gpu: &Arc<Gpu>,
+        source: &Arc<Source>,
+        options: &KernelOptions,
+        profile: Profile,
+    ) -> Result<Self> {
+        Declarations::new(profile, None).allow_cores(1, options.settings.notifies).map_err(Error::invalid)?;
+        let same_dispatch = gpu.adapter.resolve(options.handoff)? == Handoff::SameDispatch;
+        let settings = Settings { same_dispatch, ..options.settings.clone() };
+        let (module, interface) = rewrite(source, &settings, &gpu.shaders.kernel_runtime)?;
+        let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default());
+        let pipeline = pipeline.map_err(|error| match error {
+            Error::Backend(cause) => Error::Unsupported(format!(
+                "the adapter cannot run {}, to which coresync adds one storage buffer and 32 bytes of workgroup memory: {cause}",
+                source.name
+            )),
+            error => error,
+        })?;
+        Ok(Self { gpu: gpu.clone(), pipeline, interface: Arc::new(interface), profile })
+    }
+
+    /// Fixes the number of cores, and gives each variable that the kernel uses its resource, by group
+    /// and binding. Resources that it does not use are ignored.
+    pub fn bind(&self, cores: u32, resources: &[(u32, u32, wgpu::BindingResource<'_>)]) -> Result<BoundKernel> {
+        BoundKernel::new(self, cores, resources)
+    }
+}
+
+impl std::fmt::Debug for Kernel {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Kernel").field(&self.interface.entry_point).finish()
+    }
+}

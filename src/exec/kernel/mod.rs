@@ -1,0 +1,10 @@
+//! Runs users' kernels, once `wgsl` has made them resumable. `docs/kernels.md` is the reference.
+
+mod bound;
+mod compiled;
+mod diagnosis;
+mod statement;
+
+pub use bound::BoundKernel;
+pub use compiled::{Kernel, KernelOptions};
+pub(crate) use statement::{prepare_kernel, validate_kernel};

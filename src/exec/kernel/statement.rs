@@ -1,0 +1,82 @@
+//! The `kernel` statement of a `.sync` file: binds variables to the buffers of the same names.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use naga::{AddressSpace, StorageAccess};
+
+use crate::exec::{BoundKernel, Kernel, KernelOptions};
+use crate::gpu::{Gpu, Handoff, Memory};
+use crate::ir::{Declarations, KernelDecl};
+use crate::report::{Error, Finding, FindingKind, Result};
+use crate::wgsl::{Builtin, Interface, Resource, Settings, Shaders, rewrite};
+use crate::wording::{byte_size, unknown};
+
+fn settings(kernel: &KernelDecl) -> Settings {
+    let constants = kernel.constants.iter().map(|(name, value)| (name.clone(), *value as f64)).collect();
+    Settings { notifies: kernel.notifies, constants, ignore_unknown_constants: true, ..Settings::default() }
+}
+
+/// All that can be known with no device.
+pub(crate) fn validate_kernel(declarations: &Declarations, kernel: &KernelDecl) -> Result<()> {
+    let (_, interface) = rewrite(&kernel.source, &settings(kernel), Shaders::default().kernel_runtime.as_ref())?;
+    match_buffers(declarations, kernel, &interface).map(drop)
+}
+
+/// Returns the kernel and the buffers that it may write.
+pub(crate) fn prepare_kernel(
+    gpu: &Arc<Gpu>,
+    declarations: &Declarations,
+    kernel: &KernelDecl,
+    memory: &Memory,
+    handoff: Handoff,
+) -> Result<(BoundKernel, Vec<usize>)> {
+    let options = KernelOptions { handoff, settings: settings(kernel) };
+    let compiled = Kernel::from_source(gpu, &kernel.source, &options, declarations.profile)?;
+    let (mut resources, mut written) = (Vec::new(), Vec::new());
+    for (resource, buffer) in
+        compiled.interface.resources.iter().zip(match_buffers(declarations, kernel, &compiled.interface)?)
+    {
+        // A uniform binding may not be as large as a buffer can.
+        let size = NonZeroU64::new(resource.least_bytes).filter(|_| resource.space == AddressSpace::Uniform);
+        let binding = wgpu::BufferBinding { buffer: memory.block(buffer), offset: 0, size };
+        resources.push((resource.binding.group, resource.binding.binding, wgpu::BindingResource::Buffer(binding)));
+        if matches!(resource.space, AddressSpace::Storage { access } if access.contains(StorageAccess::STORE)) {
+            written.push(buffer);
+        }
+    }
+    Ok((compiled.bind(kernel.cores, &resources)?, written))
+}
+
+/// Applies the profile's rules, and returns the buffer of each resource.
+fn match_buffers(declarations: &Declarations, kernel: &KernelDecl, interface: &Interface) -> Result<Vec<usize>> {
+    let refuse = |message: String, place| Error::from(Finding::new(FindingKind::Invalid, message).at(place, ""));
+    for site in &interface.sites {
+        let allowed = match site.builtin {
+            Some(Builtin::Barrier) => declarations.profile.allow_barrier(kernel.cores as usize),
+            Some(Builtin::Record | Builtin::Wait) => declarations.profile.allow_notifies(),
+            None => Ok(()),
+        };
+        allowed.map_err(|message| refuse(message, site.place.clone()))?;
+    }
+    let buffer_of = |Resource { name, space, least_bytes, .. }: &Resource| {
+        if *space == AddressSpace::Handle {
+            return Err(format!("`{name}` is no buffer; a .sync file can bind only storage and uniform variables"));
+        }
+        let names = declarations.buffers.iter().map(|buffer| &*buffer.name);
+        let no_buffer =
+            || format!("the variable `{name}` needs a buffer of its name: {}", unknown("buffer", name, names));
+        let index = declarations.find_buffer(name).ok_or_else(no_buffer)? as usize;
+        match declarations.buffers[index].bytes().next_multiple_of(4) {
+            bytes if bytes < *least_bytes => {
+                Err(format!("`{name}` needs {}, but its buffer has {}", byte_size(*least_bytes), byte_size(bytes)))
+            }
+            _ => Ok(index),
+        }
+    };
+    interface
+        .resources
+        .iter()
+        .map(|resource| buffer_of(resource).map_err(|message| refuse(message, resource.place.clone())))
+        .collect()
+}

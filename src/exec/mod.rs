@@ -1,0 +1,12 @@
+//! The two ways to run on the GPU: an interpreter for threads of operations, and users' own kernels.
+
+pub(crate) mod interpreter;
+mod kernel;
+mod outcome;
+
+pub use interpreter::Options;
+pub(crate) use interpreter::{Machine, launch_program};
+pub use kernel::{BoundKernel, Kernel, KernelOptions};
+pub(crate) use kernel::{prepare_kernel, validate_kernel};
+pub use outcome::{Outcome, Stats, ThreadState, ThreadStatus};
+pub(crate) use outcome::{stopped, whereabouts};

@@ -1,0 +1,132 @@
+//! The calls that enqueue work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::coordinator::{Coordinator, State};
+use crate::ir::{Action, Barrier, Declarations, Element, ElementType, Operator, Slice, ThreadId};
+use crate::report::Result;
+use crate::source::Origin;
+
+/// A device thread. Each call checks its arguments, enqueues one operation and returns.
+///
+/// The operations mean what those of [`Operations`](crate::Operations) do. Clones are the same thread.
+#[derive(Clone)]
+pub struct Thread {
+    pub(crate) coordinator: Arc<Coordinator>,
+    pub(crate) id: ThreadId,
+}
+
+impl Thread {
+    /// Its handle, for the members of a [`Barrier`].
+    pub fn id(&self) -> ThreadId {
+        self.id
+    }
+
+    pub(crate) fn enqueue(
+        &self,
+        origin: Origin,
+        action: impl FnOnce(&Declarations, u32) -> Result<Action, String>,
+    ) -> Result<()> {
+        self.coordinator.enqueue(self.id.index, origin, |state| action(&state.declarations, self.id.index))
+    }
+
+    /// Sets notify `index` of `dst`, as `HcommThreadNotifyRecordOnThread` does.
+    #[track_caller]
+    pub fn record(&self, dst: &Self, index: u32) -> Result<()> {
+        self.record_from(Origin::caller(), dst, index)
+    }
+
+    pub(crate) fn record_from(&self, origin: Origin, dst: &Self, index: u32) -> Result<()> {
+        self.coordinator
+            .enqueue(self.id.index, origin, |state| state.declarations.record(state.open_thread(dst.id)?, index))
+    }
+
+    /// Waits for its own notify `index`, as `HcommThreadNotifyWaitOnThread` does. A timeout of 0 waits
+    /// forever; any other shows at [`synchronize`](Self::synchronize).
+    #[track_caller]
+    pub fn wait(&self, index: u32, timeout_ms: u32) -> Result<()> {
+        self.enqueue(Origin::caller(), |rules, thread| rules.wait(thread, index, timeout_ms))
+    }
+
+    /// Sets every element of `dst` to `value`.
+    #[track_caller]
+    pub fn fill<T: Element>(&self, dst: impl Into<Slice<T>>, value: T) -> Result<()> {
+        self.enqueue(Origin::caller(), |rules, thread| {
+            rules.fill(thread, rules.resolve(dst)?, ElementType::bits_of(value))
+        })
+    }
+
+    /// Copies `src` to `dst`.
+    #[track_caller]
+    pub fn copy<T: Element>(&self, dst: impl Into<Slice<T>>, src: impl Into<Slice<T>>) -> Result<()> {
+        self.enqueue(Origin::caller(), |rules, thread| {
+            rules.transfer(thread, None, rules.resolve(dst)?, rules.resolve(src)?)
+        })
+    }
+
+    /// Sets `dst` to `operator(dst, src)`.
+    #[track_caller]
+    pub fn reduce<T: Element>(
+        &self,
+        operator: Operator,
+        dst: impl Into<Slice<T>>,
+        src: impl Into<Slice<T>>,
+    ) -> Result<()> {
+        self.enqueue(Origin::caller(), |rules, thread| {
+            rules.transfer(thread, Some(operator), rules.resolve(dst)?, rules.resolve(src)?)
+        })
+    }
+
+    /// Meets the other members. Without a list, those are the communicator's threads at this call.
+    #[track_caller]
+    pub fn barrier(&self, barrier: impl Into<Barrier>) -> Result<()> {
+        self.barrier_from(Origin::caller(), barrier.into())
+    }
+
+    pub(crate) fn barrier_from(&self, origin: Origin, mut barrier: Barrier) -> Result<()> {
+        self.coordinator.enqueue(self.id.index, origin, |state| {
+            barrier.members.iter().flatten().try_for_each(|&member| state.open_thread(member).map(drop))?;
+            let queues = &state.backlog.queues;
+            if barrier.members.is_none() && queues.iter().any(|queue| queue.closed) {
+                let open = (0..).zip(queues).filter(|(_, queue)| !queue.closed);
+                barrier.members = Some(open.map(|(index, _)| ThreadId { index, ..self.id }).collect());
+            }
+            Arc::make_mut(&mut state.declarations).resolve_barrier(self.id.index, &barrier)
+        })
+    }
+
+    /// Sleeps on the device clock.
+    #[track_caller]
+    pub fn delay(&self, ms: u32) -> Result<()> {
+        self.enqueue(Origin::caller(), |_, _| Ok(Action::Delay { ms }))
+    }
+
+    /// Runs the device until what is enqueued on this thread has drained or failed. At a stall it uses no
+    /// CPU, and the device clock follows real time.
+    ///
+    /// A timeout drops the thread's remaining operations, and all that are enqueued until this call has
+    /// returned the [`Error::Stream`](crate::Error::Stream). The thread can then be used again.
+    pub fn synchronize(&self) -> Result<()> {
+        self.coordinator.synchronize(self.id.index, None)
+    }
+
+    /// As [`synchronize`](Self::synchronize), but gives up after `limit` with
+    /// [`Error::StillRunning`](crate::Error::StillRunning). Nothing is dropped then.
+    pub fn synchronize_within(&self, limit: Duration) -> Result<()> {
+        self.coordinator.synchronize(self.id.index, Some(limit))
+    }
+}
+
+impl State {
+    fn open_thread(&self, thread: ThreadId) -> Result<u32, String> {
+        let index = self.declarations.resolve_thread(thread)?;
+        self.check_open(index).map(|()| index)
+    }
+}
+
+impl std::fmt::Debug for Thread {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Thread").field(&self.id.index).finish()
+    }
+}

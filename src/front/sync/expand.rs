@@ -1,0 +1,220 @@
+//! Walks the statements with their loops written out and their expressions replaced.
+
+use std::ops::Range;
+
+use super::expression::{Scope, substitute};
+use super::outline::{Keyword, Mistake, Outline, Statement};
+use super::words::{Parsed, Words};
+use crate::limits;
+use crate::report::{Error, Result};
+use crate::wording::{byte_size, unknown};
+
+/// What a walk calls for each statement other than loops and constants.
+pub(super) type Visit<'v> = dyn FnMut(&Statement, Words) -> Parsed<()> + 'v;
+
+pub(super) struct Expander<'a> {
+    outline: &'a Outline<'a>,
+    overrides: &'a [(&'a str, i64)],
+    scope: Scope,
+    /// The names in `scope` in the order of their binding, and whether each is a loop's variable.
+    bound: Vec<(String, bool)>,
+    line: String,
+    size: Size,
+}
+
+/// How much there is once loops are written out.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    statements: u64,
+    bytes: u64,
+    operations: u64,
+}
+
+impl<'a> Expander<'a> {
+    /// Refuses a file that would expand past a limit, without expanding it.
+    pub(super) fn new(outline: &'a Outline<'a>, overrides: &'a [(&'a str, i64)]) -> Result<Self> {
+        let mut expander = Self {
+            outline,
+            overrides,
+            scope: Scope::new(),
+            bound: Vec::new(),
+            line: String::new(),
+            size: Size::default(),
+        };
+        expander.measure(&outline.statements)?;
+        let mut declared = Vec::new();
+        constant_names(&outline.statements, &mut declared);
+        if let Some((name, _)) = overrides.iter().find(|(name, _)| !declared.contains(name)) {
+            let problem = unknown("constant", name, declared);
+            return Err(Error::invalid(format!("cannot set a value in {}: {problem}", outline.source.name)));
+        }
+        Ok(expander)
+    }
+
+    /// Visits the statements whose keyword is `wanted`.
+    pub(super) fn walk(&mut self, wanted: fn(Keyword) -> bool, visit: &mut Visit) -> Result<()> {
+        self.unbind_to(0);
+        self.walk_block(&self.outline.statements, wanted, visit)
+    }
+
+    /// The constants outside all loops, after a walk.
+    pub(super) fn constants(&self) -> Vec<(String, i64)> {
+        self.bound.iter().map(|(name, _)| (name.clone(), self.scope[name])).collect()
+    }
+
+    fn walk_block(&mut self, block: &[Statement], wanted: fn(Keyword) -> bool, visit: &mut Visit) -> Result<()> {
+        for statement in block {
+            if statement.keyword == Keyword::Const {
+                self.define(statement)?;
+            } else if statement.is_loop() && holds(&statement.body, &wanted) {
+                let (variable, trips) = self.header(statement)?;
+                self.each_trip(statement, variable, trips, |this| this.walk_block(&statement.body, wanted, visit))?;
+            } else if wanted(statement.keyword) && !statement.is_loop() {
+                self.read(statement, |words| visit(statement, words))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn measure(&mut self, block: &[Statement]) -> Result<()> {
+        for statement in block {
+            let operations = super::statements::is_operation(statement.keyword).into();
+            self.grow(statement, Size { statements: 1, bytes: statement.span.len() as u64, operations }, 1)?;
+            if statement.keyword == Keyword::Const {
+                self.define(statement)?;
+            } else if statement.is_loop() {
+                self.measure_loop(statement)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn measure_loop(&mut self, statement: &Statement) -> Result<()> {
+        let (variable, trips) = self.header(statement)?;
+        if trips.is_empty() {
+            return Ok(());
+        }
+        let count = trips.end.abs_diff(trips.start);
+        let before = self.size;
+        if variable.is_some() && statement.body.iter().any(Statement::is_loop) {
+            // The inner loops may differ from trip to trip. Each trip has one statement at least.
+            self.grow(statement, Size { statements: 1, ..Size::default() }, count)?;
+            self.size = before;
+            return self.each_trip(statement, variable, trips, |this| this.measure(&statement.body));
+        }
+        self.each_trip(statement, variable, trips.start..trips.start + 1, |this| this.measure(&statement.body))?;
+        let trip = Size {
+            statements: self.size.statements - before.statements,
+            bytes: self.size.bytes - before.bytes,
+            operations: self.size.operations - before.operations,
+        };
+        self.grow(statement, trip, count - 1)
+    }
+
+    fn grow(&mut self, statement: &Statement, by: Size, times: u64) -> Result<()> {
+        let size = &mut self.size;
+        size.statements = size.statements.saturating_add(by.statements.saturating_mul(times));
+        size.bytes = size.bytes.saturating_add(by.bytes.saturating_mul(times));
+        size.operations = size.operations.saturating_add(by.operations.saturating_mul(times));
+        let limit = if size.operations > limits::OPERATIONS {
+            format!("{} operations", limits::OPERATIONS)
+        } else if size.statements > limits::STATEMENTS {
+            format!("{} statements", limits::STATEMENTS)
+        } else if size.bytes > limits::EXPANDED_BYTES {
+            format!("{} of text", byte_size(limits::EXPANDED_BYTES))
+        } else {
+            return Ok(());
+        };
+        Err(self
+            .refuse(statement, format!("with its loops written out, the program passes the limit of {limit}").into()))
+    }
+
+    fn read<T>(&mut self, statement: &Statement, parse: impl FnOnce(Words) -> Parsed<T>) -> Result<T> {
+        let parsed = substitute(statement.rest, &self.scope, &mut self.line).map_err(Mistake::from);
+        parsed.and_then(|()| parse(Words::new(&self.line))).map_err(|mistake| self.refuse(statement, mistake))
+    }
+
+    fn refuse(&self, statement: &Statement, mistake: Mistake) -> Error {
+        let variables = self.bound.iter().filter(|(_, is_variable)| *is_variable);
+        let bindings: Vec<_> = variables.map(|(name, _)| format!("{name} = {}", self.scope[name])).collect();
+        self.outline.refuse(statement, mistake, &bindings.join(", "))
+    }
+
+    fn header(&mut self, statement: &Statement) -> Result<(Option<String>, Range<i64>)> {
+        self.read(statement, |mut words| {
+            if statement.keyword == Keyword::Repeat {
+                let count: u64 = words.integer("the count")?;
+                return words.finish().map(|()| (None, 0..count.try_into().unwrap_or(i64::MAX)));
+            }
+            let variable = words.identifier()?.to_owned();
+            words.exactly("in")?;
+            Ok((Some(variable), words.bounds()?))
+        })
+    }
+
+    fn each_trip(
+        &mut self,
+        statement: &Statement,
+        variable: Option<String>,
+        trips: Range<i64>,
+        mut body: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let outside = self.bound.len();
+        if let Some(name) = &variable {
+            self.bind(statement, name.clone(), 0)?;
+        }
+        let inside = self.bound.len();
+        for value in trips {
+            if let Some(slot) = variable.as_ref().and_then(|name| self.scope.get_mut(name)) {
+                *slot = value;
+            }
+            body(self)?;
+            self.unbind_to(inside);
+        }
+        self.unbind_to(outside);
+        Ok(())
+    }
+
+    fn define(&mut self, statement: &Statement) -> Result<()> {
+        let (name, value) = self.read(statement, |mut words| {
+            let name = words.identifier()?.to_owned();
+            words.exactly("=")?;
+            let value = words.integer("the value")?;
+            words.finish().map(|()| (name, value))
+        })?;
+        let set = self.overrides.iter().rfind(|(set, _)| *set == name);
+        self.bind(statement, name, set.map_or(value, |&(_, value)| value))
+    }
+
+    fn bind(&mut self, statement: &Statement, name: String, value: i64) -> Result<()> {
+        if self.scope.contains_key(&name) {
+            return Err(
+                self.refuse(statement, format!("`{name}` is already a constant or a loop variable here").into())
+            );
+        }
+        self.scope.insert(name.clone(), value);
+        self.bound.push((name, statement.is_loop()));
+        Ok(())
+    }
+
+    fn unbind_to(&mut self, len: usize) {
+        for (name, _) in self.bound.drain(len..) {
+            self.scope.remove(&name);
+        }
+    }
+}
+
+fn holds(block: &[Statement], wanted: &impl Fn(Keyword) -> bool) -> bool {
+    block
+        .iter()
+        .any(|statement| if statement.is_loop() { holds(&statement.body, wanted) } else { wanted(statement.keyword) })
+}
+
+fn constant_names<'a>(block: &[Statement<'a>], names: &mut Vec<&'a str>) {
+    for statement in block {
+        if statement.keyword == Keyword::Const {
+            names.extend(Words::new(statement.rest).next());
+        }
+        constant_names(&statement.body, names);
+    }
+}

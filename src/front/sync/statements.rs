@@ -1,0 +1,230 @@
+//! Gives each statement its meaning. Names may be used before they are declared, hence several walks.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::expand::Expander;
+use super::outline::{Keyword, Mistake, Outline};
+use super::words::{Parsed, Words};
+use crate::ir::{
+    Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, KernelDecl, Model, Operator, Profile,
+    Program, Region, ThreadDecl, ThreadEngine, Values,
+};
+use crate::report::{Error, Result};
+use crate::source::{Origin, Source};
+use crate::wording::{counted, unknown};
+
+pub(super) fn is_operation(keyword: Keyword) -> bool {
+    use Keyword::{Barrier, Copy, Delay, Fill, Record, Reduce, Wait};
+    matches!(keyword, Fill | Copy | Reduce | Record | Wait | Barrier | Delay)
+}
+
+pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, i64)]) -> Result<Program> {
+    let mut expander = Expander::new(outline, constants)?;
+    let mut profile = None;
+    expander.walk(|keyword| keyword == Keyword::Profile, &mut |_, words| {
+        let earlier = profile.replace(Profile::from_words(&words.collect::<Vec<_>>())?);
+        earlier.map_or(Ok(()), |_| Err("the file already has a profile".to_owned().into()))
+    })?;
+
+    let declarations = Declarations::new(profile.unwrap_or_default(), Some(outline.source.clone()));
+    let mut reader = Reader { model: Model::new(declarations), threads_passed: 0 };
+    expander.walk(|keyword| matches!(keyword, Keyword::Thread | Keyword::Kernel), &mut |statement, words| {
+        match statement.keyword {
+            Keyword::Thread => reader.thread(words, statement.origin()),
+            _ => reader.kernel(words, folder),
+        }
+    })?;
+    expander.walk(|keyword| keyword == Keyword::Buffer, &mut |_, words| reader.buffer(words))?;
+    let in_order = |keyword| is_operation(keyword) || matches!(keyword, Keyword::Thread | Keyword::Expect);
+    expander.walk(in_order, &mut |statement, words| match statement.keyword {
+        Keyword::Thread => {
+            reader.threads_passed += 1;
+            Ok(())
+        }
+        Keyword::Expect => reader.expect(words, statement.origin()),
+        keyword => reader.operation(keyword, words, statement.origin()),
+    })?;
+
+    if let Some(kernel) = &mut reader.model.kernel {
+        kernel.constants = expander.constants();
+    }
+    reader.model.finish()
+}
+
+struct Reader {
+    model: Model,
+    /// Operations belong to the last of these.
+    threads_passed: u32,
+}
+
+const THREADS_OR_KERNEL: &str = "a file has either threads or one kernel";
+
+impl Reader {
+    fn thread(&mut self, mut words: Words, origin: Origin) -> Parsed<()> {
+        if self.model.kernel.is_some() {
+            return Err(THREADS_OR_KERNEL.to_owned().into());
+        }
+        let mut thread = ThreadDecl::new(words.name("the thread's name")?, 0, ThreadEngine::default(), origin);
+        while let Some(option) = words.option(&["notifies", "engine"])? {
+            match option {
+                "notifies" => thread.notifies = words.integer("the number of notifies")?,
+                _ => thread.engine = ThreadEngine::from_name(words.word("the engine")?)?,
+            }
+        }
+        self.model.add_thread(thread)?;
+        Ok(())
+    }
+
+    fn kernel(&mut self, mut words: Words, folder: &Path) -> Parsed<()> {
+        if self.model.kernel.is_some() || !self.model.operations.is_empty() {
+            return Err(THREADS_OR_KERNEL.to_owned().into());
+        }
+        let path = folder.join(words.word("the kernel's path")?.trim_matches('"').replace('\\', "/"));
+        let (mut cores, mut notifies) = (None, 0);
+        while let Some(option) = words.option(&["cores", "notifies"])? {
+            match option {
+                "cores" => cores = Some(words.integer("the number of cores")?),
+                _ => notifies = words.integer("the number of notifies")?,
+            }
+        }
+        let cores = cores.ok_or_else(|| Mistake::of_form("`cores N` is missing".to_owned()))?;
+        self.model.declarations.allow_cores(cores, notifies)?;
+        let source = Source::read(&path).map_err(|unreadable| Error::from(unreadable).to_string())?;
+        self.model.kernel = Some(KernelDecl { source, cores, notifies, constants: Vec::new() });
+        Ok(())
+    }
+
+    fn buffer(&mut self, mut words: Words) -> Parsed<()> {
+        let name = words.name("the buffer's name")?;
+        let element_type = ElementType::from_name(words.word("the element type")?)?;
+        let mut buffer = BufferDecl::new(name, element_type, words.integer("the number of elements")?)?;
+        while let Some(option) = words.option(&["private", "="])? {
+            match option {
+                "private" => buffer.private_to = Some(self.thread_named(words.word("the owning thread")?)?),
+                _ => buffer.initialise(values(&mut words, element_type, buffer.len)?),
+            }
+        }
+        self.model.declarations.add_buffer(buffer)?;
+        Ok(())
+    }
+
+    fn expect(&mut self, mut words: Words, origin: Origin) -> Parsed<()> {
+        let region = self.region(&mut words, "the range")?;
+        words.exactly("=")?;
+        let values = values(&mut words, self.element_type(region), region.len)?;
+        self.model.expectations.push(Expectation { region, values, origin });
+        Ok(())
+    }
+
+    fn operation(&mut self, keyword: Keyword, mut words: Words, origin: Origin) -> Parsed<()> {
+        let thread =
+            self.threads_passed.checked_sub(1).ok_or("an operation needs a `thread` line above it".to_owned())?;
+        let rules = &self.model.declarations;
+        let action = match keyword {
+            Keyword::Fill => {
+                let dst = self.region(&mut words, "the range")?;
+                rules.fill(thread, dst, self.element_type(dst).parse(words.word("the number")?)?)?
+            }
+            Keyword::Copy | Keyword::Reduce => {
+                let operator = match keyword {
+                    Keyword::Reduce => Some(Operator::from_name(words.word("the operator")?)?),
+                    _ => None,
+                };
+                let dst = self.region(&mut words, "the destination")?;
+                rules.transfer(thread, operator, dst, self.region(&mut words, "the source")?)?
+            }
+            Keyword::Record => {
+                rules.record(self.thread_named(words.word("the thread")?)?, words.integer("the notify's index")?)?
+            }
+            Keyword::Wait => {
+                let index = words.integer("the notify's index")?;
+                let timeout = words.option(&["timeout"])?.map(|_| words.integer("the timeout in milliseconds"));
+                rules.wait(thread, index, timeout.transpose()?.unwrap_or(0))?
+            }
+            Keyword::Barrier => self.barrier(thread, &mut words)?,
+            _ => Action::Delay { ms: words.integer("the delay in milliseconds")? },
+        };
+        words.finish()?;
+        Ok(self.model.push(thread, action, origin)?)
+    }
+
+    fn barrier(&mut self, thread: u32, words: &mut Words) -> Parsed<Action> {
+        let (name, elements) = words.range("the buffer")?;
+        if elements.is_some() {
+            return Err(Mistake::of_form(format!("a barrier hands over a whole buffer; write `{name}`")));
+        }
+        let data = self.buffer_named(name)?;
+        let (mut members, mut engine, mut name) = (None, CoreEngine::default(), None);
+        while let Some(option) = words.option(&["cores", "engine", "name"])? {
+            match option {
+                "cores" => members = Some(self.members(words)?),
+                "engine" => engine = CoreEngine::from_name(words.word("the engine")?)?,
+                _ => name = Some(Arc::from(words.name("the barrier's name")?)),
+            }
+        }
+        Ok(self.model.declarations.barrier(thread, data, members, engine, name)?)
+    }
+
+    /// The list ends at the next option, unless a thread that is not yet in it has that name.
+    fn members(&self, words: &mut Words) -> Parsed<Vec<u32>> {
+        let mut members = vec![self.thread_named(words.word("the list of cores")?)?];
+        while let Some(word) = words.peek() {
+            let is_option = ["engine", "name", "cores"].iter().any(|option| option.eq_ignore_ascii_case(word));
+            if is_option && self.model.declarations.find_thread(word).is_none_or(|thread| members.contains(&thread)) {
+                break;
+            }
+            members.push(self.thread_named(word)?);
+            words.next();
+        }
+        Ok(members)
+    }
+
+    fn thread_named(&self, name: &str) -> Result<u32, String> {
+        let declarations = &self.model.declarations;
+        declarations
+            .find_thread(name)
+            .ok_or_else(|| unknown("thread", name, declarations.threads.iter().map(|thread| &*thread.name)))
+    }
+
+    fn buffer_named(&self, name: &str) -> Result<u32, String> {
+        self.model.buffer_named(name).map_err(|error| error.to_string())
+    }
+
+    fn element_type(&self, region: Region) -> ElementType {
+        self.model.declarations.buffers[region.buffer as usize].element_type
+    }
+
+    fn region(&self, words: &mut Words, what: &str) -> Parsed<Region> {
+        let (name, elements) = words.range(what)?;
+        let (declarations, buffer) = (&self.model.declarations, self.buffer_named(name)?);
+        Ok(declarations.region(buffer, elements.unwrap_or(0..declarations.buffers[buffer as usize].len.into()))?)
+    }
+}
+
+/// Reads VALUES, the rest of the line.
+fn values(words: &mut Words, element_type: ElementType, len: u32) -> Parsed<Values> {
+    let first = words.word("the value after `=`")?;
+    if first.eq_ignore_ascii_case("iota") {
+        return words.finish().map(|()| Values::Iota);
+    }
+    let number = |word: &str| match element_type.parse(word) {
+        Err(_) if word.eq_ignore_ascii_case("private") => Err("`private` must come before `=`".to_owned()),
+        Err(cause) if word.contains(',') => Err(format!("{cause}; put spaces between values, and `.` before decimals")),
+        Err(cause) if strsim::osa_distance(word.get(..8).unwrap_or(word), "iota") <= 2 => {
+            Err(format!("{cause}; did you mean `iota`?"))
+        }
+        parsed => parsed,
+    };
+    let mut bytes = Vec::new();
+    for word in std::iter::once(first).chain(words) {
+        element_type.append(&mut bytes, number(word)?);
+    }
+    match bytes.len() / element_type.size() {
+        1 => Ok(Values::Each(element_type.read(&bytes, 0))),
+        count if count == len as usize => Ok(Values::List(Arc::new(bytes))),
+        count => {
+            Err(format!("{count} values are given for {}; give one, or one for each", counted(len, "element")).into())
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Finding and describing adapters.
+
+use std::fmt;
+
+use wgpu::{Backend, DeviceType};
+
+use super::Handoff;
+use crate::report::{Error, Result};
+use crate::wording::listed;
+
+/// Addresses on the device are 32-bit byte offsets, and sums of them must not wrap.
+const ADDRESSABLE_BYTES: u64 = (1 << 32) - (1 << 16);
+
+const WHAT_TO_INSTALL: &str = "install your GPU's Vulkan driver or, with no GPU, Mesa's software one \
+    (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`)";
+
+/// A description of an adapter. `Display` gives its name, backend and driver.
+#[derive(Clone, Debug)]
+pub struct Adapter {
+    info: wgpu::AdapterInfo,
+    coherent: bool,
+    binding_bytes: u64,
+}
+
+impl Adapter {
+    pub(super) fn new(info: wgpu::AdapterInfo, features: wgpu::Features, limits: &wgpu::Limits) -> Self {
+        Self {
+            info,
+            coherent: features.contains(wgpu::Features::MEMORY_DECORATION_COHERENT),
+            binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(ADDRESSABLE_BYTES),
+        }
+    }
+
+    /// The adapters that can run programs, best first. `WGPU_BACKEND` and `WGPU_ADAPTER_NAME` narrow
+    /// the list. It is never empty: with no adapter the error says what to install.
+    pub fn list() -> Result<Vec<Self>> {
+        let describe = |adapter: wgpu::Adapter| Self::new(adapter.get_info(), adapter.features(), &adapter.limits());
+        Ok(candidates(false)?.into_iter().map(describe).collect())
+    }
+
+    /// What wgpu says of it.
+    pub fn info(&self) -> &wgpu::AdapterInfo {
+        &self.info
+    }
+
+    /// Whether a CPU stands in for the GPU.
+    pub fn is_software(&self) -> bool {
+        self.info.device_type == DeviceType::Cpu
+    }
+
+    /// The most bytes that all buffers of one program may take.
+    pub fn memory_limit(&self) -> u64 {
+        self.binding_bytes
+    }
+
+    /// The hand-off modes that are safe here. [`Handoff::Auto`] takes the first.
+    pub fn handoffs(&self) -> &'static [Handoff] {
+        // Metal and GL offer coherent buffers too, but naga emits no device-scope fence for them.
+        if self.coherent && matches!(self.info.backend, Backend::Vulkan | Backend::Dx12) {
+            &[Handoff::SameDispatch, Handoff::NextDispatch]
+        } else {
+            &[Handoff::NextDispatch]
+        }
+    }
+
+    pub(crate) fn resolve(&self, handoff: Handoff) -> Result<Handoff> {
+        match handoff {
+            Handoff::Auto => Ok(self.handoffs()[0]),
+            _ if self.handoffs().contains(&handoff) => Ok(handoff),
+            _ => Err(Error::Unsupported(format!(
+                "`{handoff}` is not safe on {self}: it needs Vulkan or DX12, and a device with \
+                 MEMORY_DECORATION_COHERENT; use `next-dispatch`"
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for Adapter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let info = &self.info;
+        let driver = if info.driver_info.is_empty() { &info.driver } else { &info.driver_info };
+        write!(formatter, "{} [{:?}", info.name, info.backend)?;
+        if !driver.is_empty() {
+            write!(formatter, ", {driver}")?;
+        }
+        formatter.write_str(if self.is_software() { ", software]" } else { "]" })
+    }
+}
+
+/// With `first_only`, GL is started only if no other backend has an adapter, since that is slow.
+fn candidates(first_only: bool) -> Result<Vec<wgpu::Adapter>> {
+    let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
+    let mut passed_over = Vec::new();
+    let mut adapters = Vec::new();
+    for tier in [wgpu::Backends::PRIMARY, wgpu::Backends::SECONDARY] {
+        // A debug build of an application should not load validation layers for our sake.
+        let flags = wgpu::InstanceFlags::empty().with_env();
+        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle_from_env();
+        (descriptor.backends, descriptor.flags) = (descriptor.backends & tier, flags);
+        if descriptor.backends.is_empty() || (first_only && !adapters.is_empty()) {
+            continue;
+        }
+        let mut found = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(tier));
+        found.retain(|adapter| {
+            adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS)
+        });
+        found.sort_by_key(|adapter| rank(adapter.get_info().device_type));
+        for adapter in found {
+            let name = adapter.get_info().name;
+            if name.to_lowercase().contains(&wanted) { adapters.push(adapter) } else { passed_over.push(name) }
+        }
+    }
+    if !adapters.is_empty() {
+        return Ok(adapters);
+    }
+    Err(Error::NoAdapter(match std::env::var("WGPU_BACKEND") {
+        _ if !passed_over.is_empty() => {
+            format!("no adapter matches WGPU_ADAPTER_NAME={wanted}; this machine has {}", listed(passed_over))
+        }
+        Ok(backend) => {
+            format!("no GPU adapter was found with WGPU_BACKEND={backend}; unset that, or {WHAT_TO_INSTALL}")
+        }
+        Err(_) => format!("no GPU adapter was found; {WHAT_TO_INSTALL}"),
+    }))
+}
+
+fn rank(device_type: DeviceType) -> u8 {
+    let low_power = wgpu::PowerPreference::from_env() == Some(wgpu::PowerPreference::LowPower);
+    match device_type {
+        DeviceType::IntegratedGpu if low_power => 0,
+        DeviceType::DiscreteGpu => 1,
+        DeviceType::IntegratedGpu => 2,
+        DeviceType::VirtualGpu | DeviceType::Other => 3,
+        DeviceType::Cpu => 4,
+    }
+}
+
+pub(super) fn open_default() -> Result<(wgpu::Device, wgpu::Queue)> {
+    use wgpu::Features;
+    // Beside coherence, what a user's kernel may want.
+    let useful = Features::MEMORY_DECORATION_COHERENT
+        | Features::MEMORY_DECORATION_VOLATILE
+        | Features::SHADER_F16
+        | Features::SHADER_I16
+        | Features::SHADER_F64
+        | Features::SHADER_INT64
+        | Features::SHADER_FLOAT32_ATOMIC
+        | Features::SUBGROUP;
+    let adapter = candidates(true)?.swap_remove(0);
+    let request = adapter.request_device(&wgpu::DeviceDescriptor {
+        label: Some("coresync"),
+        required_features: adapter.features() & useful,
+        required_limits: adapter.limits(),
+        ..Default::default()
+    });
+    pollster::block_on(request)
+        .map_err(|error| Error::NoAdapter(format!("cannot open {}: {error}", adapter.get_info().name)))
+}

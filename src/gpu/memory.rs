@@ -1,0 +1,202 @@
+//! A program's buffers on the device.
+
+use std::sync::Arc;
+
+use super::Gpu;
+use crate::ir::{BufferDecl, ElementType, Region};
+use crate::report::Result;
+
+/// The least that a read fetches, so that many small buffers cost one round trip.
+const READ_AHEAD_BYTES: u64 = 1 << 20;
+/// The most that the host prepares for one write.
+const UPLOAD_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy)]
+struct Slot {
+    block: usize,
+    offset: u64,
+    bytes: u64,
+    element_type: ElementType,
+}
+
+/// Bytes of a block that the host has a current copy of.
+struct Window {
+    block: usize,
+    offset: u64,
+    bytes: Vec<u8>,
+}
+
+/// The interpreter has all buffers in one block; a kernel has a block for each.
+pub(crate) struct Memory {
+    gpu: Arc<Gpu>,
+    blocks: Vec<wgpu::Buffer>,
+    slots: Vec<Slot>,
+    window: Option<Window>,
+}
+
+impl Memory {
+    pub(crate) fn in_one_block(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
+        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: Vec::new(), window: None };
+        memory.extend(buffers)?;
+        Ok(memory)
+    }
+
+    pub(crate) fn in_separate_blocks(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
+        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: Vec::new(), window: None };
+        for (block, buffer) in buffers.iter().enumerate() {
+            let bytes = buffer.bytes();
+            gpu.check_fits(&format!("the elements of `{}`", buffer.name), bytes)?;
+            memory.blocks.push(gpu.guard(|| Ok(gpu.storage_buffer(&buffer.name, bytes.next_multiple_of(4))))?);
+            memory.slots.push(Slot { block, offset: 0, bytes, element_type: buffer.element_type });
+        }
+        Ok(memory)
+    }
+
+    /// Adds zeroed buffers to the one block, which may move. On failure nothing changes.
+    pub(crate) fn extend(&mut self, buffers: &[BufferDecl]) -> Result<()> {
+        let used = self.slots.last().map_or(0, |slot| slot.offset + slot.bytes);
+        let mut end = used;
+        let place = |buffer: &BufferDecl| {
+            let bytes = buffer.bytes();
+            // A quad for vector access, and for a large buffer whole cache lines.
+            let offset = end.next_multiple_of(if bytes < 4096 { 16 } else { 256 });
+            end = offset + bytes;
+            Slot { block: 0, offset, bytes, element_type: buffer.element_type }
+        };
+        let slots: Vec<_> = buffers.iter().map(place).collect();
+        let needed = end.max(1).next_multiple_of(16);
+        let gpu = &self.gpu;
+        gpu.check_fits("the buffers", needed)?;
+        let capacity = self.blocks.first().map_or(0, wgpu::Buffer::size);
+        if needed > capacity {
+            let size = (capacity * 2).min(gpu.adapter.memory_limit() & !15).max(needed);
+            let block = gpu.guard(|| {
+                let block = gpu.storage_buffer("coresync buffers", size);
+                if let Some(old) = self.blocks.first() {
+                    let mut encoder = gpu.encoder();
+                    encoder.copy_buffer_to_buffer(old, 0, &block, 0, used.next_multiple_of(4));
+                    gpu.queue.submit([encoder.finish()]);
+                }
+                Ok(block)
+            })?;
+            self.blocks = vec![block];
+        }
+        self.slots.extend(slots);
+        self.window = None;
+        Ok(())
+    }
+
+    pub(crate) fn block(&self, index: usize) -> &wgpu::Buffer {
+        &self.blocks[index]
+    }
+
+    pub(crate) fn element_type(&self, buffer: u32) -> ElementType {
+        self.slots[buffer as usize].element_type
+    }
+
+    /// The region's offset in its block and its length, in bytes.
+    pub(crate) fn locate(&self, region: Region) -> (u64, u64) {
+        let slot = self.slots[region.buffer as usize];
+        let size = slot.element_type.size() as u64;
+        (slot.offset + u64::from(region.start) * size, u64::from(region.len) * size)
+    }
+
+    /// The one block, if it is so small that it should come back with every status.
+    pub(super) fn small_block(&self) -> Option<&wgpu::Buffer> {
+        match &self.blocks[..] {
+            [block] if !self.slots.is_empty() && block.size() <= super::launcher::SMALL_BYTES => Some(block),
+            _ => None,
+        }
+    }
+
+    /// Notes that the device has changed the buffers, and what the small block holds now.
+    pub(super) fn changed(&mut self, small_block: Option<&[u8]>) {
+        self.window = small_block.map(|bytes| Window { block: 0, offset: 0, bytes: bytes.to_vec() });
+    }
+
+    /// The region's elements, packed.
+    pub(crate) fn read(&mut self, region: Region) -> Result<&[u8]> {
+        let (offset, len) = self.locate(region);
+        let block = self.slots[region.buffer as usize].block;
+        let holds = |window: &Window| {
+            window.block == block
+                && window.offset <= offset
+                && offset + len <= window.offset + window.bytes.len() as u64
+        };
+        let window = match self.window.take().filter(holds) {
+            Some(window) => window,
+            None => {
+                let (buffer, start) = (&self.blocks[block], offset & !3);
+                let end = (offset + len.max(READ_AHEAD_BYTES)).next_multiple_of(4).min(buffer.size());
+                Window { block, offset: start, bytes: self.gpu.guard(|| self.gpu.read(buffer, start, end - start))? }
+            }
+        };
+        let window = self.window.insert(window);
+        Ok(&window.bytes[(offset - window.offset) as usize..][..len as usize])
+    }
+
+    /// Overwrites a region with packed elements.
+    pub(crate) fn write(&mut self, region: Region, bytes: &[u8]) -> Result<()> {
+        let (offset, len) = self.locate(region);
+        let (block, start) = (&self.blocks[self.slots[region.buffer as usize].block], offset & !3);
+        let size = (offset + len).next_multiple_of(4) - start;
+        self.window = None;
+        self.gpu.guard(|| {
+            if size == len {
+                self.gpu.queue.write_buffer(block, offset, bytes);
+            } else {
+                // wgpu writes whole words, and the ends of these hold neighbours.
+                let mut words = self.gpu.read(block, start, size)?;
+                words[(offset - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+                self.gpu.queue.write_buffer(block, start, &words);
+            }
+            // Otherwise wgpu would keep a copy of every write until the next launch.
+            self.gpu.queue.submit([]);
+            Ok(())
+        })
+    }
+
+    /// Gives buffers their initial values, zero where they have none. `chosen` ascends.
+    pub(crate) fn restore<'a>(&mut self, chosen: impl Iterator<Item = (usize, &'a BufferDecl)>) -> Result<()> {
+        let mut chosen = chosen.peekable();
+        if chosen.peek().is_none() {
+            return Ok(());
+        }
+        self.window = None;
+        let (gpu, slots, blocks) = (&self.gpu, &self.slots, &self.blocks);
+        gpu.guard(|| {
+            // Neighbouring buffers go up in one write.
+            let mut pending = Vec::new();
+            let mut pending_offset = None;
+            while let Some((index, buffer)) = chosen.next() {
+                let slot = slots[index];
+                let mut offset = pending_offset.take().unwrap_or(slot.offset);
+                pending.resize((slot.offset - offset) as usize, 0);
+                let flush = |pending: &mut Vec<u8>, offset: &mut u64| -> Result<()> {
+                    pending.resize(pending.len().next_multiple_of(4), 0);
+                    gpu.queue.write_buffer(&blocks[slot.block], *offset, pending);
+                    if pending.len() as u64 > super::launcher::SMALL_BYTES {
+                        // Waiting frees wgpu's copy, and keeps the upload out of the launch's time.
+                        gpu.read(&blocks[slot.block], 0, 4)?;
+                    }
+                    *offset += pending.len() as u64;
+                    pending.clear();
+                    Ok(())
+                };
+                for start in (0..buffer.len).step_by(UPLOAD_BYTES / 4) {
+                    if pending.len() >= UPLOAD_BYTES {
+                        flush(&mut pending, &mut offset)?;
+                    }
+                    let end = buffer.len.min(start.saturating_add(UPLOAD_BYTES as u32 / 4));
+                    buffer.append_initial(&mut pending, start..end);
+                }
+                if chosen.peek().is_some_and(|&(next, _)| next == index + 1 && slots[next].block == slot.block) {
+                    pending_offset = Some(offset);
+                } else {
+                    flush(&mut pending, &mut offset)?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

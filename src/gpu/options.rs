@@ -1,0 +1,93 @@
+//! Choices for a launch.
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use crate::report::named_enum;
+
+named_enum! {
+    /// When a signal from another workgroup counts. Inside a workgroup it always counts at once.
+    #[derive(Default)]
+    Handoff as "hand-off mode" {
+        /// The fastest mode that is safe on the adapter.
+        #[default]
+        Auto = "auto",
+        /// At once. It needs coherent buffers and a device-scope fence: Vulkan or DX12.
+        SameDispatch = "same-dispatch",
+        /// From the next dispatch. Safe on every backend.
+        NextDispatch = "next-dispatch",
+    }
+}
+
+/// How far a running launch has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct LaunchProgress {
+    /// Operations completed.
+    pub operations: u64,
+    /// Threads or cores that have finished.
+    pub finished: usize,
+}
+
+/// Controls one launch.
+#[derive(Clone, Copy, Default)]
+#[must_use]
+pub struct Launch<'a> {
+    pub(crate) seed: Option<u64>,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) stop: Option<&'a AtomicBool>,
+    pub(crate) progress: Option<&'a dyn Fn(LaunchProgress)>,
+    pub(crate) keep_data: bool,
+}
+
+impl<'a> Launch<'a> {
+    /// A launch from the initial values, in the declared order, to the end.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Shuffles the order in which threads or cores are started.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Stops after this much real time, with a `device` finding and each thread's position.
+    pub fn deadline(self, deadline: Duration) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Stops in the same way once `flag` is set.
+    pub fn stop_on(self, flag: &'a AtomicBool) -> Self {
+        Self { stop: Some(flag), ..self }
+    }
+
+    /// Calls `report` after each batch of dispatches.
+    pub fn on_progress(self, report: &'a dyn Fn(LaunchProgress)) -> Self {
+        Self { progress: Some(report), ..self }
+    }
+
+    /// Starts from what the last launch left in the buffers, not from their initial values. Inputs
+    /// that were set since then still apply.
+    pub fn keep_data(self) -> Self {
+        Self { keep_data: true, ..self }
+    }
+
+    /// The order in which to start `count` threads.
+    pub(crate) fn start_order(&self, count: usize) -> Vec<u32> {
+        let mut order: Vec<_> = (0..count as u32).collect();
+        if let Some(seed) = self.seed {
+            fastrand::Rng::with_seed(seed).shuffle(&mut order);
+        }
+        order
+    }
+}
+
+impl std::fmt::Debug for Launch<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Launch")
+            .field("seed", &self.seed)
+            .field("deadline", &self.deadline)
+            .finish_non_exhaustive()
+    }
+}

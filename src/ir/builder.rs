@@ -1,0 +1,226 @@
+//! Programs written in Rust.
+
+use super::{
+    Action, Barrier, Buffer, BufferDecl, Declarations, Element, ElementType, Expectation, Model, Operator, Profile,
+    Program, Shape, Slice, ThreadDecl, ThreadEngine, ThreadId, Values,
+};
+use crate::report::{Error, Result};
+use crate::source::Origin;
+use crate::wording::counted;
+
+/// Builds a [`Program`]. Findings point at the lines that call it.
+///
+/// The calls do not fail one by one: [`build`](Self::build) returns the first mistake.
+pub struct ProgramBuilder {
+    model: Model,
+    /// Barriers of all threads, whose group is known only at the end: thread, position, options.
+    open_barriers: Vec<(u32, usize, Barrier)>,
+    mistake: Option<Error>,
+}
+
+/// The owner of a handle whose declaration was refused.
+const NOBODY: u64 = u64::MAX;
+
+impl ProgramBuilder {
+    /// Starts a program under a product's rules.
+    #[track_caller]
+    pub fn new(profile: Profile) -> Self {
+        let model = Model::new(Declarations::new(profile, None));
+        let mut builder = Self { model, open_barriers: Vec::new(), mistake: None };
+        builder.attempt(|_, _| profile.validate());
+        builder
+    }
+
+    /// Runs one step of building, and keeps its refusal if that is the first.
+    #[track_caller]
+    pub(crate) fn attempt<T>(&mut self, step: impl FnOnce(&mut Model, Origin) -> Result<T, String>) -> Option<T> {
+        let origin = Origin::caller();
+        step(&mut self.model, origin).map_err(|message| self.refuse(message, origin)).ok()
+    }
+
+    fn refuse(&mut self, message: String, origin: Origin) {
+        self.mistake.get_or_insert_with(|| self.model.declarations.invalid(message, origin));
+    }
+
+    fn handle(&self, index: Option<u32>) -> (u64, u32) {
+        index.map_or((NOBODY, 0), |index| (self.model.declarations.id, index))
+    }
+
+    /// Adds an AICPU thread with notifies numbered `0..notifies`.
+    #[track_caller]
+    pub fn thread(&mut self, name: &str, notifies: u32) -> ThreadId {
+        self.thread_on(ThreadEngine::default(), name, notifies)
+    }
+
+    /// Adds a thread on the given engine.
+    #[track_caller]
+    pub fn thread_on(&mut self, engine: ThreadEngine, name: &str, notifies: u32) -> ThreadId {
+        let index = self.attempt(|model, origin| model.add_thread(ThreadDecl::new(name, notifies, engine, origin)));
+        let (owner, index) = self.handle(index);
+        ThreadId { owner, index }
+    }
+
+    /// Adds a shared buffer with no initial value. It reads as zero.
+    #[track_caller]
+    pub fn buffer<T: Element>(&mut self, name: &str, count: usize) -> Buffer<T> {
+        self.shaped_buffer(name, count, None, Shape::Flat)
+    }
+
+    /// Adds a shared buffer that starts with `values`.
+    #[track_caller]
+    pub fn buffer_with<T: Element>(&mut self, name: &str, values: &[T]) -> Buffer<T> {
+        let buffer = self.buffer(name, values.len());
+        self.initialise(buffer, values);
+        buffer
+    }
+
+    /// Adds a buffer that only `owner` may touch, with no initial value.
+    #[track_caller]
+    pub fn private_buffer<T: Element>(&mut self, owner: ThreadId, name: &str, count: usize) -> Buffer<T> {
+        self.shaped_buffer(name, count, Some(owner), Shape::Flat)
+    }
+
+    #[track_caller]
+    pub(crate) fn shaped_buffer<T: Element>(
+        &mut self,
+        name: &str,
+        count: usize,
+        owner: Option<ThreadId>,
+        shape: Shape,
+    ) -> Buffer<T> {
+        let index = self.attempt(|Model { declarations, .. }, _| {
+            let private_to = owner.map(|owner| declarations.resolve_thread(owner)).transpose()?;
+            let buffer = BufferDecl::new(name, T::TYPE, count as u64)?;
+            declarations.add_buffer(BufferDecl { private_to, shape, ..buffer })
+        });
+        let (owner, index) = self.handle(index);
+        Buffer::new(owner, index, count)
+    }
+
+    /// Sets a buffer's initial values: one for each element, or one for all.
+    #[track_caller]
+    pub fn initialise<T: Element>(&mut self, buffer: Buffer<T>, values: &[T]) {
+        self.attempt(|Model { declarations, .. }, _| {
+            let region = declarations.resolve(buffer)?;
+            declarations.buffers[region.buffer as usize].initialise(values_for(region.len, values)?);
+            Ok(())
+        });
+    }
+
+    /// States what a range holds when all threads have finished: one value for each element, or one
+    /// for all. A launch that differs has a `wrong-result` finding.
+    #[track_caller]
+    pub fn expect<T: Element>(&mut self, range: impl Into<Slice<T>>, values: &[T]) {
+        self.attempt(|model, origin| {
+            let region = model.declarations.resolve(range)?;
+            model.expectations.push(Expectation { region, values: values_for(region.len, values)?, origin });
+            Ok(())
+        });
+    }
+
+    /// Appends operations to a thread.
+    pub fn on(&mut self, thread: ThreadId) -> Operations<'_> {
+        Operations { builder: self, thread }
+    }
+
+    /// Returns the program, or the first call that broke a rule.
+    pub fn build(mut self) -> Result<Program> {
+        for (thread, position, barrier) in std::mem::take(&mut self.open_barriers) {
+            let operation = &mut self.model.operations[thread as usize][position];
+            let origin = operation.origin;
+            match self.model.declarations.resolve_barrier(thread, &barrier) {
+                Ok(action) => operation.action = action,
+                Err(message) => self.refuse(message, origin),
+            }
+        }
+        self.mistake.map_or_else(|| self.model.finish(), Err)
+    }
+}
+
+fn values_for<T: Element>(len: u32, values: &[T]) -> Result<Values, String> {
+    match values {
+        [value] => Ok(Values::Each(ElementType::bits_of(*value))),
+        _ if values.len() == len as usize => Ok(Values::of(values)),
+        _ => Err(format!("{} given for {}", counted(values.len(), "value"), counted(len, "element"))),
+    }
+}
+
+/// Appends operations to one thread; see [`ProgramBuilder::on`].
+pub struct Operations<'a> {
+    builder: &'a mut ProgramBuilder,
+    thread: ThreadId,
+}
+
+impl Operations<'_> {
+    #[track_caller]
+    fn push(&mut self, action: impl FnOnce(&mut Declarations, u32) -> Result<Action, String>) -> Option<()> {
+        let thread = self.thread;
+        self.builder.attempt(|model, origin| {
+            let thread = model.declarations.resolve_thread(thread)?;
+            let action = action(&mut model.declarations, thread)?;
+            model.push(thread, action, origin)
+        })
+    }
+
+    /// Sets every element of `dst` to `value`.
+    #[track_caller]
+    pub fn fill<T: Element>(&mut self, dst: impl Into<Slice<T>>, value: T) -> &mut Self {
+        self.push(|rules, thread| rules.fill(thread, rules.resolve(dst)?, ElementType::bits_of(value)));
+        self
+    }
+
+    /// Copies `src` to `dst`. The ranges are equally long, and disjoint or identical.
+    #[track_caller]
+    pub fn copy<T: Element>(&mut self, dst: impl Into<Slice<T>>, src: impl Into<Slice<T>>) -> &mut Self {
+        self.push(|rules, thread| rules.transfer(thread, None, rules.resolve(dst)?, rules.resolve(src)?));
+        self
+    }
+
+    /// Sets `dst` to `operator(dst, src)`, element by element.
+    #[track_caller]
+    pub fn reduce<T: Element>(
+        &mut self,
+        operator: Operator,
+        dst: impl Into<Slice<T>>,
+        src: impl Into<Slice<T>>,
+    ) -> &mut Self {
+        self.push(|rules, thread| rules.transfer(thread, Some(operator), rules.resolve(dst)?, rules.resolve(src)?));
+        self
+    }
+
+    /// Sets notify `index` of `dst`, and never blocks. All that this thread wrote before is visible
+    /// after the wait that takes it. A record onto a notify that is still set is lost.
+    #[track_caller]
+    pub fn record(&mut self, dst: ThreadId, index: u32) -> &mut Self {
+        self.push(|rules, _| rules.record(rules.resolve_thread(dst)?, index));
+        self
+    }
+
+    /// Blocks until this thread's notify `index` is set, then clears it. A timeout of 0 waits forever.
+    #[track_caller]
+    pub fn wait(&mut self, index: u32, timeout_ms: u32) -> &mut Self {
+        self.push(|rules, thread| rules.wait(thread, index, timeout_ms));
+        self
+    }
+
+    /// Blocks until every member has arrived. All that members wrote before is visible after it.
+    #[track_caller]
+    pub fn barrier(&mut self, barrier: impl Into<Barrier>) -> &mut Self {
+        let barrier = barrier.into();
+        if barrier.members.is_some() {
+            self.push(|rules, thread| rules.resolve_barrier(thread, &barrier));
+        } else if self.push(|_, _| Ok(Action::Delay { ms: 0 })).is_some() {
+            // The delay only holds the place until `build`.
+            let position = self.builder.model.operations[self.thread.index()].len() - 1;
+            self.builder.open_barriers.push((self.thread.index, position, barrier));
+        }
+        self
+    }
+
+    /// Sleeps on the device clock, to model a late peer. It orders nothing.
+    #[track_caller]
+    pub fn delay(&mut self, ms: u32) -> &mut Self {
+        self.push(|_, _| Ok(Action::Delay { ms }));
+        self
+    }
+}

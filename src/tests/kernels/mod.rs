@@ -1,0 +1,187 @@
+//! The rewrite: its results against a plain dispatch, and its output in every shader language.
+
+mod generator;
+
+use std::path::Path;
+
+use self::generator::{Generator, LANES};
+use crate::exec::{Kernel, KernelOptions};
+use crate::gpu::{Handoff, Launch};
+use crate::source::Source;
+use crate::tests::support::{Translations, device, translate};
+use crate::wgsl::{Interface, Settings, Shaders, rewrite};
+
+const CORES: u32 = 3;
+
+/// The built-ins for a kernel whose cores share nothing, so that it runs as it is written.
+const PLAIN: &str = "
+    fn core_id() -> u32 { return core; }
+    fn core_count() -> u32 { return 3u; }
+    fn core_barrier() { workgroupBarrier(); }
+    fn notify_record(to: u32, index: u32) { workgroupBarrier(); }
+    fn notify_wait(index: u32, timeout: u32) {}";
+
+fn translated(wgsl: &str, options: &KernelOptions) -> (Translations, Interface) {
+    let settings = Settings { same_dispatch: options.handoff == Handoff::SameDispatch, ..options.settings.clone() };
+    let rewritten = rewrite(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default().kernel_runtime);
+    let (module, interface) = rewritten.unwrap_or_else(|error| panic!("{}\n{wgsl}", error.into_report()));
+    (translate(&module), interface)
+}
+
+/// What `run` leaves in a zeroed buffer with a word for each lane.
+fn output(run: impl FnOnce(wgpu::BindingResource)) -> Vec<u32> {
+    let gpu = &device().0;
+    let out = gpu.storage_buffer("out", u64::from(CORES) * LANES as u64 * 4);
+    run(out.as_entire_binding());
+    bytemuck::pod_collect_to_vec(&gpu.read(&out, 0, out.size()).unwrap())
+}
+
+/// Compares the rewritten kernel, in every hand-off mode, with a plain dispatch. `NextDispatch` suspends
+/// at every wait.
+fn assert_same_as_plain(wgsl: &str, seed: u64) {
+    let gpu = &device().0;
+    let module =
+        naga::front::wgsl::parse_str(&format!("{wgsl}{PLAIN}")).unwrap_or_else(|error| panic!("{error}\n{wgsl}"));
+    let plain = gpu.compile(module, "main", Default::default()).unwrap();
+    let expected = output(|resource| {
+        let mut encoder = gpu.encoder();
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_pipeline(&plain);
+        pass.set_bind_group(0, &gpu.bind_group(&plain, 0, &[wgpu::BindGroupEntry { binding: 0, resource }]), &[]);
+        pass.dispatch_workgroups(CORES, 1, 1);
+        drop(pass);
+        gpu.queue.submit([encoder.finish()]);
+    });
+    assert!(expected.iter().any(|&word| word != 0));
+
+    for &handoff in gpu.adapter.handoffs() {
+        let options = KernelOptions::new().notifies(1).handoff(handoff);
+        translated(wgsl, &options);
+        let found = output(|resource| {
+            let kernel = Kernel::compile(device(), "test.wgsl", wgsl, &options).unwrap();
+            let outcome =
+                kernel.bind(CORES, &[(0, 0, resource)]).unwrap().launch_with(Launch::new().seed(seed)).unwrap();
+            assert!(outcome.is_ok(), "{}\n{wgsl}", outcome.report);
+            let waits = outcome.threads.iter().map(|core| core.position / 2).max().unwrap();
+            assert!(handoff == Handoff::SameDispatch || outcome.stats.dispatches > waits);
+        });
+        assert_eq!(found, expected, "seed {seed}, {handoff}\n{wgsl}");
+    }
+}
+
+fn compare_random(seed: u64) {
+    assert_same_as_plain(&Generator::kernel(seed, device().adapter().info().backend != wgpu::Backend::Gl), seed);
+}
+
+/// `CORESYNC_KERNEL_SEEDS` asks for another number of kernels.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("CORESYNC_KERNEL_SEEDS").map_or(24, |count| count.parse().unwrap())
+}
+
+#[test]
+fn random_kernels_with_barriers_give_the_results_of_a_plain_dispatch() {
+    seeds().step_by(2).for_each(compare_random);
+}
+
+#[test]
+fn random_kernels_with_notifies_give_the_results_of_a_plain_dispatch() {
+    seeds().skip(1).step_by(2).for_each(compare_random);
+}
+
+#[test]
+fn many_more_random_kernels_validate_and_translate() {
+    for seed in 1000..1300 {
+        translated(&Generator::kernel(seed, true), &KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch));
+    }
+}
+
+#[test]
+fn unusual_values_survive_a_wait() {
+    let wgsl = "
+        @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        struct Shared { count: atomic<i32>, rows: array<array<vec3f, 3>, 20>, last: mat3x2f, done: bool }
+        var<workgroup> both: Shared;
+        var<workgroup> ticket: atomic<u32>;
+        var<private> core: u32;
+        var<private> turns: array<vec2<bool>, 2>;
+        fn guarded(divisor: u32, index: u32, list: array<u32, 2>, all: ptr<private, array<vec2<bool>, 2>>, which: u32) -> bool {
+            var calls = 1u;
+            let turn = &(*all)[which];
+            core_barrier();
+            calls += 1u;
+            (*turn).y = !(*turn).y;
+            if divisor != 0u && index < 2u { return list[index] / divisor == calls; }
+            return calls == 2u;
+        }
+        @compute @workgroup_size(16) fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) lane: u32) {
+            core = group.x;
+            let mine = &out[group.x * 16u + lane];
+            *mine = lane + 1u;
+            let before = *mine;
+            let parts = frexp(f32(lane) + 0.5);
+            let swap = atomicCompareExchangeWeak(&ticket, 1u, 2u);
+            var late = array(1u, 2u, 3u);
+            var turning = mat2x2f(1.0, 2.0, 3.0, f32(lane));
+            let column = &turning[lane % 2u];
+            both.rows[lane + 4u][2].y = f32(lane);
+            atomicSub(&both.count, 2);
+            if lane == 9u { both.last[2].y = 7.0; both.done = true; }
+            *mine += 100u;
+            if guarded(0u, 7u, array(4u, 6u), &turns, lane % 2u) && guarded(3u, 1u, array(4u, 6u), &turns, 1u) { *mine += 1000u; }
+            (*column).x += 5.0;
+            late[lane % 3u] += u32(workgroupUniformLoad(&both.done));
+            core_barrier();
+            *mine += before * 10000u + u32(parts.exp + 1) + u32(swap.exchanged) + late[0] + u32(turning[1].x + turning[1].y)
+                + u32(both.rows[19u - lane][2].y + both.last[2].y) + u32(-atomicLoad(&both.count)) + u32(turns[0].y) + 2u * u32(turns[1].y);
+        }";
+    assert_same_as_plain(wgsl, 0);
+}
+
+#[test]
+fn wide_and_narrow_scalars_and_subgroups_translate() {
+    let wgsl = "enable f16;
+        @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        @compute @workgroup_size(8) fn main(@builtin(subgroup_invocation_id) lane: u32) {
+            let half = vec2h(f16(out[lane]));
+            let long = i64(out[lane + 1u]) << 33u;
+            let sum = subgroupAdd(out[lane]);
+            core_barrier();
+            out[lane] = u32(half.y) + u32(long >> 32u) + sum;
+        }";
+    assert_eq!(translated(wgsl, &KernelOptions::new()).1.saved_words, (5 * 8u64).next_multiple_of(32));
+}
+
+#[test]
+fn only_what_is_live_and_cannot_be_computed_again_is_saved() {
+    let heat = include_str!("../../../examples/kernels/heat.wgsl");
+    // The step counter of each of 64 lanes.
+    assert_eq!(translated(heat, &KernelOptions::new()).1.saved_words, 64);
+}
+
+#[test]
+fn the_kernels_of_the_cases_the_examples_and_the_selftest_translate() {
+    let folders = ["tests/cases", "examples/kernels"].map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
+    let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let files = files.chain([Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders/selftest.wgsl")]);
+    let kernels: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "wgsl")).collect();
+    assert!(kernels.len() >= 7);
+    for path in kernels {
+        for handoff in [Handoff::SameDispatch, Handoff::NextDispatch] {
+            let mut options =
+                KernelOptions::new().notifies(2).handoff(handoff).constant("DEGREE", 2.0).constant("ROUNDS", 2.0);
+            options.settings.ignore_unknown_constants = true;
+            translated(&std::fs::read_to_string(&path).unwrap(), &options);
+        }
+    }
+}
+
+/// `same-dispatch` rests on more than WGSL promises.
+#[test]
+fn the_fences_and_coherence_of_a_kernel_are_pinned() {
+    let pipeline = include_str!("../../../examples/kernels/pipeline.wgsl");
+    let (output, _) = translated(pipeline, &KernelOptions::new().notifies(2).handoff(Handoff::SameDispatch));
+    // After the test on entry, and before and after a call.
+    assert_eq!(output.device_fences(), (3, 3));
+    // The state and the two writable buffers, but not the input.
+    assert_eq!(output.coherent_buffers(), (3, 3));
+}

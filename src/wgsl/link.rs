@@ -1,0 +1,197 @@
+//! Parses a kernel together with the built-ins, and resolves its overrides.
+
+use std::sync::Arc;
+
+use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
+use naga::{Function, GlobalVariable, Handle, Module, ShaderStage, Span, WithSpan};
+
+use crate::report::{Error, Finding, FindingKind, Result};
+use crate::source::{Origin, Place, Source};
+use crate::wgsl::layout::{CORE_NOTIFIES, NOTIFY_WORDS, STATUS_WORDS};
+use crate::wording::{listed, unknown};
+
+const ANCHOR: &str = "coresync_anchor";
+
+/// What a kernel is compiled for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub notifies: u32,
+    /// The device would let a signal from another workgroup count at once.
+    pub same_dispatch: bool,
+    pub entry_point: Option<String>,
+    pub constants: Vec<(String, f64)>,
+    /// The constants are an offer, of which the kernel takes those that it has overrides for.
+    pub ignore_unknown_constants: bool,
+}
+
+/// A valid module with no overrides, whose only entry point is the user's.
+pub(super) struct Linked {
+    pub source: Arc<Source>,
+    pub module: Module,
+    pub info: ModuleInfo,
+}
+
+/// The words of a core's record: whole cache lines.
+pub(crate) fn core_words(notifies: u32) -> u32 {
+    (CORE_NOTIFIES + notifies * NOTIFY_WORDS).next_multiple_of(STATUS_WORDS)
+}
+
+/// The place of a span, unless it lies in the appended built-ins.
+pub(super) fn place(source: &Arc<Source>, span: Span) -> Option<Place> {
+    let range = span.to_range().filter(|range| range.start < source.text.len())?;
+    Origin::text(range.start..range.end.min(source.text.len())).place(Some(source))
+}
+
+pub(super) fn validate(module: &Module) -> Result<ModuleInfo, Box<WithSpan<ValidationError>>> {
+    Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module)
+}
+
+/// An error's message with those of all its causes.
+pub(super) fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn compile_error<'a>(source: &Arc<Source>, message: String, labels: impl Iterator<Item = (Span, &'a str)>) -> Finding {
+    let mut labels: Vec<_> = labels.filter_map(|(span, text)| Some((place(source, span)?, text))).collect();
+    // The narrowest is the most telling: naga also labels the whole function.
+    labels.sort_by_key(|(place, _)| if let Place::Text(_, span) = place { span.len() } else { 0 });
+    if labels.is_empty() {
+        let end = source.text.trim_end().len();
+        let finding = Finding::new(
+            FindingKind::Invalid,
+            "the kernel does not end properly: is a bracket or a comment left open?",
+        );
+        return finding
+            .at(Origin::text(end..end).place(Some(source)), "")
+            .note(format!("in the built-ins that follow it: {message}"));
+    }
+    let is_whole_function = |text: &str| text.starts_with("naga::ir::Function");
+    let label = |finding: Finding, (place, text): (Place, &str)| match finding.labels() {
+        [_, ..] if is_whole_function(text) => finding,
+        _ => finding.at(Some(place), if text.starts_with("naga::") { "" } else { text }),
+    };
+    labels.into_iter().fold(Finding::new(FindingKind::Invalid, message), label)
+}
+
+fn validation_error(source: &Arc<Source>, error: &WithSpan<ValidationError>) -> Error {
+    const SIGNATURES: [&str; 3] =
+        ["core_barrier()", "notify_record(core: u32, index: u32)", "notify_wait(index: u32, timeout_ms: u32)"];
+    let finding =
+        compile_error(source, with_causes(error.as_inner()), error.spans().map(|(span, text)| (*span, text.as_str())));
+    // naga knows a callee only by its number.
+    let texts: Vec<_> = error.spans().filter_map(|(span, _)| source.text.get(span.to_range()?)).collect();
+    let is_called = |signature: &&str| {
+        signature.split_inclusive('(').next().is_some_and(|name| texts.iter().any(|text| text.starts_with(name)))
+    };
+    match SIGNATURES.into_iter().find(is_called) {
+        Some(signature) => finding.with_help(format!("the built-in is `fn {signature}`")).into(),
+        None => finding.into(),
+    }
+}
+
+/// `runtime` is the WGSL of the built-ins.
+pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> Result<Linked> {
+    let whole_file = |message: String| Error::invalid(format!("{}: {message}", source.name));
+    // After the user's text, so that its line numbers hold.
+    let mut module = naga::front::wgsl::parse_str(&format!("{}\n{runtime}", source.text)).map_err(|error| {
+        let finding = compile_error(source, error.message().to_owned(), error.labels());
+        error.notes().fold(finding, Finding::note)
+    })?;
+
+    let compute =
+        module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute && entry.name != ANCHOR);
+    let names: Vec<_> = compute.map(|entry| entry.name.clone()).collect();
+    let chosen = match (&settings.entry_point, &names[..]) {
+        (Some(name), _) if names.contains(name) => name,
+        (Some(name), _) => return Err(whole_file(unknown("entry point", name, names.iter().map(String::as_str)))),
+        (None, [only]) => only,
+        (None, []) => return Err(whole_file("the kernel has no `@compute` entry point".to_owned())),
+        (None, _) => return Err(whole_file(format!("a kernel has one entry point, but this has {}", listed(&names)))),
+    };
+    module.entry_points.retain(|entry| entry.name == *chosen || entry.name == ANCHOR);
+    // naga makes a nameless override of `array<f32, N + 2>`, and panics on a named one that follows it.
+    for (handle, declared) in module.overrides.iter_mut() {
+        declared.name.get_or_insert_with(|| format!("CORESYNC_LENGTH_{}", handle.index()));
+    }
+    let info = validate(&module).map_err(|error| validation_error(source, &error))?;
+
+    let mut constants = naga::back::PipelineConstants::default();
+    for (name, value) in &settings.constants {
+        match module.overrides.iter().find(|(_, declared)| declared.name.as_ref() == Some(name)) {
+            Some((_, declared)) => {
+                constants.insert(declared.id.map_or(name.clone(), |id| id.to_string()), *value);
+            }
+            None if settings.ignore_unknown_constants => {}
+            None => {
+                let known = module.overrides.iter().filter_map(|(_, declared)| declared.name.as_deref());
+                return Err(whole_file(unknown("override", name, known.filter(|name| !name.starts_with("CORESYNC_")))));
+            }
+        }
+    }
+    let own = [
+        ("CORESYNC_NEXT_DISPATCH", u32::from(!settings.same_dispatch)),
+        ("CORESYNC_NOTIFIES", settings.notifies),
+        ("CORESYNC_CORE_WORDS", core_words(settings.notifies)),
+    ];
+    constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
+    let resolved = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants);
+    let mut module = resolved.map_err(|error| override_error(source, &module, settings, error))?.0.into_owned();
+    module.entry_points.retain(|entry| entry.name != ANCHOR);
+    let info = validate(&module).map_err(|error| validation_error(source, &error))?;
+    Ok(Linked { source: source.clone(), module, info })
+}
+
+fn override_error(
+    source: &Arc<Source>,
+    module: &Module,
+    settings: &Settings,
+    error: naga::back::pipeline_constants::PipelineConstantError,
+) -> Error {
+    use naga::back::pipeline_constants::PipelineConstantError as Cause;
+    let overrides =
+        module.overrides.iter().map(|(handle, declared)| (declared, place(source, module.overrides.get_span(handle))));
+    let mut overrides = overrides.filter(|(_, place)| place.is_some());
+    match error {
+        Cause::ValidationError(error) => validation_error(source, &error),
+        Cause::MissingValue(key) => {
+            let found = overrides.find(|(declared, _)| {
+                declared.id.map(|id| id.to_string()).or(declared.name.clone()) == Some(key.clone())
+            });
+            let (name, place) = found.map_or((None, None), |(declared, place)| (declared.name.clone(), place));
+            let message = format!("the override `{}` has no default and is not set", name.unwrap_or(key));
+            Finding::new(FindingKind::Invalid, message).at(place, "").into()
+        }
+        error => {
+            let cause = match error {
+                Cause::DstRangeTooSmall => "a value does not fit its override's type".to_owned(),
+                _ => with_causes(&error),
+            };
+            let finding = Finding::new(FindingKind::Invalid, format!("the overrides cannot be applied: {cause}"));
+            let label = |finding: Finding, (declared, place): (&naga::Override, _)| {
+                let set = settings.constants.iter().rfind(|(name, _)| declared.name.as_ref() == Some(name));
+                finding.at(place, set.map_or(String::new(), |(_, value)| format!("set to {value}")))
+            };
+            overrides.fold(finding, label).into()
+        }
+    }
+}
+
+impl Linked {
+    pub(super) fn entry(&self) -> &Function {
+        &self.module.entry_points[0].function
+    }
+
+    pub(super) fn refuse(&self, span: Span, message: impl Into<String>, label: &str) -> Finding {
+        Finding::new(FindingKind::Invalid, message).at(place(&self.source, span), label)
+    }
+
+    /// A function of the runtime. It is gone if nothing calls it.
+    pub(super) fn function(&self, name: &str) -> Option<Handle<Function>> {
+        self.module.functions.fetch_if(|function| function.name.as_deref() == Some(name))
+    }
+
+    pub(super) fn global(&self, name: &str) -> Option<Handle<GlobalVariable>> {
+        self.module.global_variables.fetch_if(|global| global.name.as_deref() == Some(name))
+    }
+}

@@ -1,0 +1,17 @@
+//! Shaders, on naga alone: the project's own, and the passes that give a user's kernel `core_barrier()`.
+//!
+//! No workgroup may wait for another that is not running. So a kernel is rewritten, on naga's IR, into
+//! one that saves its live values at a wait that does not pass and goes on in the next dispatch.
+
+mod calls;
+pub(crate) mod layout;
+mod link;
+mod operands;
+mod rewrite;
+mod shaders;
+mod uniformity;
+
+pub(crate) use calls::Builtin;
+pub(crate) use link::{Settings, core_words};
+pub(crate) use rewrite::{Interface, Resource, rewrite};
+pub(crate) use shaders::{Shaders, make_coherent};
