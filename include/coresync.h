@@ -56,24 +56,26 @@ int32_t HcommThreadNotifyWaitOnThread(ThreadHandle thread, uint32_t notifyIdx, u
 /* ---- The project's names ---- */
 
 typedef uint64_t coresync_buffer;
+
+/* These numbers never change. Later releases may add others. */
 typedef enum {
-    CORESYNC_F32,
-    CORESYNC_I32,
-    CORESYNC_U32,
-    CORESYNC_F16,
-    CORESYNC_BF16,
-    CORESYNC_I8,
-    CORESYNC_U8
+    CORESYNC_F32 = 0,
+    CORESYNC_I32 = 1,
+    CORESYNC_U32 = 2,
+    CORESYNC_F16 = 3,
+    CORESYNC_BF16 = 4,
+    CORESYNC_I8 = 5,
+    CORESYNC_U8 = 6
 } coresync_type;
-typedef enum { CORESYNC_SUM, CORESYNC_PROD, CORESYNC_MAX, CORESYNC_MIN } coresync_operator;
+typedef enum { CORESYNC_SUM = 0, CORESYNC_PROD = 1, CORESYNC_MAX = 2, CORESYNC_MIN = 3 } coresync_operator;
 typedef enum {
-    CORESYNC_ENGINE_UNKNOWN,
-    CORESYNC_ENGINE_TENSOR,
-    CORESYNC_ENGINE_SCALAR,
-    CORESYNC_ENGINE_VECTOR,
-    CORESYNC_ENGINE_GPSIMD,
-    CORESYNC_ENGINE_DMA,
-    CORESYNC_ENGINE_SYNC
+    CORESYNC_ENGINE_UNKNOWN = 0,
+    CORESYNC_ENGINE_TENSOR = 1,
+    CORESYNC_ENGINE_SCALAR = 2,
+    CORESYNC_ENGINE_VECTOR = 3,
+    CORESYNC_ENGINE_GPSIMD = 4,
+    CORESYNC_ENGINE_DMA = 5,
+    CORESYNC_ENGINE_SYNC = 6
 } coresync_engine;
 
 /* This host thread's last failure, in full. Never null; valid until its next failure. */

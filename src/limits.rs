@@ -17,9 +17,18 @@ pub(crate) const EXPANDED_BYTES: u64 = 1 << 30;
 /// Loops in loops, brackets in brackets, and XML elements in elements.
 pub(crate) const NESTING: usize = 64;
 pub(crate) const NAME_BYTES: usize = 256;
+/// The vector clocks that `check` holds at one time.
+pub(crate) const CLOCK_BYTES: u64 = 512 << 20;
 pub(crate) const RANKS: u32 = 1 << 14;
 /// Input, output and scratch chunks of all ranks of a schedule.
 pub(crate) const CHUNKS: u64 = 1 << 25;
+/// Messages of a schedule, over all the sizes and placements that `check` covers. What each step adds is more
+/// than a step of 71 chunks, the most that a runtime loads, can need.
+pub(crate) const MESSAGES_CHECKED: u64 = 1 << 20;
+pub(crate) const MESSAGES_CHECKED_FOR_A_STEP: u64 = 1 << 10;
+/// Ranges of chunks with a history of their own that the proof of a schedule follows.
+pub(crate) const PIECES_PROVED: u64 = 1 << 22;
+pub(crate) const PIECES_PROVED_FOR_A_STEP: u64 = 1 << 8;
 /// The portable limit on workgroups in one dimension of a dispatch.
 pub(crate) const CORES: u32 = 65_535;
 /// Statements of a kernel, with every call written out.

@@ -1,13 +1,16 @@
-//! The device clock. It stands still while any thread can run, so it is consulted only at a stall.
+//! The device clock, and the one policy for a stall.
+//!
+//! The clock stands still while any thread can run. Whoever runs threads (the checker, the interpreter, a
+//! kernel, a stream) tells it what each is blocked on, and asks it what happens once none can run.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::ir::Action;
+use crate::ir::{Blocker, PerThread, ThreadIdx};
 
 /// The order matters: at one instant, delays end before timeouts fire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Alarm {
+enum Alarm {
     Delay,
     Timeout,
 }
@@ -16,78 +19,90 @@ pub(crate) enum Alarm {
 struct Timer {
     due: Duration,
     alarm: Alarm,
+    ms: u32,
     position: u64,
+}
+
+/// What comes of a moment at which no thread can run.
+pub(crate) enum Stall {
+    /// The delays of these threads end, and they go on.
+    Wake(Vec<ThreadIdx>),
+    End(Ending),
+}
+
+/// Why threads have come to rest for good.
+pub(crate) enum Ending {
+    /// No timer is left: all have finished, or they are in a deadlock.
+    AtRest,
+    /// The waits of these threads ran out, each after so many milliseconds.
+    TimedOut(Vec<(ThreadIdx, u32)>),
 }
 
 #[derive(Default)]
 pub(crate) struct Clock {
     now: Duration,
-    by_thread: Vec<Option<Timer>>,
-    by_time: BTreeSet<(Duration, Alarm, usize)>,
+    by_thread: PerThread<Option<Timer>>,
+    by_time: BTreeSet<(Duration, Alarm, ThreadIdx)>,
 }
 
 impl Clock {
-    pub(crate) fn now(&self) -> Duration {
-        self.now
-    }
-
     pub(crate) fn now_ms(&self) -> u64 {
         self.now.as_millis() as u64
     }
 
-    /// Notes that `thread` stands at `action`, its operation number `position`. A timer starts the
-    /// first time that a position is seen.
-    pub(crate) fn observe(&mut self, thread: usize, position: u64, action: Option<&Action>) {
+    /// Notes what `thread` is blocked on at its operation number `position`. A timer starts the first time
+    /// that a position is seen.
+    pub(crate) fn observe(&mut self, thread: ThreadIdx, position: u64, blocker: Option<Blocker>) {
         if self.timer(thread).is_some_and(|timer| timer.position == position) {
             return;
         }
         self.cancel(thread);
-        let (alarm, ms) = match action {
-            Some(&Action::Delay { ms }) => (Alarm::Delay, ms),
-            Some(&Action::Wait { timeout_ms, .. }) if timeout_ms > 0 => (Alarm::Timeout, timeout_ms),
-            _ => return,
+        let (alarm, ms) = match blocker {
+            Some(Blocker::Sleep { ms }) => (Alarm::Delay, ms),
+            Some(Blocker::Signal { timeout_ms: Some(ms), .. }) => (Alarm::Timeout, ms),
+            Some(Blocker::Signal { timeout_ms: None, .. }) | None => return,
         };
         let due = self.now + Duration::from_millis(ms.into());
-        if self.by_thread.len() <= thread {
-            self.by_thread.resize(thread + 1, None);
-        }
-        self.by_thread[thread] = Some(Timer { due, alarm, position });
+        self.by_thread.resize(self.by_thread.len().max(usize::from(thread) + 1), None);
+        self.by_thread[thread] = Some(Timer { due, alarm, ms, position });
         self.by_time.insert((due, alarm, thread));
     }
 
-    pub(crate) fn cancel(&mut self, thread: usize) {
-        if let Some(timer) = self.by_thread.get_mut(thread).and_then(Option::take) {
-            self.by_time.remove(&(timer.due, timer.alarm, thread));
-        }
+    /// Stops the thread's timer, and returns its length in milliseconds.
+    pub(crate) fn cancel(&mut self, thread: ThreadIdx) -> Option<u32> {
+        let timer = self.by_thread.get_mut(thread)?.take()?;
+        self.by_time.remove(&(timer.due, timer.alarm, thread));
+        Some(timer.ms)
     }
 
     /// When the thread's delay or timeout ends.
-    pub(crate) fn due_ms(&self, thread: usize) -> Option<u64> {
+    pub(crate) fn due_ms(&self, thread: ThreadIdx) -> Option<u64> {
         self.timer(thread).map(|timer| timer.due.as_millis() as u64)
     }
 
-    pub(crate) fn next_due(&self) -> Option<Duration> {
-        self.by_time.first().map(|&(due, ..)| due)
+    pub(crate) fn until_next_timer(&self) -> Option<Duration> {
+        self.by_time.first().map(|&(due, ..)| due - self.now)
     }
 
     /// Lets real time pass, but never beyond the next timer.
     pub(crate) fn pass(&mut self, elapsed: Duration) {
-        self.now = (self.now + elapsed).min(self.next_due().unwrap_or(Duration::MAX));
+        self.now += self.until_next_timer().map_or(elapsed, |left| left.min(elapsed));
     }
 
-    /// Jumps to the next timer. Returns the threads whose alarms of one kind ring at that instant.
-    pub(crate) fn jump(&mut self) -> Option<(Alarm, Vec<usize>)> {
-        let &(due, alarm, _) = self.by_time.first()?;
+    /// Jumps to the next timer, and rings all the alarms of its kind at that instant.
+    pub(crate) fn resolve_stall(&mut self) -> Stall {
+        let Some(&(due, alarm, _)) = self.by_time.first() else { return Stall::End(Ending::AtRest) };
         self.now = due;
-        let ringing = self.by_time.range(..=(due, alarm, usize::MAX));
+        let ringing = self.by_time.iter().take_while(|timer| (timer.0, timer.1) == (due, alarm));
         let threads: Vec<_> = ringing.map(|&(.., thread)| thread).collect();
-        for &thread in &threads {
-            self.cancel(thread);
+        let lengths: Vec<_> = threads.iter().filter_map(|&thread| Some((thread, self.cancel(thread)?))).collect();
+        match alarm {
+            Alarm::Delay => Stall::Wake(threads),
+            Alarm::Timeout => Stall::End(Ending::TimedOut(lengths)),
         }
-        Some((alarm, threads))
     }
 
-    fn timer(&self, thread: usize) -> Option<Timer> {
+    fn timer(&self, thread: ThreadIdx) -> Option<Timer> {
         self.by_thread.get(thread).copied().flatten()
     }
 }

@@ -1,23 +1,16 @@
 //! The wording of findings about records.
 
-use crate::ir::{Action, Declarations, Operation};
+use crate::ir::{Declarations, OpId, Operation, Phrases, Signal};
 use crate::report::{Finding, FindingKind, Site};
 use crate::source::Origin;
 
-/// The finding for `record`, which `thread` has at `position`; `None` if it is no record.
-pub(crate) fn lost_operation(
-    declarations: &Declarations,
-    (thread, position): (usize, usize),
-    record: &Operation,
-    certain: bool,
-) -> Option<Finding> {
-    let Action::Record { thread: owner, index } = record.action else {
-        return None;
-    };
-    let site = Site { place: declarations.place(record.origin), event: Some((thread, position)) };
-    let notify = declarations.describe_notify(owner as usize, index);
-    let owner = declarations.actor(owner as usize, Origin::Unknown);
-    Some(lost_record(&declarations.actor(thread, record.origin), &notify, &owner, site, certain))
+/// The finding for the record `at`, which is `operation`.
+pub(crate) fn lost_operation(declarations: &Declarations, at: OpId, operation: &Operation, certain: bool) -> Finding {
+    let Some(Signal::Notify(notify)) = operation.action().signals() else { unreachable!("only a record can be lost") };
+    let site = Site { place: declarations.place(operation.origin), mark: Some(at.into()) };
+    let (recorder, owner) =
+        (declarations.actor(at.thread, operation.origin), declarations.actor(notify.owner, Origin::Unknown));
+    lost_record(&recorder, &declarations.describe_notify(notify), &owner, site, certain)
 }
 
 /// `certain` where the record did meet a set notify, rather than may in some schedule.
@@ -37,9 +30,8 @@ pub(crate) fn lost_record(recorder: &str, notify: &str, owner: &str, site: Site,
         )
 }
 
-pub(crate) fn unpaired_record(recorder: &str, notify: &str, owner: &str, site: Site) -> Finding {
-    let message = format!("{recorder} recorded {notify} of {owner}, but no wait took it");
-    Finding::new(FindingKind::UnpairedRecord, message)
-        .at(site, "this record is left over")
-        .with_help("add the missing wait or remove the record; left set, it would release a later wait too early")
+pub(crate) fn unpaired_record(phrases: &Phrases, recorder: &str, notify: &str, owner: &str, site: Site) -> Finding {
+    Finding::new(FindingKind::UnpairedRecord, (phrases.left_over)(recorder, notify, owner))
+        .at(site, phrases.left_over_label)
+        .with_help(phrases.left_over_help)
 }

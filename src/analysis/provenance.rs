@@ -1,119 +1,196 @@
 //! Runs transfers on symbols instead of numbers, to tell which inputs an element is made of.
+//!
+//! A transfer treats all elements of its range alike, so a buffer is kept as pieces. Each element of a piece
+//! is the same expression as its first, with every index moved along by as much.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
-use crate::ir::{Action, Model, Operation};
-use crate::source::Origin;
+use crate::ir::{Action, BufferIdx, Model, OpId, PerBuffer, Region};
 
-/// An expression. Two are equal exactly if they combine the same inputs in the same association.
+/// An expression at an index. Two are equal exactly if they combine the same inputs in the same association.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Value(usize);
+pub(crate) struct Value {
+    expression: usize,
+    index: i64,
+}
+
+impl Value {
+    /// The value that lies so many elements further along the piece.
+    pub(crate) fn moved(self, by: i64) -> Self {
+        Self { index: self.index + by, ..self }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Expression {
+    Initial(BufferIdx),
+    Filled,
+    /// `left` at the index, and `right` at the index plus `shift`.
+    Sum {
+        left: usize,
+        right: usize,
+        shift: i64,
+    },
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Term {
     /// What an element held at the start.
     Initial {
-        buffer: u32,
+        buffer: BufferIdx,
         index: u32,
     },
     Filled,
 }
 
+#[derive(Clone)]
+pub(crate) struct Piece {
+    pub elements: Range<u32>,
+    /// Of its first element.
+    pub value: Value,
+    pub writer: Option<OpId>,
+}
+
+impl Piece {
+    fn within(&self, range: &Range<u32>) -> Self {
+        let elements = self.elements.start.max(range.start)..self.elements.end.min(range.end);
+        Self { value: self.value.moved((elements.start - self.elements.start).into()), elements, writer: self.writer }
+    }
+}
+
+/// More pieces were to be followed than the caller allowed.
+pub(crate) struct Exhausted;
+
 pub(crate) struct Provenance<'a> {
     model: &'a Model,
-    /// Where each buffer starts among the elements of all. The first values are the initial elements.
-    starts: Vec<usize>,
-    held: Vec<Value>,
-    /// The thread and position of each element's last write.
-    writers: Vec<Option<(u32, u32)>>,
-    sums: Vec<(Value, Value)>,
-    known_sums: HashMap<(Value, Value), Value>,
-    positions: Vec<u32>,
+    /// By their start. They cover the buffer.
+    pieces: PerBuffer<BTreeMap<u32, Piece>>,
+    /// Each comes after its operands.
+    expressions: Vec<Expression>,
+    known: HashMap<Expression, usize>,
+    /// How many more pieces may be followed, beyond one for each transfer.
+    allowance: &'a mut u64,
 }
 
 impl<'a> Provenance<'a> {
-    pub(crate) fn new(model: &'a Model) -> Self {
-        let mut starts = Vec::new();
-        let total = model.declarations.buffers.iter().fold(0, |start, buffer| {
-            starts.push(start);
-            start + buffer.len as usize
+    pub(crate) fn new(model: &'a Model, allowance: &'a mut u64) -> Self {
+        let mut provenance =
+            Self { model, pieces: PerBuffer::new(), expressions: Vec::new(), known: HashMap::new(), allowance };
+        for (index, buffer) in model.declarations.buffers.iter_enumerated() {
+            let whole =
+                Piece { elements: 0..buffer.len, value: provenance.value(Expression::Initial(index), 0), writer: None };
+            // No piece has both elements with an initial value and elements without.
+            let Range { start, end } = buffer.initialised();
+            let parts = [0..start, start..end, end..buffer.len].into_iter().filter(|part| !part.is_empty());
+            provenance.pieces.push(parts.map(|part| (part.start, whole.within(&part))).collect());
+        }
+        provenance
+    }
+
+    fn value(&mut self, expression: Expression, index: i64) -> Value {
+        let expression = *self.known.entry(expression).or_insert_with(|| {
+            self.expressions.push(expression);
+            self.expressions.len() - 1
         });
-        Self {
-            model,
-            starts,
-            held: (0..total).map(Value).collect(),
-            writers: vec![None; total],
-            sums: Vec::new(),
-            known_sums: HashMap::new(),
-            positions: vec![0; model.operations.len()],
-        }
-    }
-
-    fn filled(&self) -> Value {
-        Value(self.held.len())
-    }
-
-    /// Runs the thread's next operation.
-    pub(crate) fn run(&mut self, thread: usize) {
-        let position = self.positions[thread];
-        self.positions[thread] += 1;
-        let Operation { action, .. } = &self.model.operations[thread][position as usize];
-        let Some((dst, src)) = action.transfer() else { return };
-        for offset in 0..dst.len {
-            let to = self.element(dst.buffer, dst.start + offset);
-            let value = src.map_or(self.filled(), |src| self.held[self.element(src.buffer, src.start + offset)]);
-            self.held[to] =
-                if matches!(action, Action::Reduce { .. }) { self.sum(self.held[to], value) } else { value };
-            self.writers[to] = Some((thread as u32, position));
-        }
-    }
-
-    fn element(&self, buffer: u32, index: u32) -> usize {
-        self.starts[buffer as usize] + index as usize
+        Value { expression, index }
     }
 
     /// Floats commute, though they do not associate.
     fn sum(&mut self, a: Value, b: Value) -> Value {
-        let (operands, fresh) = ((a.min(b), a.max(b)), Value(self.filled().0 + 1 + self.sums.len()));
-        let sum = *self.known_sums.entry(operands).or_insert(fresh);
-        if sum == fresh {
-            self.sums.push(operands);
+        let (left, right) = (a.min(b), a.max(b));
+        self.value(
+            Expression::Sum { left: left.expression, right: right.expression, shift: right.index - left.index },
+            left.index,
+        )
+    }
+
+    fn spend(&mut self, pieces: usize) -> Result<(), Exhausted> {
+        *self.allowance = self.allowance.checked_sub(pieces as u64).ok_or(Exhausted)?;
+        Ok(())
+    }
+
+    /// What a region holds now, in order.
+    pub(crate) fn pieces(&self, region: Region) -> impl Iterator<Item = Piece> {
+        let pieces = &self.pieces[region.buffer];
+        let first = pieces.range(..=region.start).next_back().map_or(0, |(&start, _)| start);
+        pieces.range(first..region.range().end).map(move |(_, piece)| piece.within(&region.range()))
+    }
+
+    /// The stretches in which neither of two equally long regions changes its piece: the offsets of each, and
+    /// the values there.
+    pub(crate) fn pairs(&self, a: Region, b: Region) -> impl Iterator<Item = (Range<u32>, Value, Value)> {
+        self.pieces(a).flat_map(move |outer| {
+            let (offset, len) = (outer.elements.start - a.start, outer.elements.len() as u32);
+            self.pieces(Region { start: b.start + offset, len, ..b }).map(move |inner| {
+                let offsets = inner.elements.start - b.start..inner.elements.end - b.start;
+                (offsets.clone(), outer.value.moved((offsets.start - offset).into()), inner.value)
+            })
+        })
+    }
+
+    pub(crate) fn run(&mut self, at: OpId) -> Result<(), Exhausted> {
+        let action = self.model[at].action();
+        let Some(dst) = action.written() else { return Ok(()) };
+        let values: Vec<_> = match *action {
+            Action::Fill { .. } => vec![(0..dst.len, self.value(Expression::Filled, 0))],
+            Action::Copy { src, .. } => {
+                let offsets = |piece: &Piece| piece.elements.start - src.start..piece.elements.end - src.start;
+                self.pieces(src).map(|piece| (offsets(&piece), piece.value)).collect()
+            }
+            Action::Reduce { src, .. } => {
+                let pairs: Vec<_> = self.pairs(dst, src).collect();
+                pairs.into_iter().map(|(offsets, a, b)| (offsets, self.sum(a, b))).collect()
+            }
+            Action::Record(_)
+            | Action::Wait { .. }
+            | Action::Barrier(_)
+            | Action::Delay { .. }
+            | Action::Release(_)
+            | Action::Acquire(_) => return Ok(()),
+        };
+        self.spend(values.len() - 1)?;
+        for (offsets, value) in values {
+            let elements = dst.start + offsets.start..dst.start + offsets.end;
+            overwrite(&mut self.pieces[dst.buffer], Piece { elements, value, writer: Some(at) });
         }
-        sum
-    }
-
-    pub(crate) fn value(&self, buffer: u32, index: u32) -> Value {
-        self.held[self.element(buffer, index)]
-    }
-
-    /// The operation that last wrote an element: its thread, position and origin.
-    pub(crate) fn writer(&self, buffer: u32, index: u32) -> Option<(usize, usize, Origin)> {
-        let (thread, position) = self.writers[self.element(buffer, index)]?;
-        let (thread, position) = (thread as usize, position as usize);
-        Some((thread, position, self.model.operations[thread][position].origin))
+        Ok(())
     }
 
     /// How often each term occurs in a value.
-    pub(crate) fn terms(&self, value: Value) -> BTreeMap<Term, u64> {
-        // A sum is numbered above its operands, so each is opened once, with its full count.
+    pub(crate) fn terms(&mut self, value: Value) -> Result<BTreeMap<Term, u64>, Exhausted> {
+        // A sum comes after its operands, so each is opened once, with its full count.
         let mut open = BTreeMap::from([(value, 1u64)]);
         let mut terms = BTreeMap::new();
-        while let Some((value, count)) = open.pop_last() {
-            if let Some(sum) = value.0.checked_sub(self.filled().0 + 1) {
-                for operand in <[Value; 2]>::from(self.sums[sum]) {
-                    let total = open.entry(operand).or_default();
-                    *total = total.saturating_add(count);
+        while let Some((Value { expression, index }, count)) = open.pop_last() {
+            self.spend(1)?;
+            let add = |total: &mut u64| *total = total.saturating_add(count);
+            match self.expressions[expression] {
+                Expression::Initial(buffer) => {
+                    add(terms.entry(Term::Initial { buffer, index: index as u32 }).or_default())
                 }
-            } else if value == self.filled() {
-                terms.insert(Term::Filled, count);
-            } else {
-                let buffer = self.starts.partition_point(|&start| start <= value.0) - 1;
-                terms.insert(
-                    Term::Initial { buffer: buffer as u32, index: (value.0 - self.starts[buffer]) as u32 },
-                    count,
-                );
+                Expression::Filled => add(terms.entry(Term::Filled).or_default()),
+                Expression::Sum { left, right, shift } => {
+                    add(open.entry(Value { expression: left, index }).or_default());
+                    add(open.entry(Value { expression: right, index: index + shift }).or_default());
+                }
             }
         }
-        terms
+        Ok(terms)
     }
+}
+
+fn overwrite(pieces: &mut BTreeMap<u32, Piece>, new: Piece) {
+    let Range { start, end } = new.elements;
+    if let Some(same) = pieces.get_mut(&start).filter(|old| old.elements == new.elements) {
+        return *same = new;
+    }
+    while let Some(old) =
+        pieces.range(..end).next_back().map(|(_, old)| old.clone()).filter(|old| old.elements.end > start)
+    {
+        pieces.remove(&old.elements.start);
+        let rests = [old.elements.start..start, end..old.elements.end].into_iter().filter(|rest| !rest.is_empty());
+        pieces.extend(rests.map(|rest| (rest.start, old.within(&rest))));
+    }
+    pieces.insert(start, new);
 }

@@ -1,221 +1,250 @@
-//! Walks one schedule on the device clock, keeping track of order.
+//! Finds the faults of every interleaving by walking one.
+//!
+//! A program has no control flow that depends on data. If every record is ordered after the wait that takes
+//! the record before it, the k-th record meets the k-th wait in every interleaving, so one walk with vector
+//! clocks decides hangs and races for all of them. Where that fails, the finding is `lost-record`.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
-use super::accesses::Accesses;
-use super::order::{At, Past};
-use super::{Alarm, Clock, Progress, Standstill, lost_operation};
-use crate::ir::{Action, Model, Operation};
-use crate::report::{Finding, FindingKind, Site};
-use crate::source::Origin;
+use super::order::{ThreadClock, VectorClock};
+use super::races::Races;
+use super::{Clock, Ending, Progress, Stall, Standstill, lost_operation};
+use crate::ir::{Action, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx};
+use crate::limits;
+use crate::report::{Finding, FindingKind, Identity, Merged};
+use crate::wording::{byte_size, counted};
 
-/// Threads complete their next operation. Events come in an order that a launch could have.
+/// Operations complete. Events come in an order that a launch could have.
 pub(crate) enum Event<'a> {
-    Ran { thread: usize },
-    Took { thread: usize, record: (usize, usize) },
-    Met { members: &'a [u32] },
+    Ran(OpId),
+    /// A wait, with the operation whose signal it takes.
+    Took {
+        wait: OpId,
+        signal: OpId,
+    },
+    /// The current operations of these threads, which are one barrier.
+    Met(&'a [ThreadIdx]),
 }
 
+pub(crate) struct Walked {
+    pub findings: Vec<Finding>,
+    /// False if the walk was given up at a limit. One of the findings says so.
+    pub is_complete: bool,
+}
+
+/// A notify or a link: it holds one signal at a time, for one thread.
 #[derive(Default)]
-struct Notify {
-    set_by: Option<Past>,
-    parked: bool,
-    /// The last record that was taken, and the position of the wait that took it.
-    taken: Option<(At, u32)>,
+struct Mailbox {
+    sender: Option<ThreadClock>,
+    parked: Option<ThreadIdx>,
+    /// The last signal that was taken, and the wait that took it.
+    taken: Option<(OpId, OpId)>,
 }
 
 struct Walk<'a> {
     model: &'a Model,
     observe: &'a mut dyn FnMut(Event),
-    pasts: Vec<Past>,
-    notifies: HashMap<(u32, u32), Notify>,
-    arrivals: Vec<usize>,
-    ready: VecDeque<u32>,
+    zero: VectorClock,
+    threads: PerThread<ThreadClock>,
+    mailboxes: HashMap<Signal, Mailbox>,
+    arrivals: PerGroup<usize>,
+    ready: VecDeque<ThreadIdx>,
     clock: Clock,
-    accesses: Accesses<'a>,
-    findings: Vec<Finding>,
-    /// The pairs of lines that have a finding already.
-    reported: HashSet<(Origin, Origin)>,
+    races: Races<'a>,
+    findings: Merged<Finding>,
 }
 
-pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Vec<Finding> {
-    let threads = model.operations.len();
+pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
+    let zero = VectorClock::zero(model.operations.len());
     let mut walk = Walk {
         model,
         observe,
-        pasts: (0..threads as u32).map(|thread| Past::new(thread, threads)).collect(),
-        notifies: HashMap::new(),
-        arrivals: vec![0; model.declarations.groups.len()],
-        ready: (0..threads as u32).collect(),
+        threads: model.operations.keys().map(|thread| ThreadClock::new(OpId::new(thread, 0), zero.clone())).collect(),
+        mailboxes: HashMap::new(),
+        arrivals: vec![0; model.declarations.groups.len()].into(),
+        ready: model.operations.keys().collect(),
         clock: Clock::default(),
-        accesses: Accesses::new(model),
-        findings: Vec::new(),
-        reported: HashSet::new(),
+        races: Races::new(model, &zero),
+        findings: Merged::new(),
+        zero,
     };
-    let timed_out = loop {
-        while let Some(thread) = walk.ready.pop_front() {
-            walk.run(thread);
-        }
-        match walk.clock.jump() {
-            Some((Alarm::Delay, sleepers)) => {
-                for thread in sleepers {
-                    walk.complete(thread, Event::Ran { thread });
-                    walk.ready.push_back(thread as u32);
-                }
-            }
-            timeout => break timeout.map(|(_, threads)| threads),
-        }
+    let (is_complete, ending) = match walk.run_to_end() {
+        Ok(ending) => (true, walk.standstill().findings(&ending)),
+        Err(at) => (false, vec![too_much_order(model, at)]),
     };
-
-    let set = walk.notifies.iter().filter(|(_, notify)| notify.set_by.is_some());
-    let mut set_notifies: Vec<_> = set.map(|(&notify, _)| notify).collect();
-    set_notifies.sort_unstable();
-    let progress =
-        model.operations.iter().zip(&walk.pasts).map(|(own, past)| Progress::at(own, past.now.position as usize));
-    let declarations = &model.declarations;
-    let standstill =
-        Standstill { declarations, threads: progress.collect(), set_notifies, clock: &walk.clock, open_ended: false };
-    walk.findings
-        .extend(timed_out.map_or_else(|| standstill.final_findings(), |threads| standstill.timeouts(&threads)));
-    walk.findings.extend(walk.accesses.into_findings());
-    walk.findings
+    let findings = walk.findings.into_entries().into_iter().chain(ending).chain(walk.races.into_findings());
+    Walked { findings: findings.collect(), is_complete }
 }
 
-impl Model {
-    pub(super) fn operation(&self, at: At) -> &Operation {
-        &self.operations[at.thread as usize][at.position as usize]
-    }
-
-    pub(super) fn site(&self, at: At) -> Site {
-        Site { place: self.declarations.place(self.operation(at).origin), event: Some(at.indices()) }
-    }
-
-    pub(super) fn actor(&self, at: At) -> String {
-        self.declarations.actor(at.thread as usize, self.operation(at).origin)
-    }
+fn too_much_order(model: &Model, at: OpId) -> Finding {
+    let message = format!(
+        "the order among {} passes the limit of {} for vector clocks",
+        counted(model.operations.len(), model.declarations.terms.phrases().noun),
+        byte_size(limits::CLOCK_BYTES)
+    );
+    Finding::new(FindingKind::Invalid, message)
+        .at(model.site(at), "the check stopped here")
+        .note("where each thread hears from most others by a path of its own, memory grows with the square of their number")
+        .with_help("check the same pattern with fewer threads; `run` has no such limit")
 }
 
 impl Walk<'_> {
-    fn complete(&mut self, thread: usize, event: Event) {
-        self.pasts[thread].now.position += 1;
+    /// Fails at the operation where the clocks pass their limit.
+    fn run_to_end(&mut self) -> Result<Ending, OpId> {
+        loop {
+            while let Some(thread) = self.ready.pop_front() {
+                self.run(thread)?;
+            }
+            match self.clock.resolve_stall() {
+                Stall::Wake(sleepers) => {
+                    for thread in sleepers {
+                        self.complete(thread, Event::Ran(self.threads[thread].now));
+                        self.ready.push_back(thread);
+                    }
+                }
+                Stall::End(ending) => return Ok(ending),
+            }
+        }
+    }
+
+    fn standstill(&self) -> Standstill<'_> {
+        let set_notify = |(signal, mailbox): (&Signal, &Mailbox)| match *signal {
+            Signal::Notify(notify) => mailbox.sender.is_some().then_some(notify),
+            Signal::Arrival(_) | Signal::Link(_) => None,
+        };
+        let mut set_notifies: Vec<_> = self.mailboxes.iter().filter_map(set_notify).collect();
+        set_notifies.sort_unstable();
+        let threads = self.model.operations.iter().zip(&self.threads);
+        let threads = threads.map(|(own, clock)| Progress::at(own, clock.now.position as usize)).collect();
+        Standstill {
+            declarations: &self.model.declarations,
+            threads,
+            set_notifies,
+            clock: &self.clock,
+            ended: "finished",
+        }
+    }
+
+    fn complete(&mut self, thread: ThreadIdx, event: Event) {
+        self.threads[thread].now.position += 1;
         (self.observe)(event);
     }
 
     /// Runs a thread until it finishes or blocks.
-    fn run(&mut self, id: u32) {
-        let thread = id as usize;
+    fn run(&mut self, thread: ThreadIdx) -> Result<(), OpId> {
         self.clock.cancel(thread);
-        while let Some(Operation { action, .. }) =
-            self.model.operations[thread].get(self.pasts[thread].now.position as usize)
-        {
-            let position = self.pasts[thread].now.position;
-            let event = match *action {
-                Action::Record { thread: owner, index } => {
-                    self.record(thread, owner, index);
-                    Some(Event::Ran { thread })
-                }
-                Action::Wait { index, .. } => {
-                    self.take(id, index).map(|record| Event::Took { thread, record: record.indices() })
-                }
-                Action::Barrier { group, .. } => return self.arrive(group),
-                Action::Delay { .. } => None,
-                Action::Fill { .. } | Action::Copy { .. } | Action::Reduce { .. } => {
-                    self.accesses.transfer(action, &self.pasts[thread]);
-                    Some(Event::Ran { thread })
-                }
-            };
-            match event {
-                Some(event) => self.complete(thread, event),
-                None => return self.clock.observe(thread, position.into(), Some(action)),
+        while let Some(operation) = self.model.get(self.threads[thread].now) {
+            let (at, action) = (self.threads[thread].now, operation.action());
+            if self.zero.bytes_of_all() > limits::CLOCK_BYTES {
+                return Err(at);
             }
+            let event = match *action {
+                Action::Fill { .. } | Action::Copy { .. } | Action::Reduce { .. } => {
+                    action.accesses().for_each(|access| self.races.access(access, &self.threads[thread]));
+                    Some(Event::Ran(at))
+                }
+                Action::Record(notify) => Some(self.send(thread, Signal::Notify(notify))),
+                Action::Release(link) => Some(self.send(thread, Signal::Link(link))),
+                Action::Wait { notify, .. } => self.take(thread, Signal::Notify(notify)),
+                Action::Acquire(link) => self.take(thread, Signal::Link(link)).inspect(|_| {
+                    self.races.after_link(&self.threads[thread]);
+                }),
+                Action::Barrier(Meeting { group, .. }) => {
+                    self.arrive(group);
+                    return Ok(());
+                }
+                Action::Delay { .. } => None,
+            };
+            let Some(event) = event else {
+                self.clock.observe(thread, at.position.into(), action.blocks_on());
+                return Ok(());
+            };
+            self.complete(thread, event);
         }
+        // Nothing asks for the clock of a thread that has finished.
+        self.threads[thread].others = self.zero.clone();
+        Ok(())
     }
 
-    fn record(&mut self, thread: usize, owner: u32, index: u32) {
-        let past = &self.pasts[thread];
-        let notify = self.notifies.entry((owner, index)).or_default();
-        let rival = match (&notify.set_by, notify.taken) {
+    fn send(&mut self, thread: ThreadIdx, signal: Signal) -> Event<'static> {
+        let (clock, mailbox) = (&self.threads[thread], self.mailboxes.entry(signal).or_default());
+        let rival = match (&mailbox.sender, mailbox.taken) {
             (Some(earlier), _) => Some((earlier.now, None)),
-            (None, Some((earlier, position))) => Some((earlier, Some(At { thread: owner, position })))
-                .filter(|_| !past.includes(At { thread: owner, position })),
-            (None, None) => None,
+            (None, Some((earlier, wait))) if !clock.includes(wait) => Some((earlier, Some(wait))),
+            (None, _) => None,
         };
-        notify.set_by.get_or_insert_with(|| past.clone());
-        if std::mem::take(&mut notify.parked) {
-            self.ready.push_back(owner);
+        mailbox.sender.get_or_insert_with(|| clock.clone());
+        self.ready.extend(mailbox.parked.take());
+        let at = clock.now;
+        if let Some((earlier, wait)) = rival {
+            self.report(FindingKind::LostRecord, [at, earlier], |model| may_be_lost(model, at, earlier, wait));
         }
-
-        let (model, at) = (self.model, past.now);
-        let Some((earlier, wait)) = rival.filter(|&(earlier, _)| self.is_new(at, earlier)) else { return };
-        self.findings.extend(lost_operation(&model.declarations, at.indices(), model.operation(at), false).map(
-            |finding| {
-                let same_line = model.operation(earlier).origin == model.operation(at).origin;
-                let text = format!(
-                    "{} recorded it {}",
-                    model.actor(earlier),
-                    if same_line { "on this line too" } else { "here" }
-                );
-                let finding = finding.at(model.site(earlier), text);
-                wait.into_iter().fold(finding, |finding, wait| {
-                    finding.at(model.site(wait), "this wait may not have taken that one yet")
-                })
-            },
-        ));
+        Event::Ran(at)
     }
 
-    fn is_new(&mut self, a: At, b: At) -> bool {
-        let (a, b) = (self.model.operation(a).origin, self.model.operation(b).origin);
-        !self.reported.contains(&(b, a)) && self.reported.insert((a, b))
+    /// `None` if the thread must wait.
+    fn take(&mut self, thread: ThreadIdx, signal: Signal) -> Option<Event<'static>> {
+        let (clock, mailbox) = (&mut self.threads[thread], self.mailboxes.entry(signal).or_default());
+        mailbox.parked = mailbox.sender.is_none().then_some(thread);
+        let sender = mailbox.sender.take()?;
+        let (signal, wait) = *mailbox.taken.insert((sender.now, clock.now));
+        clock.acquire(sender);
+        Some(Event::Took { wait, signal })
     }
 
-    fn take(&mut self, thread: u32, index: u32) -> Option<At> {
-        let notify = self.notifies.entry((thread, index)).or_default();
-        notify.parked = notify.set_by.is_none();
-        let (record, past) = (notify.set_by.take()?, &mut self.pasts[thread as usize]);
-        let at = record.now;
-        notify.taken = Some((at, past.now.position));
-        past.take(record);
-        self.accesses.after_wait(past);
-        Some(at)
-    }
-
-    fn arrive(&mut self, group: u32) {
-        let members = &self.model.declarations.groups[group as usize];
-        self.arrivals[group as usize] += 1;
-        if self.arrivals[group as usize] < members.len() {
-            return;
-        }
-        self.arrivals[group as usize] = 0;
-        let first = self.pasts[members[0] as usize].now;
-        for &member in members.iter() {
-            let at = self.pasts[member as usize].now;
-            self.compare_barriers(first, at);
-            self.accesses.hand_over(&self.model.operation(at).action, &self.pasts);
-        }
-        Past::meet(&mut self.pasts, members);
-        members.iter().for_each(|&member| self.pasts[member as usize].now.position += 1);
-        self.ready.extend(members.iter());
-        (self.observe)(Event::Met { members });
-    }
-
-    fn compare_barriers(&mut self, a: At, b: At) {
+    fn arrive(&mut self, group: GroupIdx) {
         let model = self.model;
-        let barriers = [a, b].map(|at| &model.operation(at).action);
-        let [Action::Barrier { data, name, .. }, Action::Barrier { data: other_data, name: other_name, .. }] = barriers
-        else {
-            return;
-        };
-        if (data, name) == (other_data, other_name) || !self.is_new(a, b) {
+        let members = &model.declarations.groups[group];
+        self.arrivals[group] += 1;
+        if self.arrivals[group] < members.len() {
             return;
         }
-        let [here, there] = barriers.map(|barrier| model.declarations.describe_barrier(barrier));
-        let difference = if data == other_data { "names" } else { "data" };
-        let message =
-            format!("{} at {here} meets {} at {there}: the {difference} must agree", model.actor(a), model.actor(b));
-        let finding = Finding::new(FindingKind::BarrierMismatch, message)
-            .at(model.site(a), format!("{} arrives here", model.actor(a)))
-            .at(model.site(b), format!("{} arrives here", model.actor(b)))
-            .with_help("barriers meet by count, not by name: make all members pass the same ones in the same order");
-        self.findings.push(finding);
+        self.arrivals[group] = 0;
+        ThreadClock::meet(&mut self.threads, members);
+        let first = self.threads[members[0]].now;
+        for &member in members {
+            let at = self.threads[member].now;
+            let (expected, own) = (meeting(model, first), meeting(model, at));
+            if (expected.data, &expected.name) != (own.data, &own.name) {
+                self.report(FindingKind::BarrierMismatch, [first, at], |model| mismatch(model, first, at));
+            }
+            self.races.after_barrier(own.data, &self.threads[member]);
+            self.threads[member].now.position += 1;
+        }
+        self.ready.extend(members);
+        (self.observe)(Event::Met(members));
     }
+
+    /// Words a finding only if its pair of lines has none yet.
+    fn report(&mut self, kind: FindingKind, pair: [OpId; 2], finding: impl FnOnce(&Model) -> Finding) {
+        let identity = Identity::new(kind, pair.into_iter().filter_map(|at| self.model.site(at).place));
+        self.findings.entry(identity, || finding(self.model));
+    }
+}
+
+fn meeting(model: &Model, at: OpId) -> &Meeting {
+    model[at].action().meeting().expect("all members of a barrier that opens stand at it")
+}
+
+/// `wait` is the one that took the `earlier` record in this walk, if any has.
+fn may_be_lost(model: &Model, record: OpId, earlier: OpId, wait: Option<OpId>) -> Finding {
+    let place = if model[earlier].origin == model[record].origin { "on this line too" } else { "here" };
+    let finding = lost_operation(&model.declarations, record, &model[record], false)
+        .at(model.site(earlier), format!("{} recorded it {place}", model.actor(earlier)));
+    match wait {
+        Some(wait) => finding.at(model.site(wait), "this wait may not have taken that one yet"),
+        None => finding,
+    }
+}
+
+fn mismatch(model: &Model, a: OpId, b: OpId) -> Finding {
+    let meetings = [a, b].map(|at| meeting(model, at));
+    let [here, there] = meetings.map(|meeting| model.declarations.describe_barrier(meeting));
+    let difference = if meetings[0].data == meetings[1].data { "names" } else { "data" };
+    let message =
+        format!("{} at {here} meets {} at {there}: the {difference} must agree", model.actor(a), model.actor(b));
+    Finding::new(FindingKind::BarrierMismatch, message)
+        .at(model.site(a), format!("{} arrives here", model.actor(a)))
+        .at(model.site(b), format!("{} arrives here", model.actor(b)))
+        .with_help("barriers meet by count, not by name: make all members pass the same ones in the same order")
 }

@@ -1,10 +1,6 @@
-//! Finds the faults of every schedule without running any.
-//!
-//! Programs have no control flow that depends on data. If every record is ordered after the wait that
-//! takes the record before it, the k-th record meets the k-th wait in every schedule, so one walk with
-//! vector clocks decides hangs and races for all of them. Where that fails, the finding is `lost-record`.
+//! Finds the faults of every interleaving without running any.
 
-use crate::analysis::{Event, Trace, walk};
+use crate::analysis::{Walked, draw_timeline, walk};
 use crate::exec::validate_kernel;
 use crate::ir::Program;
 use crate::report::{Error, Report, Result};
@@ -14,9 +10,10 @@ use crate::report::{Error, Report, Result};
 #[non_exhaustive]
 #[must_use = "the faults are in the report"]
 pub struct Checked {
-    /// The faults of all schedules. No finding means that none has one.
+    /// The faults of all interleavings. No finding means that none has one.
     pub report: Report,
-    /// False for a kernel, which is only validated: its waits depend on its data.
+    /// False for a kernel, which is only validated: its waits depend on its data. False too where the
+    /// check stopped at a limit, which an `invalid` finding then names.
     pub explored: bool,
     /// The program that the picture shows, and its own findings.
     pictured: (Program, Report),
@@ -37,18 +34,21 @@ pub struct Checked {
 /// # Ok::<(), coresync::Error>(())
 /// ```
 pub fn check(program: &Program) -> Checked {
-    let report = match &program.0.kernel {
+    let Walked { findings, is_complete } = match &program.0.kernel {
         Some(kernel) => {
-            validate_kernel(&program.0.declarations, kernel).map_or_else(Error::into_report, |()| Report::default())
+            let refusal = validate_kernel(&program.0.declarations, kernel).err();
+            Walked { findings: refusal.into_iter().flat_map(Error::into_report).collect(), is_complete: false }
         }
-        None => walk(&program.0, &mut |_| {}).into_iter().collect(),
+        None => walk(&program.0, &mut |_| {}),
     };
-    Checked::new(report.clone(), program.clone(), report)
+    let report = Report::from_iter(findings);
+    Checked { report: report.clone(), explored: is_complete, pictured: (program.clone(), report) }
 }
 
 impl Checked {
-    pub(crate) fn new(report: Report, pictured: Program, its_findings: Report) -> Self {
-        Self { report, explored: !pictured.is_kernel(), pictured: (pictured, its_findings) }
+    /// The result of exploring several programs in full, of which the picture shows one.
+    pub(crate) fn of_several(report: Report, pictured: (Program, Report)) -> Self {
+        Self { report, explored: true, pictured }
     }
 
     /// Whether there is no error. There may be warnings.
@@ -59,16 +59,13 @@ impl Checked {
     /// Draws an SVG picture: a lane for each thread, arrows from records to waits, barriers, and the
     /// findings. A large program is cut down to the threads and steps that matter.
     pub fn timeline(&self) -> Result<String> {
-        if !self.explored {
+        let (program, findings) = &self.pictured;
+        if program.is_kernel() {
             return Err(Error::invalid("a kernel has no timeline, since its waits depend on its data"));
         }
-        let (program, findings) = &self.pictured;
-        let mut trace = Trace::new(&program.0);
-        walk(&program.0, &mut |event| match event {
-            Event::Ran { thread } => trace.run(thread, None),
-            Event::Took { thread, record } => trace.run(thread, Some(record)),
-            Event::Met { members } => trace.meet(members),
-        });
-        Ok(trace.draw(findings))
+        if !self.explored {
+            return Err(Error::invalid("there is no timeline, since the check stopped at a limit"));
+        }
+        Ok(draw_timeline(&program.0, findings))
     }
 }

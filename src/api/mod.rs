@@ -2,6 +2,7 @@
 
 mod check;
 mod device;
+mod expectations;
 mod prepared;
 
 pub use check::{Checked, check};

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::expectations::judge;
 use crate::exec::{BoundKernel, Machine, Options, Outcome, launch_program, prepare_kernel};
 use crate::gpu::{Gpu, Launch, Memory};
-use crate::ir::{Buffer, BufferDecl, Element, Expectation, Program, Region, Slice, Values};
-use crate::report::{Error, Finding, FindingKind, Result};
+use crate::ir::{Buffer, BufferDecl, BufferIdx, Element, PerThread, Program, Region, Slice, Values};
+use crate::report::{Error, Result};
 use crate::wording::counted;
 
 /// A compiled and uploaded [`Program`]. Launching it again compiles nothing.
@@ -15,11 +16,11 @@ pub struct Prepared {
     runner: Runner,
     memory: Memory,
     /// Buffers whose initial values the caller has replaced.
-    inputs: BTreeMap<usize, BufferDecl>,
+    inputs: BTreeMap<BufferIdx, BufferDecl>,
     /// Buffers whose initial values are not on the device yet.
-    stale: BTreeSet<usize>,
+    stale: BTreeSet<BufferIdx>,
     /// Buffers that a launch may change.
-    written: BTreeSet<usize>,
+    written: BTreeSet<BufferIdx>,
     launched: bool,
 }
 
@@ -33,17 +34,17 @@ impl Prepared {
         let model = &program.0;
         let buffers = &model.declarations.buffers;
         let (runner, memory, written) = if let Some(kernel) = &model.kernel {
-            let memory = Memory::in_separate_blocks(gpu, buffers)?;
+            let memory = Memory::in_separate_blocks(gpu, &buffers.raw)?;
             let (kernel, written) = prepare_kernel(gpu, &model.declarations, kernel, &memory, options.handoff)?;
             (Runner::Kernel(kernel), memory, written.into_iter().collect())
         } else {
-            let memory = Memory::in_one_block(gpu, buffers)?;
-            let operations: Vec<_> = model.operations.iter().map(Vec::as_slice).collect();
+            let memory = Memory::in_one_block(gpu, &buffers.raw)?;
+            let operations: PerThread<_> = model.operations.iter().map(Vec::as_slice).collect();
             let machine = Machine::load(gpu, &model.declarations, &operations, &memory, options, None)?;
-            let transfers = operations.iter().copied().flatten().filter_map(|operation| operation.action.transfer());
-            (Runner::Threads(machine), memory, transfers.map(|(dst, _)| dst.buffer as usize).collect())
+            let written = model.operations.iter().flatten().filter_map(|operation| operation.action().written());
+            (Runner::Threads(machine), memory, written.map(|region| region.buffer).collect())
         };
-        let stale = (0..buffers.len()).filter(|&index| buffers[index].initial.is_some()).collect();
+        let stale = buffers.keys().filter(|&index| buffers[index].initial.is_some()).collect();
         Ok(Self { program: program.clone(), runner, memory, inputs: BTreeMap::new(), stale, written, launched: false })
     }
 
@@ -57,18 +58,18 @@ impl Prepared {
         let declarations = &self.program.0.declarations;
         let region = declarations.resolve(buffer).map_err(Error::invalid)?;
         if values.len() != buffer.count() {
-            let (name, len) = (&declarations.buffers[region.buffer as usize].name, counted(region.len, "element"));
+            let (name, len) = (&declarations.buffers[region.buffer].name, counted(region.len, "element"));
             return Err(Error::invalid(format!("`{name}` has {len}, but the input has {}", values.len())));
         }
         self.replace_initial(region.buffer, Values::of(values));
         Ok(())
     }
 
-    pub(crate) fn replace_initial(&mut self, buffer: u32, values: Values) {
-        let mut declared = self.program.0.declarations.buffers[buffer as usize].clone();
+    pub(crate) fn replace_initial(&mut self, buffer: BufferIdx, values: Values) {
+        let mut declared = self.program.0.declarations.buffers[buffer].clone();
         declared.initialise(values);
-        self.inputs.insert(buffer as usize, declared);
-        self.stale.insert(buffer as usize);
+        self.inputs.insert(buffer, declared);
+        self.stale.insert(buffer);
     }
 
     /// Runs the program from its initial values until it finishes, hangs or times out.
@@ -94,7 +95,10 @@ impl Prepared {
         if outcome.all_finished() && !model.expectations.is_empty() {
             let mut findings: Vec<_> = outcome.report.into_iter().collect();
             for expectation in &model.expectations {
-                findings.extend(judge(&self.program, expectation, self.memory.read(expectation.region)?));
+                findings.extend(judge(&model.declarations, expectation, self.memory.read(expectation.region)?));
+            }
+            if findings.is_empty() {
+                findings.clone_from(&model.caveats);
             }
             outcome.report = findings.into_iter().collect();
         }
@@ -111,7 +115,7 @@ impl Prepared {
 
     fn upload(&mut self) -> Result<()> {
         let declared = &self.program.0.declarations.buffers;
-        let current = |&index: &usize| (index, self.inputs.get(&index).unwrap_or(&declared[index]));
+        let current = |&index: &BufferIdx| (index, self.inputs.get(&index).unwrap_or(&declared[index]));
         self.memory.restore(self.stale.iter().map(current))?;
         self.stale.clear();
         Ok(())
@@ -135,25 +139,4 @@ impl std::fmt::Debug for Prepared {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_tuple("Prepared").field(&self.program).finish()
     }
-}
-
-fn judge(program: &Program, Expectation { region, values, origin }: &Expectation, bytes: &[u8]) -> Option<Finding> {
-    let declarations = &program.0.declarations;
-    let buffer = &declarations.buffers[region.buffer as usize];
-    let element_type = buffer.element_type;
-    let pairs =
-        (0..region.len as usize).map(|index| (index, element_type.read(bytes, index), values.at(element_type, index)));
-    let mut wrong = pairs.filter(|&(_, found, expected)| !element_type.same_value(found, expected));
-    let (index, found, expected) = wrong.next()?;
-    let at = region.start + index as u32;
-    let message = format!(
-        "{} holds {}, but {} is expected ({} of {} wrong)",
-        buffer.describe_range(at..at + 1),
-        element_type.display(found),
-        element_type.display(expected),
-        wrong.count() + 1,
-        counted(region.len, "element"),
-    );
-    let finding = Finding::new(FindingKind::WrongResult, message).at(declarations.place(*origin), "this does not hold");
-    Some(finding.with_help("`check` finds races and uninitialised reads, the usual causes"))
 }

@@ -1,4 +1,4 @@
-//! What crosses between C and Rust: status codes, messages, strings and enumerations.
+//! What crosses between C and Rust: status codes, messages and strings.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};
@@ -76,10 +76,4 @@ pub(super) unsafe fn optional_text<'a>(pointer: *const c_char, name: &str) -> Re
 pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: the caller's promise.
     Ok(unsafe { optional_text(not_null(pointer, name)?.as_ptr(), name) }?.unwrap_or_default())
-}
-
-/// The header numbers each enumeration from `first`, in the order of the Rust one.
-pub(super) fn enumerated<T: Copy>(all: &[T], first: i32, value: i32, what: &str) -> Result<T> {
-    let found = value.checked_sub(first).and_then(|index| all.get(usize::try_from(index).ok()?));
-    found.copied().ok_or_else(|| Error::invalid(format!("{value} is an unknown {what}")))
 }

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::api::Device;
 use crate::front::hcomm::{Communicator, Stream, Thread};
-use crate::ir::ElementType;
+use crate::ir::{BufferIdx, ElementType};
 use crate::report::{Error, Result};
 
 #[derive(Clone)]
 pub(super) struct BufferRef {
     pub communicator: Arc<Communicator>,
     pub owner: u64,
-    pub index: u32,
+    pub index: BufferIdx,
     pub element_type: ElementType,
 }
 

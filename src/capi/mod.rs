@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod boundary;
+mod enums;
 mod handles;
 mod own;
 mod vendor;

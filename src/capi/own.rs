@@ -4,23 +4,24 @@ use std::ffi::{c_char, c_void};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::boundary::{call, enumerated, not_null, optional_text, text};
+use super::boundary::{call, not_null, optional_text, text};
+use super::enums;
 use super::handles::{BUFFERS, BufferRef, COMMUNICATORS, THREADS, device};
 use crate::front::hcomm::Communicator;
 use crate::io::write_whole;
-use crate::ir::{Action, Barrier, CoreEngine, Declarations, ElementType, Operator, Region};
+use crate::ir::{Action, Barrier, Declarations, Operator, Region};
 use crate::report::{Error, Result};
 use crate::source::Origin;
 
 impl BufferRef {
-    fn region(&self, rules: &Declarations, offset: u64, count: u64) -> Result<Region, String> {
-        rules.owns(self.owner, "buffer")?;
+    fn region(&self, declarations: &Declarations, offset: u64, count: u64) -> Result<Region, String> {
+        declarations.owns(self.owner, "buffer")?;
         let end = offset.checked_add(count).ok_or_else(|| format!("the offset {offset} is out of range"))?;
-        rules.region(self.index, offset..end)
+        declarations.region(self.index, offset..end)
     }
 
     fn own_region(&self, offset: u64, count: u64) -> Result<Region> {
-        self.communicator.resolve(Origin::Unknown, |rules| self.region(rules, offset, count))
+        self.communicator.resolve(Origin::Unknown, |declarations| self.region(declarations, offset, count))
     }
 }
 
@@ -90,7 +91,7 @@ unsafe extern "C" fn coresync_buffer_create(
 ) -> i32 {
     call("coresync_buffer_create", || {
         let (communicator, out) = (COMMUNICATORS.get(comm as u64)?, not_null(buffer, "buffer")?);
-        let element_type = enumerated(ElementType::ALL, 0, element_type, "element type")?;
+        let element_type = enums::element_type(element_type)?;
         // SAFETY: the header asks for a C string.
         let (owner, index) =
             communicator.allocate(unsafe { text(name, "name") }?, element_type, count, Origin::Unknown)?;
@@ -135,16 +136,17 @@ extern "C" fn coresync_fill(thread: u64, dst: u64, offset: u64, count: u64, valu
             }
             element_type => element_type.parse(&format!("{value:?}")).map_err(Error::invalid)?,
         };
-        THREADS
-            .get(thread)?
-            .enqueue(Origin::Unknown, |rules, thread| rules.fill(thread, dst.region(rules, offset, count)?, bits))
+        THREADS.get(thread)?.enqueue(Origin::Unknown, |declarations| {
+            Ok(Action::Fill { dst: dst.region(declarations, offset, count)?, bits })
+        })
     })
 }
 
 fn transfer(thread: u64, operator: Option<Operator>, dst: (u64, u64), src: (u64, u64), count: u64) -> Result<()> {
     let (to, from) = (BUFFERS.get(dst.0)?, BUFFERS.get(src.0)?);
-    THREADS.get(thread)?.enqueue(Origin::Unknown, |rules, thread| {
-        rules.transfer(thread, operator, to.region(rules, dst.1, count)?, from.region(rules, src.1, count)?)
+    THREADS.get(thread)?.enqueue(Origin::Unknown, |declarations| {
+        let (dst, src) = (to.region(declarations, dst.1, count)?, from.region(declarations, src.1, count)?);
+        Ok(operator.map_or(Action::Copy { dst, src }, |operator| Action::Reduce { operator, dst, src }))
     })
 }
 
@@ -164,7 +166,7 @@ extern "C" fn coresync_reduce(
     count: u64,
 ) -> i32 {
     call("coresync_reduce", || {
-        let operator = enumerated(Operator::ALL, 0, operator, "operator")?;
+        let operator = enums::operator(operator)?;
         transfer(thread, Some(operator), (dst, dst_offset), (src, src_offset), count)
     })
 }
@@ -179,7 +181,7 @@ unsafe extern "C" fn coresync_barrier(
     name: *const c_char,
 ) -> i32 {
     call("coresync_barrier", || {
-        let (data, engine) = (BUFFERS.get(data)?, enumerated(CoreEngine::ALL, 0, engine, "barrier engine")?);
+        let (data, engine) = (BUFFERS.get(data)?, enums::core_engine(engine)?);
         let listed = || {
             // SAFETY: the header asks for `count` handles.
             let handles = unsafe { std::slice::from_raw_parts(not_null(members, "members")?.as_ptr(), count as usize) };
@@ -196,5 +198,5 @@ unsafe extern "C" fn coresync_barrier(
 
 #[unsafe(no_mangle)]
 extern "C" fn coresync_delay(thread: u64, ms: u32) -> i32 {
-    call("coresync_delay", || THREADS.get(thread)?.enqueue(Origin::Unknown, |_, _| Ok(Action::Delay { ms })))
+    call("coresync_delay", || THREADS.get(thread)?.enqueue(Origin::Unknown, |_| Ok(Action::Delay { ms })))
 }

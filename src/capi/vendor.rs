@@ -4,15 +4,11 @@
 
 use std::sync::Arc;
 
-use super::boundary::{call, enumerated, not_null};
+use super::boundary::{call, not_null};
+use super::enums::thread_engine;
 use super::handles::{COMMUNICATORS, STREAMS, THREADS};
-use crate::ir::ThreadEngine;
-use crate::report::{Error, Result};
+use crate::report::Error;
 use crate::source::Origin;
-
-fn engine(value: i32) -> Result<ThreadEngine> {
-    enumerated(ThreadEngine::ALL, 1, value, "engine; use COMM_ENGINE_CPU_TS or COMM_ENGINE_AICPU_TS")
-}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn aclrtCreateStream(stream: *mut usize) -> i32 {
@@ -41,20 +37,14 @@ extern "C" fn aclrtDestroyStream(stream: usize) -> i32 {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn HcclThreadAcquire(
-    comm: usize,
-    engine_value: i32,
-    count: u32,
-    notifies: u32,
-    threads: *mut u64,
-) -> i32 {
+unsafe extern "C" fn HcclThreadAcquire(comm: usize, engine: i32, count: u32, notifies: u32, threads: *mut u64) -> i32 {
     call("HcclThreadAcquire", || {
         let (communicator, out) = (COMMUNICATORS.get(comm as u64)?, not_null(threads, "threads")?);
         if count == 0 {
             return Err(Error::invalid("`threadNum` is 0; at least one thread must be acquired"));
         }
         let acquired =
-            communicator.acquire_several(engine(engine_value)?, count as usize, notifies, Origin::Unknown)?;
+            communicator.acquire_several(thread_engine(engine)?, count as usize, notifies, Origin::Unknown)?;
         for (index, thread) in acquired.into_iter().enumerate() {
             // SAFETY: the header asks for room for `count` handles.
             unsafe { out.add(index).write(THREADS.insert(thread)) };
@@ -66,7 +56,7 @@ unsafe extern "C" fn HcclThreadAcquire(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn HcclThreadAcquireWithStream(
     comm: usize,
-    engine_value: i32,
+    engine: i32,
     stream: usize,
     notifies: u32,
     thread: *mut u64,
@@ -74,7 +64,7 @@ unsafe extern "C" fn HcclThreadAcquireWithStream(
     call("HcclThreadAcquireWithStream", || {
         let (communicator, stream, out) =
             (COMMUNICATORS.get(comm as u64)?, STREAMS.get(stream as u64)?, not_null(thread, "thread")?);
-        let thread = communicator.bind(engine(engine_value)?, &stream, notifies, Origin::Unknown)?;
+        let thread = communicator.bind(thread_engine(engine)?, &stream, notifies, Origin::Unknown)?;
         let id = thread.id;
         // SAFETY: the header asks for room for one handle.
         unsafe { out.write(THREADS.find_or_insert(thread, |known| known.id == id)) };
@@ -91,7 +81,5 @@ extern "C" fn HcommThreadNotifyRecordOnThread(thread: u64, dst: u64, index: u32)
 
 #[unsafe(no_mangle)]
 extern "C" fn HcommThreadNotifyWaitOnThread(thread: u64, index: u32, timeout_ms: u32) -> i32 {
-    call("HcommThreadNotifyWaitOnThread", || {
-        THREADS.get(thread)?.enqueue(Origin::Unknown, |rules, thread| rules.wait(thread, index, timeout_ms))
-    })
+    call("HcommThreadNotifyWaitOnThread", || THREADS.get(thread)?.wait_from(Origin::Unknown, index, timeout_ms))
 }

@@ -38,12 +38,12 @@ pub(crate) enum Halt {
 }
 
 /// A launch's controls and its start.
-pub(crate) struct Watch<'a> {
+pub(crate) struct Controls<'a> {
     pub launch: Launch<'a>,
     pub started: Instant,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> Controls<'a> {
     pub(crate) fn start(launch: Launch<'a>) -> Self {
         Self { launch, started: Instant::now() }
     }
@@ -123,26 +123,26 @@ impl Launcher {
         self.image_changed = true;
     }
 
-    /// Repeats `round` until the device is quiet or the watch says to stop.
+    /// Repeats `round` until the device is quiet or the controls say to stop.
     pub(crate) fn advance(
         &mut self,
         round: &[Dispatch],
         mut memory: Option<&mut Memory>,
-        watch: &Watch,
+        controls: &Controls,
     ) -> Result<Halt> {
         let gpu = self.gpu.clone();
         let rounds_before = self.rounds;
         let mut batch = self.first_batch;
         let halt = loop {
             let began = Instant::now();
-            gpu.guard(|| self.run_batch(round, batch, memory.as_deref_mut(), watch))?;
+            gpu.guard(|| self.run_batch(round, batch, memory.as_deref_mut(), controls))?;
             self.verify()?;
             let took = began.elapsed();
             let affordable = (TOO_LONG.as_secs_f64() / took.as_secs_f64() * f64::from(batch)) as u32;
             let most = affordable.clamp(1, MOST_ROUNDS_IN_A_BATCH);
 
             let finished = self.word(FINISHED);
-            if let Some(report) = watch.launch.progress {
+            if let Some(report) = controls.launch.progress {
                 report(LaunchProgress { operations: self.operations, finished: finished as usize });
             }
             if finished == self.threads || self.word(BUSY_AFTER) < self.rounds {
@@ -150,7 +150,7 @@ impl Launcher {
                 self.first_batch = needed.clamp(1, most);
                 break Halt::Quiet;
             }
-            if let Some(reason) = watch.reason_to_stop() {
+            if let Some(reason) = controls.reason_to_stop() {
                 self.first_batch = 1;
                 break Halt::Stopped(reason);
             }
@@ -183,7 +183,7 @@ impl Launcher {
         round: &[Dispatch],
         batch: u32,
         mut memory: Option<&mut Memory>,
-        watch: &Watch,
+        controls: &Controls,
     ) -> Result<()> {
         let mut encoder = self.gpu.encoder();
         if std::mem::take(&mut self.image_changed) {
@@ -219,7 +219,9 @@ impl Launcher {
         }
 
         let mut asked_to_stop = None;
-        let keep_waiting = || match watch.reason_to_stop().filter(|_| round.iter().any(|dispatch| !dispatch.is_bounded))
+        let keep_waiting = || match controls
+            .reason_to_stop()
+            .filter(|_| round.iter().any(|dispatch| !dispatch.is_bounded))
         {
             Some(reason) if asked_to_stop.get_or_insert_with(Instant::now).elapsed() > GRACE => {
                 Err(Error::CutShort(format!(

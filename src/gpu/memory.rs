@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Gpu;
-use crate::ir::{BufferDecl, ElementType, Region};
+use crate::ir::{BufferDecl, BufferIdx, ElementType, PerBuffer, Region};
 use crate::report::Result;
 
 /// The least that a read fetches, so that many small buffers cost one round trip.
@@ -30,19 +30,19 @@ struct Window {
 pub(crate) struct Memory {
     gpu: Arc<Gpu>,
     blocks: Vec<wgpu::Buffer>,
-    slots: Vec<Slot>,
+    slots: PerBuffer<Slot>,
     window: Option<Window>,
 }
 
 impl Memory {
     pub(crate) fn in_one_block(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
-        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: Vec::new(), window: None };
+        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: PerBuffer::new(), window: None };
         memory.extend(buffers)?;
         Ok(memory)
     }
 
     pub(crate) fn in_separate_blocks(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
-        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: Vec::new(), window: None };
+        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: PerBuffer::new(), window: None };
         for (block, buffer) in buffers.iter().enumerate() {
             let bytes = buffer.bytes();
             gpu.check_fits(&format!("the elements of `{}`", buffer.name), bytes)?;
@@ -86,17 +86,23 @@ impl Memory {
         Ok(())
     }
 
-    pub(crate) fn block(&self, index: usize) -> &wgpu::Buffer {
-        &self.blocks[index]
+    /// The block that holds a buffer.
+    pub(crate) fn block_of(&self, buffer: BufferIdx) -> &wgpu::Buffer {
+        &self.blocks[self.slots[buffer].block]
     }
 
-    pub(crate) fn element_type(&self, buffer: u32) -> ElementType {
-        self.slots[buffer as usize].element_type
+    /// The one block that holds all buffers.
+    pub(crate) fn shared_block(&self) -> &wgpu::Buffer {
+        &self.blocks[0]
+    }
+
+    pub(crate) fn element_type(&self, buffer: BufferIdx) -> ElementType {
+        self.slots[buffer].element_type
     }
 
     /// The region's offset in its block and its length, in bytes.
     pub(crate) fn locate(&self, region: Region) -> (u64, u64) {
-        let slot = self.slots[region.buffer as usize];
+        let slot = self.slots[region.buffer];
         let size = slot.element_type.size() as u64;
         (slot.offset + u64::from(region.start) * size, u64::from(region.len) * size)
     }
@@ -117,7 +123,7 @@ impl Memory {
     /// The region's elements, packed.
     pub(crate) fn read(&mut self, region: Region) -> Result<&[u8]> {
         let (offset, len) = self.locate(region);
-        let block = self.slots[region.buffer as usize].block;
+        let block = self.slots[region.buffer].block;
         let holds = |window: &Window| {
             window.block == block
                 && window.offset <= offset
@@ -138,7 +144,7 @@ impl Memory {
     /// Overwrites a region with packed elements.
     pub(crate) fn write(&mut self, region: Region, bytes: &[u8]) -> Result<()> {
         let (offset, len) = self.locate(region);
-        let (block, start) = (&self.blocks[self.slots[region.buffer as usize].block], offset & !3);
+        let (block, start) = (&self.blocks[self.slots[region.buffer].block], offset & !3);
         let size = (offset + len).next_multiple_of(4) - start;
         self.window = None;
         self.gpu.guard(|| {
@@ -157,7 +163,7 @@ impl Memory {
     }
 
     /// Gives buffers their initial values, zero where they have none. `chosen` ascends.
-    pub(crate) fn restore<'a>(&mut self, chosen: impl Iterator<Item = (usize, &'a BufferDecl)>) -> Result<()> {
+    pub(crate) fn restore<'a>(&mut self, chosen: impl Iterator<Item = (BufferIdx, &'a BufferDecl)>) -> Result<()> {
         let mut chosen = chosen.peekable();
         if chosen.peek().is_none() {
             return Ok(());
@@ -190,7 +196,9 @@ impl Memory {
                     let end = buffer.len.min(start.saturating_add(UPLOAD_BYTES as u32 / 4));
                     buffer.append_initial(&mut pending, start..end);
                 }
-                if chosen.peek().is_some_and(|&(next, _)| next == index + 1 && slots[next].block == slot.block) {
+                if chosen.peek().is_some_and(|&(next, _)| {
+                    usize::from(next) == usize::from(index) + 1 && slots[next].block == slot.block
+                }) {
                     pending_offset = Some(offset);
                 } else {
                     flush(&mut pending, &mut offset)?;

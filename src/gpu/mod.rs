@@ -10,7 +10,7 @@ mod tuning;
 
 pub use adapter::Adapter;
 pub(crate) use context::Gpu;
-pub(crate) use launcher::{Dispatch, Halt, Launcher, Watch};
+pub(crate) use launcher::{Controls, Dispatch, Halt, Launcher};
 pub(crate) use memory::Memory;
 pub use options::{Handoff, Launch, LaunchProgress};
 pub(crate) use tuning::Tuning;

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use crate::ir::ThreadIdx;
 use crate::report::named_enum;
 
 named_enum! {
@@ -73,8 +74,8 @@ impl<'a> Launch<'a> {
     }
 
     /// The order in which to start `count` threads.
-    pub(crate) fn start_order(&self, count: usize) -> Vec<u32> {
-        let mut order: Vec<_> = (0..count as u32).collect();
+    pub(crate) fn start_order(&self, count: usize) -> Vec<ThreadIdx> {
+        let mut order: Vec<_> = (0..count).map(ThreadIdx::from).collect();
         if let Some(seed) = self.seed {
             fastrand::Rng::with_seed(seed).shuffle(&mut order);
         }

@@ -36,7 +36,7 @@ fn numpy_type(element_type: ElementType) -> (&'static str, &'static str) {
 pub fn read_input(prepared: &mut Prepared, name: &str, path: impl AsRef<Path>) -> Result<()> {
     let (path, model) = (path.as_ref(), &prepared.program().0);
     let index = model.buffer_named(name)?;
-    let buffer = &model.declarations.buffers[index as usize];
+    let buffer = &model.declarations.buffers[index];
     // The most that a right file can have, and a byte to tell a longer one by.
     let most = (HEADER_BYTES + 16) as u64 + buffer.bytes() + 1;
     let mut bytes = Vec::new();
@@ -53,7 +53,7 @@ pub fn read_input(prepared: &mut Prepared, name: &str, path: impl AsRef<Path>) -
 pub fn write_output(prepared: &mut Prepared, name: &str, path: impl AsRef<Path>) -> Result<()> {
     let model = &prepared.program().0;
     let buffer = model.buffer_named(name)?;
-    let BufferDecl { element_type, len, .. } = model.declarations.buffers[buffer as usize];
+    let BufferDecl { element_type, len, .. } = model.declarations.buffers[buffer];
     let bytes = prepared.read_packed(Region { buffer, start: 0, len })?;
     write_with(path.as_ref(), |out| {
         let dtype = DType::Plain(numpy_type(element_type).0.parse().map_err(std::io::Error::other)?);

@@ -1,8 +1,8 @@
 //! Programs written in Rust.
 
 use super::{
-    Action, Barrier, Buffer, BufferDecl, Declarations, Element, ElementType, Expectation, Model, Operator, Profile,
-    Program, Shape, Slice, ThreadDecl, ThreadEngine, ThreadId, Values,
+    Action, Barrier, Buffer, BufferDecl, Declarations, Element, ElementType, Expectation, Model, NotifyId, OpId,
+    Operator, Profile, Program, Shape, Slice, ThreadDecl, ThreadEngine, ThreadId, Values,
 };
 use crate::report::{Error, Result};
 use crate::source::Origin;
@@ -13,8 +13,8 @@ use crate::wording::counted;
 /// The calls do not fail one by one: [`build`](Self::build) returns the first mistake.
 pub struct ProgramBuilder {
     model: Model,
-    /// Barriers of all threads, whose group is known only at the end: thread, position, options.
-    open_barriers: Vec<(u32, usize, Barrier)>,
+    /// Barriers of all threads, whose group is known only at the end.
+    open_barriers: Vec<(OpId, Barrier)>,
     mistake: Option<Error>,
 }
 
@@ -42,8 +42,8 @@ impl ProgramBuilder {
         self.mistake.get_or_insert_with(|| self.model.declarations.invalid(message, origin));
     }
 
-    fn handle(&self, index: Option<u32>) -> (u64, u32) {
-        index.map_or((NOBODY, 0), |index| (self.model.declarations.id, index))
+    fn handle<I: From<usize>>(&self, index: Option<I>) -> (u64, I) {
+        index.map_or((NOBODY, 0.into()), |index| (self.model.declarations.id, index))
     }
 
     /// Adds an AICPU thread with notifies numbered `0..notifies`.
@@ -102,7 +102,7 @@ impl ProgramBuilder {
     pub fn initialise<T: Element>(&mut self, buffer: Buffer<T>, values: &[T]) {
         self.attempt(|Model { declarations, .. }, _| {
             let region = declarations.resolve(buffer)?;
-            declarations.buffers[region.buffer as usize].initialise(values_for(region.len, values)?);
+            declarations.buffers[region.buffer].initialise(values_for(region.len, values)?);
             Ok(())
         });
     }
@@ -125,12 +125,10 @@ impl ProgramBuilder {
 
     /// Returns the program, or the first call that broke a rule.
     pub fn build(mut self) -> Result<Program> {
-        for (thread, position, barrier) in std::mem::take(&mut self.open_barriers) {
-            let operation = &mut self.model.operations[thread as usize][position];
-            let origin = operation.origin;
-            match self.model.declarations.resolve_barrier(thread, &barrier) {
-                Ok(action) => operation.action = action,
-                Err(message) => self.refuse(message, origin),
+        for (at, barrier) in std::mem::take(&mut self.open_barriers) {
+            let action = self.model.declarations.resolve_barrier(&barrier);
+            if let Err(message) = action.and_then(|action| self.model.replace(at, action)) {
+                self.refuse(message, self.model[at].origin);
             }
         }
         self.mistake.map_or_else(|| self.model.finish(), Err)
@@ -153,11 +151,11 @@ pub struct Operations<'a> {
 
 impl Operations<'_> {
     #[track_caller]
-    fn push(&mut self, action: impl FnOnce(&mut Declarations, u32) -> Result<Action, String>) -> Option<()> {
+    fn push(&mut self, action: impl FnOnce(&mut Declarations) -> Result<Action, String>) -> Option<OpId> {
         let thread = self.thread;
         self.builder.attempt(|model, origin| {
             let thread = model.declarations.resolve_thread(thread)?;
-            let action = action(&mut model.declarations, thread)?;
+            let action = action(&mut model.declarations)?;
             model.push(thread, action, origin)
         })
     }
@@ -165,14 +163,16 @@ impl Operations<'_> {
     /// Sets every element of `dst` to `value`.
     #[track_caller]
     pub fn fill<T: Element>(&mut self, dst: impl Into<Slice<T>>, value: T) -> &mut Self {
-        self.push(|rules, thread| rules.fill(thread, rules.resolve(dst)?, ElementType::bits_of(value)));
+        self.push(|declarations| {
+            Ok(Action::Fill { dst: declarations.resolve(dst)?, bits: ElementType::bits_of(value) })
+        });
         self
     }
 
     /// Copies `src` to `dst`. The ranges are equally long, and disjoint or identical.
     #[track_caller]
     pub fn copy<T: Element>(&mut self, dst: impl Into<Slice<T>>, src: impl Into<Slice<T>>) -> &mut Self {
-        self.push(|rules, thread| rules.transfer(thread, None, rules.resolve(dst)?, rules.resolve(src)?));
+        self.push(|declarations| Ok(Action::Copy { dst: declarations.resolve(dst)?, src: declarations.resolve(src)? }));
         self
     }
 
@@ -184,7 +184,9 @@ impl Operations<'_> {
         dst: impl Into<Slice<T>>,
         src: impl Into<Slice<T>>,
     ) -> &mut Self {
-        self.push(|rules, thread| rules.transfer(thread, Some(operator), rules.resolve(dst)?, rules.resolve(src)?));
+        self.push(|declarations| {
+            Ok(Action::Reduce { operator, dst: declarations.resolve(dst)?, src: declarations.resolve(src)? })
+        });
         self
     }
 
@@ -192,14 +194,15 @@ impl Operations<'_> {
     /// after the wait that takes it. A record onto a notify that is still set is lost.
     #[track_caller]
     pub fn record(&mut self, dst: ThreadId, index: u32) -> &mut Self {
-        self.push(|rules, _| rules.record(rules.resolve_thread(dst)?, index));
+        self.push(|declarations| Ok(Action::Record(NotifyId { owner: declarations.resolve_thread(dst)?, index })));
         self
     }
 
     /// Blocks until this thread's notify `index` is set, then clears it. A timeout of 0 waits forever.
     #[track_caller]
     pub fn wait(&mut self, index: u32, timeout_ms: u32) -> &mut Self {
-        self.push(|rules, thread| rules.wait(thread, index, timeout_ms));
+        let notify = NotifyId { owner: self.thread.index, index };
+        self.push(|_| Ok(Action::Wait { notify, timeout_ms }));
         self
     }
 
@@ -208,11 +211,10 @@ impl Operations<'_> {
     pub fn barrier(&mut self, barrier: impl Into<Barrier>) -> &mut Self {
         let barrier = barrier.into();
         if barrier.members.is_some() {
-            self.push(|rules, thread| rules.resolve_barrier(thread, &barrier));
-        } else if self.push(|_, _| Ok(Action::Delay { ms: 0 })).is_some() {
+            self.push(|declarations| declarations.resolve_barrier(&barrier));
+        } else if let Some(at) = self.push(|_| Ok(Action::Delay { ms: 0 })) {
             // The delay only holds the place until `build`.
-            let position = self.builder.model.operations[self.thread.index()].len() - 1;
-            self.builder.open_barriers.push((self.thread.index, position, barrier));
+            self.builder.open_barriers.push((at, barrier));
         }
         self
     }
@@ -220,7 +222,7 @@ impl Operations<'_> {
     /// Sleeps on the device clock, to model a late peer. It orders nothing.
     #[track_caller]
     pub fn delay(&mut self, ms: u32) -> &mut Self {
-        self.push(|_, _| Ok(Action::Delay { ms }));
+        self.push(|_| Ok(Action::Delay { ms }));
         self
     }
 }

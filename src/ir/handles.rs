@@ -2,20 +2,21 @@
 
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
 
-use super::{CoreEngine, Element};
+use super::{Action, BufferIdx, CoreEngine, Declarations, Element, Meeting, Region, ThreadIdx};
 
 /// A thread of one program or communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadId {
     pub(crate) owner: u64,
-    pub(crate) index: u32,
+    pub(crate) index: ThreadIdx,
 }
 
 impl ThreadId {
     /// The thread's number, counted from 0 in the order of creation.
     pub fn index(self) -> usize {
-        self.index as usize
+        self.index.into()
     }
 }
 
@@ -23,13 +24,13 @@ impl ThreadId {
 #[derive(Clone, Copy, Debug)]
 pub struct Buffer<T> {
     pub(crate) owner: u64,
-    pub(crate) index: u32,
+    pub(crate) index: BufferIdx,
     len: usize,
     element: PhantomData<T>,
 }
 
 impl<T: Element> Buffer<T> {
-    pub(crate) fn new(owner: u64, index: u32, len: usize) -> Self {
+    pub(crate) fn new(owner: u64, index: BufferIdx, len: usize) -> Self {
         Self { owner, index, len, element: PhantomData }
     }
 
@@ -84,7 +85,7 @@ impl<T: Element> From<Buffer<T>> for Slice<T> {
 #[derive(Clone, Debug)]
 pub struct Barrier {
     pub(crate) owner: u64,
-    pub(crate) data: u32,
+    pub(crate) data: BufferIdx,
     pub(crate) members: Option<Vec<ThreadId>>,
     pub(crate) engine: CoreEngine,
     pub(crate) name: Option<String>,
@@ -115,5 +116,30 @@ impl Barrier {
 impl<T: Element> From<Buffer<T>> for Barrier {
     fn from(data: Buffer<T>) -> Self {
         Self::new(data)
+    }
+}
+
+/// From handles to what they stand for.
+impl Declarations {
+    pub(crate) fn owns(&self, owner: u64, what: &str) -> Result<(), String> {
+        if owner == self.id { Ok(()) } else { Err(format!("the {what} belongs to another program or communicator")) }
+    }
+
+    pub(crate) fn resolve_thread(&self, thread: ThreadId) -> Result<ThreadIdx, String> {
+        self.owns(thread.owner, "thread").map(|()| thread.index)
+    }
+
+    pub(crate) fn resolve<T: Element>(&self, slice: impl Into<Slice<T>>) -> Result<Region, String> {
+        let slice = slice.into();
+        self.owns(slice.buffer.owner, "buffer")?;
+        self.region(slice.buffer.index, slice.start as u64..slice.end as u64)
+    }
+
+    pub(crate) fn resolve_barrier(&mut self, barrier: &Barrier) -> Result<Action, String> {
+        self.owns(barrier.owner, "buffer")?;
+        let resolve = |members: &Vec<_>| members.iter().map(|&member| self.resolve_thread(member)).collect();
+        let group = self.group(barrier.members.as_ref().map(resolve).transpose()?)?;
+        let name = barrier.name.as_deref().map(Arc::from);
+        Ok(Action::Barrier(Meeting { group, data: barrier.data, engine: barrier.engine, name }))
     }
 }

@@ -155,6 +155,11 @@ impl Profile {
         }
     }
 
+    /// Whether a barrier is only sure to order its own data.
+    pub(crate) fn scopes_barriers(self) -> bool {
+        self.neuron_cores().is_some()
+    }
+
     /// Whether there may be `count` threads, the last with so many notifies.
     pub(crate) fn allow_threads(self, count: usize, notifies: u32) -> Result<(), String> {
         match self.neuron_cores() {

@@ -1,28 +1,47 @@
-//! The rules that an operation must meet. Every front end builds its actions here.
+//! The rules that an action must meet. `Declarations::admit` is the only way to make an operation.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Action, Barrier, CoreEngine, Declarations, Element, Operator, Region, Slice, ThreadId};
+use super::{Action, BufferIdx, Declarations, Meeting, NotifyId, Region, ThreadIdx};
+use crate::source::Origin;
 use crate::wording::counted;
 
+/// An action that has passed the rules, and where it came from.
+#[derive(Clone, Debug)]
+pub(crate) struct Operation {
+    action: Action,
+    pub origin: Origin,
+}
+
+impl Operation {
+    pub(crate) fn action(&self) -> &Action {
+        &self.action
+    }
+}
+
 impl Declarations {
-    pub(crate) fn owns(&self, owner: u64, what: &str) -> Result<(), String> {
-        if owner == self.id { Ok(()) } else { Err(format!("the {what} belongs to another program or communicator")) }
+    /// Applies the model's and the profile's rules to something that `thread` is to do.
+    pub(crate) fn admit(&self, thread: ThreadIdx, mut action: Action, origin: Origin) -> Result<Operation, String> {
+        match &mut action {
+            Action::Fill { dst, .. } => self.allow_touch(thread, *dst)?,
+            Action::Copy { dst, src } | Action::Reduce { dst, src, .. } => self.allow_transfer(thread, *dst, *src)?,
+            Action::Record(notify) => {
+                self.profile.allow_notifies()?;
+                self.allow_notify(*notify)?;
+            }
+            Action::Wait { notify, timeout_ms } => {
+                assert_eq!(notify.owner, thread, "a thread waits only for its own notifies");
+                *timeout_ms = self.profile.allow_wait(self.threads[thread].engine, *timeout_ms)?;
+                self.allow_notify(*notify)?;
+            }
+            Action::Barrier(meeting) => self.allow_meeting(thread, meeting)?,
+            Action::Delay { .. } | Action::Release(_) | Action::Acquire(_) => {}
+        }
+        Ok(Operation { action, origin })
     }
 
-    pub(crate) fn resolve_thread(&self, thread: ThreadId) -> Result<u32, String> {
-        self.owns(thread.owner, "thread").map(|()| thread.index)
-    }
-
-    pub(crate) fn resolve<T: Element>(&self, slice: impl Into<Slice<T>>) -> Result<Region, String> {
-        let slice = slice.into();
-        self.owns(slice.buffer.owner, "buffer")?;
-        self.region(slice.buffer.index, slice.start as u64..slice.end as u64)
-    }
-
-    pub(crate) fn region(&self, buffer: u32, Range { start, end }: Range<u64>) -> Result<Region, String> {
-        let declared = &self.buffers[buffer as usize];
+    pub(crate) fn region(&self, buffer: BufferIdx, Range { start, end }: Range<u64>) -> Result<Region, String> {
+        let declared = &self.buffers[buffer];
         let name = &declared.name;
         if start >= end {
             return Err(format!("the range `{name}[{start}..{end}]` is empty"));
@@ -35,33 +54,22 @@ impl Declarations {
         Ok(Region { buffer, start: start as u32, len: (end - start) as u32 })
     }
 
-    fn may_touch(&self, thread: u32, region: Region) -> Result<(), String> {
-        let buffer = &self.buffers[region.buffer as usize];
+    fn allow_touch(&self, thread: ThreadIdx, Region { buffer, start, len }: Region) -> Result<(), String> {
+        self.region(buffer, start.into()..u64::from(start) + u64::from(len))?;
+        let buffer = &self.buffers[buffer];
         match buffer.private_to {
             Some(owner) if owner != thread => Err(format!(
                 "buffer `{}` is private to `{}`, so `{}` may not touch it",
-                buffer.name, self.threads[owner as usize].name, self.threads[thread as usize].name
+                buffer.name, self.threads[owner].name, self.threads[thread].name
             )),
             _ => Ok(()),
         }
     }
 
-    pub(crate) fn fill(&self, thread: u32, dst: Region, bits: u32) -> Result<Action, String> {
-        self.may_touch(thread, dst)?;
-        Ok(Action::Fill { dst, bits })
-    }
-
-    /// A reduce, or without an operator a copy.
-    pub(crate) fn transfer(
-        &self,
-        thread: u32,
-        operator: Option<Operator>,
-        dst: Region,
-        src: Region,
-    ) -> Result<Action, String> {
-        self.may_touch(thread, dst)?;
-        self.may_touch(thread, src)?;
-        let (to, from) = (&self.buffers[dst.buffer as usize], &self.buffers[src.buffer as usize]);
+    fn allow_transfer(&self, thread: ThreadIdx, dst: Region, src: Region) -> Result<(), String> {
+        self.allow_touch(thread, dst)?;
+        self.allow_touch(thread, src)?;
+        let (to, from) = (&self.buffers[dst.buffer], &self.buffers[src.buffer]);
         if to.element_type != from.element_type {
             return Err(format!(
                 "the types differ: `{}` holds {} and `{}` holds {}",
@@ -73,67 +81,37 @@ impl Declarations {
             let ((to, from), len) = (names(), counted(dst.len, "element"));
             return Err(format!("the lengths differ: {to} has {len} and {from} has {}", src.len));
         }
-        if dst != src && dst.overlaps(src) {
+        if dst != src && dst.overlap(src).is_some() {
             let (to, from) = names();
             return Err(format!("{to} and {from} overlap; the ranges must be disjoint or identical"));
         }
-        Ok(match operator {
-            Some(operator) => Action::Reduce { operator, dst, src },
-            None => Action::Copy { dst, src },
-        })
+        Ok(())
     }
 
-    fn has_notify(&self, thread: u32, index: u32) -> Result<(), String> {
-        let thread = &self.threads[thread as usize];
-        let valid = match thread.notifies {
+    fn allow_notify(&self, NotifyId { owner, index }: NotifyId) -> Result<(), String> {
+        let owner = &self.threads[owner];
+        let valid = match owner.notifies {
             count if index < count => return Ok(()),
             0 => "was created with no notifies".to_owned(),
             count => format!("has {}, numbered 0 to {}", counted(count, "notify"), count - 1),
         };
-        Err(format!("notify {index} is out of range: `{}` {valid}", thread.name))
+        Err(format!("notify {index} is out of range: `{}` {valid}", owner.name))
     }
 
-    pub(crate) fn record(&self, thread: u32, index: u32) -> Result<Action, String> {
-        self.profile.allow_notifies()?;
-        self.has_notify(thread, index)?;
-        Ok(Action::Record { thread, index })
-    }
-
-    pub(crate) fn wait(&self, thread: u32, index: u32, timeout_ms: u32) -> Result<Action, String> {
-        let timeout_ms = self.profile.allow_wait(self.threads[thread as usize].engine, timeout_ms)?;
-        self.has_notify(thread, index)?;
-        Ok(Action::Wait { index, timeout_ms })
-    }
-
-    pub(crate) fn barrier(
-        &mut self,
-        thread: u32,
-        data: u32,
-        members: Option<Vec<u32>>,
-        engine: CoreEngine,
-        name: Option<Arc<str>>,
-    ) -> Result<Action, String> {
-        let group = self.group(members)?;
-        let members = &self.groups[group as usize];
+    fn allow_meeting(&self, thread: ThreadIdx, meeting: &Meeting) -> Result<(), String> {
+        let members = &self.groups[meeting.group];
         self.profile.allow_barrier(members.len())?;
         if members.binary_search(&thread).is_err() {
-            let name = &self.threads[thread as usize].name;
+            let name = &self.threads[thread].name;
             return Err(format!("a barrier's group must include the thread that reaches it, `{name}`"));
         }
-        let buffer = &self.buffers[data as usize];
-        if let Some(owner) = buffer.private_to {
-            return Err(format!(
+        let buffer = &self.buffers[meeting.data];
+        match buffer.private_to {
+            Some(owner) => Err(format!(
                 "a barrier's data must be shared, but `{}` is private to `{}`",
-                buffer.name, self.threads[owner as usize].name
-            ));
+                buffer.name, self.threads[owner].name
+            )),
+            None => Ok(()),
         }
-        Ok(Action::Barrier { group, data, engine, name })
-    }
-
-    pub(crate) fn resolve_barrier(&mut self, thread: u32, barrier: &Barrier) -> Result<Action, String> {
-        self.owns(barrier.owner, "buffer")?;
-        let resolve = |members: &Vec<_>| members.iter().map(|&member| self.resolve_thread(member)).collect();
-        let members = barrier.members.as_ref().map(resolve).transpose()?;
-        self.barrier(thread, barrier.data, members, barrier.engine, barrier.name.as_deref().map(Arc::from))
     }
 }

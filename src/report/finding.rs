@@ -2,59 +2,26 @@
 
 use std::fmt;
 
-use super::named_enum;
+use super::{FindingKind, Severity};
 use crate::source::Place;
 
-named_enum! {
-    /// What a finding is about. A report lists causes before their usual effects, in this order.
-    FindingKind as "kind of finding" {
-        /// The input breaks a rule or a limit; nothing runs.
-        Invalid = "invalid",
-        /// No adapter, too little memory, a lost device, work cut short, or a launch that was stopped.
-        Device = "device",
-        /// A record met a notify that was still set, or may do so in some schedule.
-        LostRecord = "lost-record",
-        /// Members of a barrier meet with different data or different names.
-        BarrierMismatch = "barrier-mismatch",
-        /// Threads are blocked and no timer is left.
-        Deadlock = "deadlock",
-        /// A wait's time ran out.
-        Timeout = "timeout",
-        /// All threads finished and a notify is still set.
-        UnpairedRecord = "unpaired-record",
-        /// Two threads touch the same element, one writing, with no order between them.
-        Race = "race",
-        /// An expectation, or a collective's definition, does not hold.
-        WrongResult = "wrong-result",
-        /// On a NeuronCore, two accesses are ordered only by barriers that name other buffers.
-        BarrierScope = "barrier-scope",
-        /// An element is read with no initial value and no write ordered before.
-        UninitialisedRead = "uninitialised-read",
-        /// Ranks of an all-reduce add in different orders, so floats may differ between them.
-        ReductionOrder = "reduction-order",
-    }
+/// A box of the timeline: its lane, and its place along that.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub lane: usize,
+    pub position: usize,
 }
 
-named_enum! {
-    /// Whether a finding fails the program.
-    Severity as "severity" {
-        /// It does.
-        Error = "error",
-        /// It does not.
-        Warning = "warning",
-    }
-}
-
-/// An operation in the source and, where known, its thread and position.
+/// What a finding points at: a place in the source and a box of the timeline, where either is known.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Site {
     pub place: Option<Place>,
-    pub event: Option<(usize, usize)>,
+    pub mark: Option<Mark>,
 }
 
 impl From<Option<Place>> for Site {
     fn from(place: Option<Place>) -> Self {
-        Self { place, event: None }
+        Self { place, mark: None }
     }
 }
 
@@ -66,7 +33,7 @@ pub struct Label {
 }
 
 impl Label {
-    /// The `.sync`, XML, WGSL or Rust file.
+    /// The `.sync`, XML or WGSL file, or the caller's source file.
     pub fn file(&self) -> &str {
         self.place.file()
     }
@@ -91,8 +58,7 @@ pub struct Finding {
     pub(crate) notes: Vec<String>,
     help: Option<String>,
     pub(crate) occurrences: u64,
-    /// The operations to mark in a picture: thread and position.
-    pub(crate) events: Vec<(usize, usize)>,
+    pub(crate) marks: Vec<Mark>,
 }
 
 impl Finding {
@@ -104,7 +70,7 @@ impl Finding {
             notes: Vec::new(),
             help: None,
             occurrences: 1,
-            events: Vec::new(),
+            marks: Vec::new(),
         }
     }
 
@@ -113,7 +79,7 @@ impl Finding {
         const MOST_LABELS: usize = 16;
         const MOST_ON_A_LINE: usize = 2;
         let site = site.into();
-        self.events.extend(site.event);
+        self.marks.extend(site.mark);
         if let Some(place) = site.place.filter(|_| self.labels.len() < MOST_LABELS) {
             let on_line = |label: &&Label| label.line() == place.line() && label.file() == place.file();
             if self.labels.iter().filter(on_line).count() < MOST_ON_A_LINE {
@@ -132,17 +98,6 @@ impl Finding {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// Findings with the same identity are one. Without lines, only the message tells them apart.
-    pub(crate) fn identity(&self) -> (FindingKind, Vec<(String, u32)>) {
-        let mut lines: Vec<_> = self.labels.iter().map(|label| (label.file().to_owned(), label.line())).collect();
-        if lines.is_empty() {
-            lines.push((self.message.clone(), 0));
-        }
-        lines.sort_unstable();
-        lines.dedup();
-        (self.kind, lines)
-    }
-
     /// What it is about.
     pub fn kind(&self) -> FindingKind {
         self.kind
@@ -150,12 +105,7 @@ impl Finding {
 
     /// Whether it fails the program.
     pub fn severity(&self) -> Severity {
-        match self.kind {
-            FindingKind::BarrierScope | FindingKind::UninitialisedRead | FindingKind::ReductionOrder => {
-                Severity::Warning
-            }
-            _ => Severity::Error,
-        }
+        self.kind.severity()
     }
 
     /// The cause, in one sentence. Its wording may change between releases.

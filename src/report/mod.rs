@@ -3,15 +3,18 @@
 mod error;
 mod finding;
 mod json;
+mod kind;
+mod merge;
 mod named;
 mod text;
 
-use std::collections::HashMap;
 use std::fmt;
 
 pub use error::{Error, Result};
-pub(crate) use finding::Site;
-pub use finding::{Finding, FindingKind, Label, Severity};
+pub use finding::{Finding, Label};
+pub(crate) use finding::{Mark, Site};
+pub use kind::{FindingKind, Severity};
+pub(crate) use merge::{Identity, Merged};
 pub(crate) use named::named_enum;
 
 /// The findings of a launch or a check, errors first. `Display` shows them as a compiler would.
@@ -45,16 +48,13 @@ impl Report {
 
 impl FromIterator<Finding> for Report {
     fn from_iter<I: IntoIterator<Item = Finding>>(all: I) -> Self {
-        let mut findings: Vec<Finding> = Vec::new();
-        let mut known = HashMap::new();
-        for finding in all {
-            let index = *known.entry(finding.identity()).or_insert(findings.len());
-            match findings.get_mut(index) {
-                Some(first) => first.occurrences += finding.occurrences,
-                None => findings.push(finding),
-            }
+        let mut merged = Merged::new();
+        for mut finding in all {
+            let occurrences = std::mem::take(&mut finding.occurrences);
+            merged.entry(Identity::of(&finding), || finding).occurrences += occurrences;
         }
-        findings.sort_by_key(Finding::kind);
+        let mut findings = merged.into_entries();
+        findings.sort_by_key(|finding| finding.kind().rank());
         Self { findings }
     }
 }

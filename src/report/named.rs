@@ -1,6 +1,9 @@
 //! Enums that files, flags and reports know by name.
 
 /// Declares a public enum whose variants have fixed names, with `Display` and `FromStr`.
+///
+/// Users can cast a variant to its position, so new ones go last. The device, the C interface and the order
+/// of a report each have numbers of their own.
 macro_rules! named_enum {
     (
         $(#[$attribute:meta])*

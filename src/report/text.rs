@@ -58,11 +58,11 @@ fn group(finding: &Finding) -> Group<'static> {
     group.elements(notes).elements(finding.help().map(|help| Level::HELP.message(printable(help))))
 }
 
-/// The lines of one file. `None` for a Rust file that is not at hand.
+/// The lines of one file. `None` for a caller's file that is not at hand.
 fn snippet(labels: &[&Label], primary: bool) -> Option<Snippet<'static, annotate_snippets::Annotation<'static>>> {
     let source = match &labels.first()?.place {
         Place::Text(source, _) => source.clone(),
-        Place::Caller(location) => Source::new(location.file(), std::fs::read_to_string(location.file()).ok()?),
+        Place::Call { file, .. } => Source::read(file.as_ref()).ok()?,
     };
     let spans: Vec<_> = labels.iter().map(|label| span_in(&source, &label.place)).collect::<Option<_>>()?;
     let first_line = source.line_of(spans.iter().map(|span| span.start).min()?);
@@ -82,12 +82,31 @@ fn snippet(labels: &[&Label], primary: bool) -> Option<Snippet<'static, annotate
 fn span_in(source: &Arc<Source>, place: &Place) -> Option<Range<usize>> {
     let span = match place {
         Place::Text(_, span) => span.clone(),
-        Place::Caller(location) => {
-            let line = source.line_span(location.line())?;
+        &Place::Call { line, column, .. } => {
+            let line = source.line_span(line)?;
             let text = source.text[line.clone()].trim_end();
-            let (column, _) = text.char_indices().nth(location.column().checked_sub(1)? as usize)?;
-            line.start + column..line.start + text.len()
+            let indent = match column.checked_sub(1) {
+                Some(before) => text.char_indices().nth(before.into())?.0,
+                None => text.len() - text.trim_start().len(),
+            };
+            line.start + indent..line.start + text.len()
         }
     };
     source.text.get(span.clone()).map(|_| span)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::report::{Finding, FindingKind, Report};
+    use crate::source::Origin;
+
+    #[test]
+    fn a_call_site_with_no_column_marks_its_whole_line() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("ring.c");
+        std::fs::write(&path, "void step(void) {\r\n    wait(0);\r\n}\r\n").unwrap();
+        let origin = Origin::Call { file: path.display().to_string().leak(), line: 2, column: 0 };
+        let report = Report::from_iter([Finding::new(FindingKind::Deadlock, "stuck").at(origin.place(None), "here")]);
+        assert!(report.to_string().contains("2 |     wait(0);\n  |     ^^^^^^^^ here"), "{report}");
+    }
 }

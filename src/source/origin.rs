@@ -6,27 +6,28 @@ use std::sync::Arc;
 
 use super::Source;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
     Unknown,
-    Caller(&'static Location<'static>),
+    /// A call in a program of any language. The column counts characters from 1, and is 0 if unknown.
+    Call {
+        file: &'static str,
+        line: u32,
+        column: u16,
+    },
     /// Bytes of the program's source.
     Text {
         start: u32,
         end: u32,
     },
-    /// Bytes of a schedule, and the step's position in its thread block.
-    Step {
-        start: u32,
-        end: u32,
-        step: u32,
-    },
 }
 
 impl Origin {
+    /// The Rust code that called.
     #[track_caller]
     pub(crate) fn caller() -> Self {
-        Self::Caller(Location::caller())
+        let location = Location::caller();
+        Self::Call { file: location.file(), line: location.line(), column: location.column().try_into().unwrap_or(0) }
     }
 
     pub(crate) fn text(span: Range<usize>) -> Self {
@@ -36,10 +37,8 @@ impl Origin {
     pub(crate) fn place(self, source: Option<&Arc<Source>>) -> Option<Place> {
         match self {
             Self::Unknown => None,
-            Self::Caller(location) => Some(Place::Caller(location)),
-            Self::Text { start, end } | Self::Step { start, end, .. } => {
-                Some(Place::Text(source?.clone(), start as usize..end as usize))
-            }
+            Self::Call { file, line, column } => Some(Place::Call { file, line, column }),
+            Self::Text { start, end } => Some(Place::Text(source?.clone(), start as usize..end as usize)),
         }
     }
 }
@@ -47,21 +46,21 @@ impl Origin {
 /// An origin together with its file, so that it outlives the program.
 #[derive(Clone)]
 pub(crate) enum Place {
-    Caller(&'static Location<'static>),
+    Call { file: &'static str, line: u32, column: u16 },
     Text(Arc<Source>, Range<usize>),
 }
 
 impl Place {
     pub(crate) fn file(&self) -> &str {
         match self {
-            Self::Caller(location) => location.file(),
+            Self::Call { file, .. } => file,
             Self::Text(source, _) => &source.name,
         }
     }
 
     pub(crate) fn line(&self) -> u32 {
         match self {
-            Self::Caller(location) => location.line(),
+            Self::Call { line, .. } => *line,
             Self::Text(source, span) => source.line_of(span.start),
         }
     }

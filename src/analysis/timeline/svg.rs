@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Trace;
 use super::selection::Selection;
-use super::{Event, Trace};
-use crate::ir::{Action, CoreEngine, Region, Vocabulary};
-use crate::limits;
+use crate::ir::{Action, CoreEngine, Meeting, OpId, Region};
 use crate::report::{Report, Severity};
-use crate::source::Origin;
 use crate::wording::{counted, printable};
 
 const MARGIN: usize = 16;
@@ -103,15 +101,16 @@ impl Picture<'_> {
     }
 
     /// The middle of the left edge of an operation's box, if it is in the picture.
-    fn anchor(&self, event: Event) -> Option<(usize, usize)> {
+    fn anchor(&self, event: OpId) -> Option<(usize, usize)> {
         let column = self.selection.steps.binary_search(&self.trace.step(event)).ok()?;
-        Some((self.columns[column], lane_middle(self.selection.threads.binary_search(&event.0).ok()?)))
+        Some((self.columns[column], lane_middle(self.selection.threads.binary_search(&event.thread).ok()?)))
     }
 
-    fn events(&self) -> Vec<(Event, (usize, usize))> {
+    fn events(&self) -> Vec<(OpId, (usize, usize))> {
         let Selection { threads, steps, .. } = self.selection;
-        let all =
-            threads.iter().flat_map(|&thread| steps.iter().filter_map(move |&step| self.trace.event_at(thread, step)));
+        let all = threads
+            .iter()
+            .flat_map(|&thread| steps.iter().filter_map(move |&step| self.trace.operation_at(thread, step)));
         all.filter_map(|event| Some((event, self.anchor(event)?))).collect()
     }
 
@@ -145,8 +144,8 @@ impl Picture<'_> {
     /// Arrows and barriers, which the boxes then cover.
     fn links(&mut self) {
         let mut barriers = BTreeMap::new();
-        for (event @ (thread, position), (x, y)) in self.events() {
-            if let Some((from_x, from_y)) = self.trace.records.get(&event).and_then(|&record| self.anchor(record)) {
+        for (event, (x, y)) in self.events() {
+            if let Some((from_x, from_y)) = self.trace.signals.get(&event).and_then(|&record| self.anchor(record)) {
                 let from_x = from_x + BOX_WIDTH;
                 let path = if from_y == y {
                     format!("M{from_x} {y}H{x}")
@@ -160,11 +159,10 @@ impl Picture<'_> {
                 };
                 self.body += &format!("<path class=\"arrow\" d=\"{path}\"/>\n");
             }
-            match self.trace.model.operations[thread][position].action {
-                Action::Barrier { group, .. } if position < self.trace.steps[thread].len() => {
-                    barriers.entry((x, group)).or_insert((y, y)).1 = y
-                }
-                _ => {}
+            if let Some(meeting) =
+                self.trace.model[event].action().meeting().filter(|_| self.trace.progress(event).is_lt())
+            {
+                barriers.entry((x, meeting.group)).or_insert((y, y)).1 = y;
             }
         }
         for ((x, _), (top, bottom)) in barriers {
@@ -174,10 +172,10 @@ impl Picture<'_> {
 
     fn operations(&mut self) {
         let model = self.trace.model;
-        for ((thread, position), (x, y)) in self.events() {
-            let operation = &model.operations[thread][position];
-            let (class, verb, object) = self.caption(thread, &operation.action);
-            let (class, remark) = match position.cmp(&self.trace.steps[thread].len()) {
+        for (event, (x, y)) in self.events() {
+            let operation = &model[event];
+            let (class, verb, object) = self.caption(operation.action());
+            let (class, remark) = match self.trace.progress(event) {
                 std::cmp::Ordering::Less => (class, ""),
                 std::cmp::Ordering::Equal if class == "delay" => ("blocked", ", asleep"),
                 std::cmp::Ordering::Equal => ("blocked", ", stuck"),
@@ -187,9 +185,9 @@ impl Picture<'_> {
                 .declarations
                 .place(operation.origin)
                 .map_or(String::new(), |place| format!("line {}", place.line()));
-            let verb = match operation.origin {
-                Origin::Step { step, .. } => format!("{step}: {verb}"),
-                _ => verb,
+            let verb = match model.declarations.terms.number(operation.origin) {
+                Some(number) => format!("{number}: {verb}"),
+                None => verb,
             };
             self.body += &format!(
                 "<g><title>{}</title><rect class=\"box {class}\" x=\"{x}\" y=\"{}\" width=\"{BOX_WIDTH}\" height=\"{BOX_HEIGHT}\" rx=\"5\"/>\n",
@@ -208,10 +206,9 @@ impl Picture<'_> {
     }
 
     /// A box's class, its verb, and one or two rows for its operands.
-    fn caption(&self, thread: usize, action: &Action) -> (&'static str, String, String) {
+    fn caption(&self, action: &Action) -> (&'static str, String, String) {
         let declarations = &self.trace.model.declarations;
-        let schedule = declarations.vocabulary == Vocabulary::Schedule;
-        let range = |region: Region| declarations.buffers[region.buffer as usize].abbreviate(region.range());
+        let range = |region: Region| declarations.buffers[region.buffer].abbreviate(region.range());
         let data = |verb: &str, dst, src: Option<Region>| {
             let from = src.map_or(String::new(), |src| format!("\n\u{2190} {}", range(src)));
             ("data", verb.to_owned(), format!("{}{from}", range(dst)))
@@ -220,28 +217,24 @@ impl Picture<'_> {
             Action::Fill { dst, .. } => data("fill", *dst, None),
             Action::Copy { dst, src } => data("copy", *dst, Some(*src)),
             Action::Reduce { operator, dst, src } => data(&format!("reduce {operator}"), *dst, Some(*src)),
-            // Notifies beyond any that a user can have stand for the order that a host gives to streams.
-            Action::Record { index, .. } | Action::Wait { index, .. } if *index >= limits::NOTIFIES_PER_THREAD => {
-                ("data", "host order".to_owned(), String::new())
+            Action::Release(_) | Action::Acquire(_) => ("data", "host order".to_owned(), String::new()),
+            Action::Record(notify) => {
+                let is_implied = declarations.terms.meaning(*notify).is_some();
+                let verb = if is_implied { "release".to_owned() } else { format!("record {}", notify.index) };
+                ("signal", verb, declarations.threads[notify.owner].name.clone())
             }
-            Action::Record { thread, index } => {
-                let verb = if schedule { "release".to_owned() } else { format!("record {index}") };
-                ("signal", verb, declarations.threads[*thread as usize].name.clone())
-            }
-            Action::Wait { index, .. } if schedule => {
-                let meaning = declarations.describe_notify(thread, *index);
-                (
-                    "signal",
-                    "wait".to_owned(),
-                    wrap(&meaning, 21).iter().take(2).map(|row| row.trim()).collect::<Vec<_>>().join("\n"),
-                )
-            }
-            Action::Wait { index, timeout_ms: 0 } => ("signal", format!("wait {index}"), String::new()),
-            Action::Wait { index, timeout_ms } => ("signal", format!("wait {index}"), format!("{timeout_ms} ms")),
-            Action::Barrier { data, engine, name, .. } => {
+            Action::Wait { notify, timeout_ms } => match declarations.terms.meaning(*notify) {
+                Some(meaning) => {
+                    let rows: Vec<_> = wrap(meaning, 21).iter().take(2).map(|row| row.trim().to_owned()).collect();
+                    ("signal", "wait".to_owned(), rows.join("\n"))
+                }
+                None if *timeout_ms == 0 => ("signal", format!("wait {}", notify.index), String::new()),
+                None => ("signal", format!("wait {}", notify.index), format!("{timeout_ms} ms")),
+            },
+            Action::Barrier(Meeting { data, engine, name, .. }) => {
                 let verb =
                     if *engine == CoreEngine::Unknown { "barrier".to_owned() } else { format!("barrier {engine}") };
-                let data = &declarations.buffers[*data as usize].name;
+                let data = &declarations.buffers[*data].name;
                 ("barrier", verb, name.as_ref().map_or(data.clone(), |name| format!("{name}: {data}")))
             }
             Action::Delay { ms } => ("delay", "delay".to_owned(), format!("{ms} ms")),

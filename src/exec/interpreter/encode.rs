@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::variant::Variant;
 use crate::gpu::{Memory, Tuning};
-use crate::ir::{Action, Declarations, Operation, Region};
+use crate::ir::{Action, Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, Region, ThreadIdx};
 use crate::wgsl::layout::*;
 
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ impl ThreadSlot {
 
 /// The state is: status, workgroups, threads with their notifies, barrier groups, transfer jobs.
 pub(super) struct Encoding {
-    pub threads: Vec<ThreadSlot>,
+    pub threads: PerThread<ThreadSlot>,
     pub workgroups: u32,
     pub workgroup_words: u32,
     /// The state at the start, before any thread is made ready. The jobs lie beyond it.
@@ -37,13 +37,13 @@ struct Encoder<'a> {
     memory: &'a Memory,
     tuning: &'a Tuning,
     line_words: usize,
-    groups: HashMap<u32, Instruction>,
+    groups: HashMap<GroupIdx, Instruction>,
     encoding: Encoding,
 }
 
 pub(super) fn encode(
     declarations: &Declarations,
-    operations: &[&[Operation]],
+    operations: &PerThread<&[Operation]>,
     memory: &Memory,
     tuning: &Tuning,
     workgroups: u32,
@@ -65,13 +65,13 @@ pub(super) fn encode(
         tuning,
         line_words: if peers { tuning.line_words as usize } else { 1 },
         groups: HashMap::new(),
-        encoding: Encoding { threads: Vec::new(), workgroups, workgroup_words, image, state_words: 0, variant },
+        encoding: Encoding { threads: PerThread::new(), workgroups, workgroup_words, image, state_words: 0, variant },
     };
     encoder.place_threads(operations);
 
     let mut code = Vec::with_capacity(operations.iter().map(|own| own.len() + 1).sum());
-    for (thread, own) in operations.iter().enumerate() {
-        code.extend(own.iter().map(|operation| encoder.instruction(thread, &operation.action)));
+    for (thread, own) in operations.iter_enumerated() {
+        code.extend(own.iter().map(|operation| encoder.instruction(thread, operation.action())));
         code.push(bare(KIND_END));
     }
 
@@ -100,13 +100,14 @@ impl Encoder<'_> {
         start as u32
     }
 
-    fn place_threads(&mut self, operations: &[&[Operation]]) {
+    fn place_threads(&mut self, operations: &PerThread<&[Operation]>) {
         let mut first_pc = 0;
-        for (thread, own) in operations.iter().enumerate() {
+        for (thread, own) in operations.iter_enumerated() {
             let record = self.reserve((THREAD_NOTIFIES + self.declarations.threads[thread].notifies) as usize);
             let encoding = &mut self.encoding;
             // Neighbours talk to each other most, so they share a workgroup.
-            let workgroup = (thread as u64 * u64::from(encoding.workgroups) / operations.len() as u64) as u32;
+            let workgroup =
+                (usize::from(thread) as u64 * u64::from(encoding.workgroups) / operations.len() as u64) as u32;
             let unfinished = encoding.workgroup_record(workgroup) + WORKGROUP_UNFINISHED;
             encoding.image[unfinished as usize] += 1;
             encoding.image[(record + THREAD_PC) as usize] = first_pc;
@@ -115,12 +116,12 @@ impl Encoder<'_> {
         }
     }
 
-    fn instruction(&mut self, thread: usize, action: &Action) -> Instruction {
+    fn instruction(&mut self, thread: ThreadIdx, action: &Action) -> Instruction {
         let own = self.encoding.threads[thread];
         match *action {
-            Action::Record { thread, index } => {
+            Action::Record(NotifyId { owner, index }) => {
                 self.encoding.variant.notifies = true;
-                let target = self.encoding.threads[thread as usize];
+                let target = self.encoding.threads[owner];
                 let crosses = if target.workgroup == own.workgroup { 0 } else { CROSSES };
                 Instruction {
                     head: KIND_RECORD | crosses,
@@ -129,12 +130,13 @@ impl Encoder<'_> {
                     c: target.workgroup,
                 }
             }
-            Action::Wait { index, .. } => {
+            Action::Wait { notify, .. } => {
                 self.encoding.variant.notifies = true;
-                Instruction { a: own.notify(index), ..bare(KIND_WAIT) }
+                Instruction { a: own.notify(notify.index), ..bare(KIND_WAIT) }
             }
-            Action::Barrier { group, .. } => self.barrier(group),
+            Action::Barrier(Meeting { group, .. }) => self.barrier(group),
             Action::Delay { .. } => bare(KIND_DELAY),
+            Action::Release(_) | Action::Acquire(_) => unreachable!("a program with links is only ever checked"),
             Action::Copy { dst, src } if dst == src => bare(KIND_SKIP),
             Action::Copy { dst, src } => self.transfer(OPERATOR_COPY, dst, self.memory.locate(src).0 as u32),
             Action::Reduce { operator, dst, src } => {
@@ -146,20 +148,20 @@ impl Encoder<'_> {
         }
     }
 
-    fn barrier(&mut self, group: u32) -> Instruction {
+    fn barrier(&mut self, group: GroupIdx) -> Instruction {
         if let Some(&known) = self.groups.get(&group) {
             return known;
         }
         self.encoding.variant.barriers = true;
-        let members = &self.declarations.groups[group as usize];
+        let members = &self.declarations.groups[group];
         let semaphore = self.reserve(1);
         let list = self.reserve(members.len() * 2);
         let Encoding { threads, image, .. } = &mut self.encoding;
         let mut crosses = 0;
         for (entry, &member) in image[list as usize..].chunks_mut(2).zip(members.iter()) {
-            let slot = threads[member as usize];
+            let slot = threads[member];
             entry.copy_from_slice(&[slot.record, slot.workgroup]);
-            if slot.workgroup != threads[members[0] as usize].workgroup {
+            if slot.workgroup != threads[members[0]].workgroup {
                 crosses = CROSSES;
             }
         }

@@ -1,14 +1,13 @@
-//! The clock and failure policy of a whole program: at a stall, jump to the next timer or give up.
+//! Runs a whole program to its end, and says how that went.
 
-use crate::analysis::{Alarm, Clock, Progress, Standstill, lost_operation};
+use crate::analysis::{Clock, Ending, Progress, Stall, Standstill};
 use crate::exec::{Machine, Outcome, Stats, ThreadStatus, stopped};
-use crate::gpu::{Halt, Launch, Memory, Watch};
-use crate::ir::Model;
+use crate::gpu::{Controls, Halt, Launch, Memory};
+use crate::ir::{Action, Model, Operation, PerThread, ThreadIdx};
 use crate::report::Result;
 
 enum End {
-    AtRest,
-    TimedOut(Vec<usize>),
+    Ended(Ending),
     Stopped(String),
 }
 
@@ -20,69 +19,64 @@ pub(crate) fn launch_program(
 ) -> Result<Outcome> {
     let Model { declarations, operations, .. } = model;
     machine.start(&launch.start_order(operations.len()), &[]);
-    let watch = Watch::start(launch);
+    let controls = Controls::start(launch);
     let mut clock = Clock::default();
-    let end = run(model, machine, memory, &mut clock, &watch)?;
-    let run_time = watch.started.elapsed();
+    let end = run(model, machine, memory, &mut clock, &controls)?;
+    let run_time = controls.started.elapsed();
 
-    let progress = |(thread, own): (usize, &'_ Vec<_>)| machine.position(thread).min(own.len());
-    let positions: Vec<_> = operations.iter().enumerate().map(progress).collect();
-    let status = |(thread, &position): (usize, &usize)| {
-        let next = operations[thread].get(position);
-        ThreadStatus {
-            name: declarations.threads[thread].name.clone(),
-            state: machine.state(thread, next.map(|operation| &operation.action)),
-            position: position as u64,
-            place: next.and_then(|operation| declarations.place(operation.origin)),
-        }
+    let progress: PerThread<_> =
+        operations.iter_enumerated().map(|(thread, own)| Progress::at(own, machine.position(thread))).collect();
+    let status = |(thread, Progress { done, left }): (ThreadIdx, &Progress)| ThreadStatus {
+        name: declarations.threads[thread].name.clone(),
+        state: machine.state(thread, left.first().map(Operation::action)),
+        position: done.len() as u64,
+        place: left.first().and_then(|operation| declarations.place(operation.origin)),
     };
-    let threads: Vec<_> = positions.iter().enumerate().map(status).collect();
+    let threads: Vec<_> = progress.iter_enumerated().map(status).collect();
 
-    let standstill = Standstill {
-        declarations,
-        threads: operations.iter().zip(&positions).map(|(own, &position)| Progress::at(own, position)).collect(),
-        set_notifies: machine.set_notifies(declarations.threads.iter().map(|thread| thread.notifies)),
-        clock: &clock,
-        open_ended: false,
-    };
+    let lost = operations.iter_enumerated().filter_map(|(thread, own)| machine.lost_record(declarations, thread, own));
     let ending = match end {
-        End::AtRest => standstill.final_findings(),
-        End::TimedOut(threads) => standstill.timeouts(&threads),
+        End::Ended(ending) => {
+            let set_notifies = machine.set_notifies(declarations);
+            Standstill { declarations, threads: progress, set_notifies, clock: &clock, ended: "finished" }
+                .findings(&ending)
+        }
         End::Stopped(reason) => vec![stopped(&reason, &threads)],
     };
-    let lost = operations.iter().enumerate().filter_map(|(thread, own)| {
-        let position = machine.lost_record(thread)?;
-        lost_operation(declarations, (thread, position), own.get(position)?, true)
-    });
     let stats = Stats {
         handoff: machine.handoff(),
         workgroups: machine.workgroups(),
         dispatches: machine.dispatches(),
-        operations: positions.iter().sum::<usize>() as u64,
+        operations: threads.iter().map(|thread| thread.position).sum(),
         device_clock_ms: clock.now_ms(),
         run_time,
     };
     Ok(Outcome { report: lost.chain(ending).collect(), threads, stats })
 }
 
-fn run(model: &Model, machine: &mut Machine, memory: &mut Memory, clock: &mut Clock, watch: &Watch) -> Result<End> {
+fn run(
+    model: &Model,
+    machine: &mut Machine,
+    memory: &mut Memory,
+    clock: &mut Clock,
+    controls: &Controls,
+) -> Result<End> {
     loop {
-        if let Halt::Stopped(reason) = machine.advance(memory, watch)? {
+        if let Halt::Stopped(reason) = machine.advance(memory, controls)? {
             return Ok(End::Stopped(reason));
         }
-        for (thread, own) in model.operations.iter().enumerate() {
+        for (thread, own) in model.operations.iter_enumerated() {
             let position = machine.position(thread);
-            let next = own.get(position).map(|operation| &operation.action);
+            let next = own.get(position).map(Operation::action);
             machine.verify_at_rest(thread, next)?;
-            clock.observe(thread, position as u64, next);
+            clock.observe(thread, position as u64, next.and_then(Action::blocks_on));
         }
-        if let Some(reason) = clock.next_due().and_then(|_| watch.reason_to_stop()) {
+        if let Some(reason) = clock.until_next_timer().and_then(|_| controls.reason_to_stop()) {
             return Ok(End::Stopped(reason));
         }
-        match clock.jump() {
-            None => return Ok(End::AtRest),
-            Some((Alarm::Timeout, threads)) => return Ok(End::TimedOut(threads)),
-            Some((Alarm::Delay, threads)) => threads.into_iter().rev().for_each(|thread| machine.wake(thread)),
+        match clock.resolve_stall() {
+            Stall::Wake(threads) => threads.into_iter().rev().for_each(|thread| machine.wake(thread)),
+            Stall::End(ending) => return Ok(End::Ended(ending)),
         }
     }
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use super::encode::{Encoding, encode};
 use super::variant::{Entry, Variant};
+use crate::analysis::lost_operation;
 use crate::exec::{Options, ThreadState};
-use crate::gpu::{Dispatch, Gpu, Halt, Handoff, Launcher, Memory, Watch};
-use crate::ir::{Action, Declarations, Operation};
+use crate::gpu::{Controls, Dispatch, Gpu, Halt, Handoff, Launcher, Memory};
+use crate::ir::{Action, Blocker, Declarations, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx};
 use crate::limits;
-use crate::report::{Error, Result};
+use crate::report::{Error, Finding, Result};
 use crate::wgsl::layout::{NOTIFY_SET, SPINS, THREAD_LOST, THREAD_NEXT, THREAD_PC, THREAD_STEP, WORKGROUP_READY};
 
 pub(crate) struct Machine {
@@ -27,7 +28,7 @@ impl Machine {
     pub(crate) fn load(
         gpu: &Arc<Gpu>,
         declarations: &Declarations,
-        operations: &[&[Operation]],
+        operations: &PerThread<&[Operation]>,
         memory: &Memory,
         options: Options,
         earlier: Option<Self>,
@@ -76,7 +77,7 @@ impl Machine {
     /// Points the dispatches at `memory`, whose block may have moved.
     pub(crate) fn bind(&mut self, memory: &Memory) -> Result<()> {
         let (gpu, variant) = (&self.gpu, self.encoding.variant);
-        let buffers = [self.launcher.state(), &self.code, memory.block(0), memory.block(0)];
+        let buffers = [self.launcher.state(), &self.code, memory.shared_block(), memory.shared_block()];
         let entries: Vec<_> = (0..)
             .zip(buffers)
             .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
@@ -95,26 +96,26 @@ impl Machine {
     }
 
     /// Puts every thread at its first operation, to be run in `order`, with these notifies set.
-    pub(crate) fn start(&mut self, order: &[u32], set_notifies: &[(u32, u32)]) {
+    pub(crate) fn start(&mut self, order: &[ThreadIdx], set_notifies: &[NotifyId]) {
         self.launcher.start(self.encoding.image.clone(), order.len() as u32);
-        for &(thread, index) in set_notifies {
-            self.launcher.set_word(self.encoding.threads[thread as usize].notify(index), NOTIFY_SET);
+        for &NotifyId { owner, index } in set_notifies {
+            self.launcher.set_word(self.encoding.threads[owner].notify(index), NOTIFY_SET);
         }
-        order.iter().rev().for_each(|&thread| self.make_ready(thread as usize));
+        order.iter().rev().for_each(|&thread| self.make_ready(thread));
     }
 
-    pub(crate) fn advance(&mut self, memory: &mut Memory, watch: &Watch) -> Result<Halt> {
-        self.launcher.advance(&self.round, Some(memory), watch)
+    pub(crate) fn advance(&mut self, memory: &mut Memory, controls: &Controls) -> Result<Halt> {
+        self.launcher.advance(&self.round, Some(memory), controls)
     }
 
     /// Ends the delay in which a thread sleeps.
-    pub(crate) fn wake(&mut self, thread: usize) {
+    pub(crate) fn wake(&mut self, thread: ThreadIdx) {
         let pc = self.encoding.threads[thread].record + THREAD_PC;
         self.launcher.set_word(pc, self.launcher.word(pc) + 1);
         self.make_ready(thread);
     }
 
-    fn make_ready(&mut self, thread: usize) {
+    fn make_ready(&mut self, thread: ThreadIdx) {
         let slot = self.encoding.threads[thread];
         let ready = self.encoding.workgroup_record(slot.workgroup) + WORKGROUP_READY;
         self.launcher.set_word(slot.record + THREAD_NEXT, self.launcher.word(ready));
@@ -122,50 +123,61 @@ impl Machine {
     }
 
     /// How many of its operations a thread has completed.
-    pub(crate) fn position(&self, thread: usize) -> usize {
+    pub(crate) fn position(&self, thread: ThreadIdx) -> usize {
         let slot = self.encoding.threads[thread];
         (self.launcher.word(slot.record + THREAD_PC) - slot.first_pc) as usize
     }
 
     /// What a thread is doing, given the operation at its position.
-    pub(crate) fn state(&self, thread: usize, next: Option<&Action>) -> ThreadState {
+    pub(crate) fn state(&self, thread: ThreadIdx, next: Option<&Action>) -> ThreadState {
         let slot = self.encoding.threads[thread];
-        match next {
-            None => ThreadState::Finished,
-            Some(Action::Delay { .. }) => ThreadState::Asleep,
-            Some(&Action::Wait { index, .. }) if !self.is_set(thread, index) => ThreadState::Waiting,
-            Some(Action::Barrier { .. }) if self.launcher.word(slot.record + THREAD_STEP) != 0 => {
+        let Some(next) = next else { return ThreadState::Finished };
+        match next.blocks_on() {
+            Some(Blocker::Sleep { .. }) => ThreadState::Asleep,
+            Some(Blocker::Signal { signal: Signal::Notify(notify), .. }) if !self.is_set(notify) => {
+                ThreadState::Waiting
+            }
+            Some(Blocker::Signal { signal: Signal::Arrival(_), .. })
+                if self.launcher.word(slot.record + THREAD_STEP) != 0 =>
+            {
                 ThreadState::AtBarrier
             }
-            Some(_) => ThreadState::Running,
+            Some(Blocker::Signal { .. }) | None => ThreadState::Running,
         }
     }
 
     /// Refuses to call it a stall if the thread could run: that would blame the program for the device.
-    pub(crate) fn verify_at_rest(&self, thread: usize, next: Option<&Action>) -> Result<()> {
+    pub(crate) fn verify_at_rest(&self, thread: ThreadIdx, next: Option<&Action>) -> Result<()> {
         match self.state(thread, next) {
             ThreadState::Running => {
-                Err(Error::CutShort(format!("the device went quiet although thread {thread} can run")))
+                Err(Error::CutShort(format!("the device went quiet although thread {} can run", usize::from(thread))))
             }
             _ => Ok(()),
         }
     }
 
-    fn is_set(&self, thread: usize, index: u32) -> bool {
-        self.launcher.word(self.encoding.threads[thread].notify(index)) >= NOTIFY_SET
+    fn is_set(&self, notify: NotifyId) -> bool {
+        self.launcher.word(self.encoding.threads[notify.owner].notify(notify.index)) >= NOTIFY_SET
     }
 
-    /// The notifies that are set, sorted. `counts` gives each thread's number of notifies.
-    pub(crate) fn set_notifies(&self, counts: impl Iterator<Item = u32>) -> Vec<(u32, u32)> {
-        let all = (0..).zip(counts).flat_map(|(thread, count)| (0..count).map(move |index| (thread, index)));
-        all.filter(|&(thread, index)| self.is_set(thread as usize, index)).collect()
+    /// The notifies that are set, sorted.
+    pub(crate) fn set_notifies(&self, declarations: &Declarations) -> Vec<NotifyId> {
+        let threads = declarations.threads.iter_enumerated();
+        let all = threads.flat_map(|(owner, thread)| (0..thread.notifies).map(move |index| NotifyId { owner, index }));
+        all.filter(|&notify| self.is_set(notify)).collect()
     }
 
-    /// The position of the thread's first record that was lost.
-    pub(crate) fn lost_record(&self, thread: usize) -> Option<usize> {
+    /// The finding for the first of the thread's `operations` that was a lost record.
+    pub(crate) fn lost_record(
+        &self,
+        declarations: &Declarations,
+        thread: ThreadIdx,
+        operations: &[Operation],
+    ) -> Option<Finding> {
         let slot = self.encoding.threads[thread];
-        let lost = self.launcher.word(slot.record + THREAD_LOST);
-        (lost != 0).then(|| (!lost - slot.first_pc) as usize)
+        let lost = Some(self.launcher.word(slot.record + THREAD_LOST)).filter(|&lost| lost != 0)?;
+        let position = (!lost - slot.first_pc) as usize;
+        Some(lost_operation(declarations, OpId::new(thread, position), &operations[position], true))
     }
 
     pub(crate) fn handoff(&self) -> Handoff {

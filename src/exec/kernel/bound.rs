@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::Kernel;
-use super::diagnosis::Cores;
+use super::diagnosis::{Conclusion, conclude};
+use super::records::Records;
 use crate::exec::{Outcome, Stats};
-use crate::gpu::{Dispatch, Handoff, Launch, Launcher, Memory, Watch};
+use crate::gpu::{Controls, Dispatch, Handoff, Launch, Launcher, Memory};
 use crate::ir::Declarations;
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::wgsl::core_words;
@@ -73,15 +74,15 @@ impl BoundKernel {
         for (record, core) in
             image[CORES as usize..].chunks_mut(stride as usize).zip(launch.start_order(self.cores as usize))
         {
-            record[CORE_STARTED_HERE as usize] = core;
+            record[CORE_STARTED_HERE as usize] = usize::from(core) as u32;
         }
         self.launcher.start(image, self.cores);
 
-        let watch = Watch::start(launch);
-        let halt = self.launcher.advance(&self.round, memory, &watch)?;
-        let run_time = watch.started.elapsed();
-        let cores = Cores { launcher: &self.launcher, interface, profile: *profile, count: self.cores };
-        let (report, threads, device_clock_ms) = cores.conclude(halt)?;
+        let controls = Controls::start(launch);
+        let halt = self.launcher.advance(&self.round, memory, &controls)?;
+        let run_time = controls.started.elapsed();
+        let records = Records { launcher: &self.launcher, interface, count: self.cores };
+        let Conclusion { report, cores: threads, device_clock_ms } = conclude(&records, *profile, halt)?;
         let (dispatches, operations) = (self.launcher.dispatches, self.launcher.operations);
         let stats = Stats {
             handoff: if interface.same_dispatch { Handoff::SameDispatch } else { Handoff::NextDispatch },

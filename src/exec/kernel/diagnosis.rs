@@ -1,191 +1,151 @@
-//! Reads the cores' records at the end of a launch, and says what went wrong on which line.
+//! Says, from the cores' records at the end of a launch, what went wrong on which line.
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{Need, NeedKind, Snapshot, Standing, ThreadView, lost_record, unpaired_record};
+use super::records::{Records, Stop};
+use crate::analysis::{Clock, Need, Snapshot, Stall, Standing, ThreadView, lost_record, unpaired_record};
 use crate::exec::{ThreadState, ThreadStatus, stopped, whereabouts};
-use crate::gpu::{Halt, Launcher};
-use crate::ir::{Profile, ThreadEngine};
-use crate::report::{Error, Finding, FindingKind, Report, Result};
+use crate::gpu::Halt;
+use crate::ir::{Action, Blocker, NotifyId, PerThread, Phrases, Profile, ThreadEngine, ThreadIdx, WaitPhrases};
+use crate::report::{Error, Finding, FindingKind, Report, Result, Site};
 use crate::source::Place;
-use crate::wgsl::layout::*;
-use crate::wgsl::{Interface, core_words};
 use crate::wording::{counted, listed};
 
-pub(super) struct Cores<'a> {
-    pub launcher: &'a Launcher,
-    pub interface: &'a Interface,
-    pub profile: Profile,
-    pub count: u32,
+pub(super) struct Conclusion {
+    pub report: Report,
+    pub cores: Vec<ThreadStatus>,
+    pub device_clock_ms: u64,
 }
 
-fn name(core: u32) -> String {
-    format!("core {core}")
+pub(super) fn conclude(records: &Records, profile: Profile, halt: Halt) -> Result<Conclusion> {
+    let cores: PerThread<_> = records.cores().map(|core| status(records, core)).collect();
+    let own_fault = |core| bad_call(records, core).or_else(|| divergence(records, core));
+    let mut findings: Vec<_> = records.cores().filter_map(own_fault).collect();
+    let mut clock = Clock::default();
+    match halt {
+        Halt::Stopped(reason) => findings.push(stopped(&reason, &cores.raw)),
+        // Whatever else has happened follows from these.
+        Halt::Quiet if !findings.is_empty() => {}
+        Halt::Quiet if cores.iter().all(|core| core.state == ThreadState::Finished) => {
+            findings.extend(unpaired_records(records));
+        }
+        Halt::Quiet if cores.iter().any(|core| core.state == ThreadState::Running) => {
+            return Err(Error::CutShort("the device went quiet although a core can run".to_owned()));
+        }
+        Halt::Quiet => {
+            records.cores().for_each(|core| clock.observe(core, 0, timed_wait(records, profile, core)));
+            let Stall::End(ending) = clock.resolve_stall() else { unreachable!("a kernel has no delays") };
+            findings.extend(snapshot(records, &cores).findings(&ending));
+        }
+    }
+    findings.extend(records.cores().filter_map(|core| lost(records, core)));
+    Ok(Conclusion { report: findings.into_iter().collect(), cores: cores.into(), device_clock_ms: clock.now_ms() })
 }
 
-impl Cores<'_> {
-    fn record(&self, core: u32) -> u32 {
-        CORES + core * core_words(self.interface.notifies)
-    }
+fn name(core: ThreadIdx) -> String {
+    format!("core {}", usize::from(core))
+}
 
-    fn word(&self, core: u32, offset: u32) -> u32 {
-        self.launcher.word(self.record(core) + offset)
-    }
+fn status(records: &Records, core: ThreadIdx) -> ThreadStatus {
+    let state = match records.stop(core) {
+        Stop::Returned => ThreadState::Finished,
+        Stop::Barrier { .. } => ThreadState::AtBarrier,
+        Stop::Wait { index, .. } if !records.is_set(NotifyId { owner: core, index }) => ThreadState::Waiting,
+        Stop::Ready | Stop::Wait { .. } | Stop::BadWait { .. } | Stop::BadRecord { .. } => ThreadState::Running,
+    };
+    let place = records.place_of(records.site(core)).filter(|_| state != ThreadState::Finished);
+    ThreadStatus { name: name(core), state, position: records.calls(core).into(), place }
+}
 
-    fn kind(&self, core: u32) -> u32 {
-        self.word(core, CORE_STATE) & KIND_MASK
-    }
+fn timed_wait(records: &Records, profile: Profile, core: ThreadIdx) -> Option<Blocker> {
+    let Stop::Wait { index, timeout_ms } = records.stop(core) else { return None };
+    let timeout_ms = profile.allow_wait(ThreadEngine::AicpuTs, timeout_ms).ok()?;
+    Action::Wait { notify: NotifyId { owner: core, index }, timeout_ms }.blocks_on()
+}
 
-    fn site(&self, core: u32) -> u32 {
-        self.word(core, CORE_STATE) >> SITE_SHIFT
-    }
-
-    fn place(&self, site: u32) -> Option<Place> {
-        self.interface.sites.get(site as usize)?.place.clone()
-    }
-
-    /// Word 0 of a notify is its state; 1 and 2 are the site and the core of its last record.
-    fn notify(&self, core: u32, index: u32, word: u32) -> u32 {
-        self.word(core, CORE_NOTIFIES + index * NOTIFY_WORDS + word)
-    }
-
-    fn status(&self, core: u32) -> ThreadStatus {
-        let state = match self.kind(core) {
-            RETURN => ThreadState::Finished,
-            BARRIER => ThreadState::AtBarrier,
-            WAIT if self.notify(core, self.word(core, CORE_A), 0) < NOTIFY_SET => ThreadState::Waiting,
-            _ => ThreadState::Running,
-        };
-        let place = self.place(self.site(core)).filter(|_| state != ThreadState::Finished);
-        ThreadStatus { name: name(core), state, position: self.word(core, CORE_CALLS).into(), place }
-    }
-
-    /// The findings, every core's status, and the device clock.
-    pub(super) fn conclude(&self, halt: Halt) -> Result<(Report, Vec<ThreadStatus>, u64)> {
-        let cores: Vec<_> = (0..self.count).map(|core| self.status(core)).collect();
-        let mut findings: Vec<_> =
-            (0..self.count).filter_map(|core| self.bad_call(core).or_else(|| self.divergence(core))).collect();
-        let mut clock = 0;
-        match halt {
-            Halt::Stopped(reason) => findings.push(stopped(&reason, &cores)),
-            // Whatever else has happened follows from these.
-            Halt::Quiet if !findings.is_empty() => {}
-            Halt::Quiet if cores.iter().all(|core| core.state == ThreadState::Finished) => {
-                findings.extend(self.unpaired_records())
-            }
-            Halt::Quiet if cores.iter().any(|core| core.state == ThreadState::Running) => {
-                return Err(Error::CutShort("the device went quiet although a core can run".to_owned()));
-            }
-            Halt::Quiet => {
-                // A kernel has no delays, so every wait has begun at 0 ms.
-                let timeouts: Vec<_> =
-                    (0..self.count).filter_map(|core| Some((core as usize, self.timeout(core)?))).collect();
-                clock = timeouts.iter().map(|&(_, ms)| ms).min().unwrap_or(0);
-                let first: Vec<_> = timeouts.into_iter().filter(|&(_, ms)| ms == clock).collect();
-                let snapshot = self.snapshot(&cores);
-                findings.extend(if first.is_empty() { snapshot.deadlocks() } else { snapshot.timeouts(&first, true) });
-            }
+fn bad_call(records: &Records, core: ThreadIdx) -> Option<Finding> {
+    let notifies = || match records.interface.notifies {
+        0 => "the cores have no notifies".to_owned(),
+        count => format!("a core has {}, numbered 0 to {}", counted(count, "notify"), count - 1),
+    };
+    let (call, valid) = match records.stop(core) {
+        Stop::BadWait { index } => (format!("waits for notify {index}"), notifies()),
+        Stop::BadRecord { core, .. } if core >= records.count => {
+            (format!("records on core {core}"), format!("the cores are 0 to {}", records.count - 1))
         }
-        findings.extend((0..self.count).filter_map(|core| self.lost_record(core)));
-        Ok((findings.into_iter().collect(), cores, clock.into()))
+        Stop::BadRecord { index, .. } => (format!("records notify {index}"), notifies()),
+        Stop::Ready | Stop::Barrier { .. } | Stop::Wait { .. } | Stop::Returned => return None,
+    };
+    let finding = Finding::new(FindingKind::Invalid, format!("{} {call}, which is out of range: {valid}", name(core)));
+    Some(finding.at(records.place_of(records.site(core)), "the core stopped here"))
+}
+
+fn divergence(records: &Records, core: ThreadIdx) -> Option<Finding> {
+    let site = records.divergence(core)?;
+    let message =
+        format!("only some lanes of {} came to this call: they read different values from one address", name(core));
+    let finding = Finding::new(FindingKind::Race, message).at(records.place_of(site), "called here");
+    Some(finding.with_help(
+        "something writes that value while the lanes read it; put a barrier between, or use `workgroupUniformLoad`",
+    ))
+}
+
+fn lost(records: &Records, core: ThreadIdx) -> Option<Finding> {
+    let (site, NotifyId { owner, index }) = records.lost_record(core)?;
+    Some(lost_record(&name(core), &format!("notify {index}"), &name(owner), records.place_of(site).into(), true))
+}
+
+fn unpaired_records(records: &Records) -> impl Iterator<Item = Finding> {
+    let indices = 0..records.interface.notifies;
+    let notifies = records.cores().flat_map(move |owner| indices.clone().map(move |index| NotifyId { owner, index }));
+    notifies.filter(|&notify| records.is_set(notify)).map(|notify| {
+        let (recorder, site) = records.last_record(notify);
+        let (index, site) = (format!("notify {}", notify.index), records.place_of(site).into());
+        unpaired_record(&Phrases::THREADS, &name(recorder), &index, &name(notify.owner), site)
+    })
+}
+
+/// Which core would record a notify depends on the kernel's data, so every wait for one is a root cause.
+fn snapshot(records: &Records, cores: &PerThread<ThreadStatus>) -> Snapshot {
+    let in_state = |state| cores.keys().filter(move |&core| cores[core].state == state);
+    let mut needs = Vec::new();
+    let at_barrier: Vec<_> = in_state(ThreadState::AtBarrier).collect();
+    if !at_barrier.is_empty() {
+        needs.push(Need {
+            providers: in_state(ThreadState::Waiting).map(|core| (core, Site::default())).collect(),
+            defaulters: in_state(ThreadState::Finished).map(|core| (core, None)).collect(),
+            ..Need::new(&WaitPhrases::BARRIER, "`core_barrier`".to_owned(), at_barrier)
+        });
     }
 
-    fn timeout(&self, core: u32) -> Option<u32> {
-        let timeout = self.profile.allow_wait(ThreadEngine::AicpuTs, self.word(core, CORE_B)).ok()?;
-        (self.kind(core) == WAIT && timeout > 0).then_some(timeout)
-    }
-
-    fn bad_call(&self, core: u32) -> Option<Finding> {
-        let (a, b) = (self.word(core, CORE_A), self.word(core, CORE_B));
-        let notifies = match self.interface.notifies {
-            0 => "the cores have no notifies".to_owned(),
-            count => format!("a core has {}, numbered 0 to {}", counted(count, "notify"), count - 1),
-        };
-        let message = match self.kind(core) {
-            BAD_WAIT => format!("core {core} waits for notify {a}, which is out of range: {notifies}"),
-            RECORD if a >= self.count => {
-                format!("core {core} records on core {a}, which is out of range: the cores are 0 to {}", self.count - 1)
-            }
-            RECORD => format!("core {core} records notify {b}, which is out of range: {notifies}"),
-            _ => return None,
-        };
-        Some(Finding::new(FindingKind::Invalid, message).at(self.place(self.site(core)), "the core stopped here"))
-    }
-
-    fn divergence(&self, core: u32) -> Option<Finding> {
-        let site = Some(self.word(core, CORE_DIVERGED)).filter(|&site| site != 0)?;
-        let message =
-            format!("only some lanes of core {core} came to this call: they read different values from one address");
-        let finding = Finding::new(FindingKind::Race, message).at(self.place(site), "called here");
-        Some(finding.with_help(
-            "something writes that value while the lanes read it; put a barrier between, or use `workgroupUniformLoad`",
-        ))
-    }
-
-    fn lost_record(&self, core: u32) -> Option<Finding> {
-        let site = Some(self.word(core, CORE_LOST)).filter(|&site| site != 0)?;
-        let address = self.word(core, CORE_LOST + 1);
-        let owner = address.checked_sub(CORES)? / core_words(self.interface.notifies);
-        let index = (address - self.record(owner)).checked_sub(CORE_NOTIFIES)? / NOTIFY_WORDS;
-        Some(lost_record(&name(core), &format!("notify {index}"), &name(owner), self.place(site).into(), true))
-    }
-
-    fn unpaired_records(&self) -> impl Iterator<Item = Finding> {
-        let notifies = (0..self.count).flat_map(|core| (0..self.interface.notifies).map(move |index| (core, index)));
-        notifies.filter(|&(core, index)| self.notify(core, index, 0) >= NOTIFY_SET).map(|(core, index)| {
-            let site = self.place(self.notify(core, index, 1)).into();
-            unpaired_record(&name(self.notify(core, index, 2)), &format!("notify {index}"), &name(core), site)
-        })
-    }
-
-    /// Which core would record a notify depends on the kernel's data, so every wait for one is a root cause.
-    fn snapshot(&self, cores: &[ThreadStatus]) -> Snapshot {
-        let in_state = |state| (0..cores.len()).filter(move |&core| cores[core].state == state);
-        // The barrier is one need. Waits for a notify are one for each site and index.
-        let mut waiters: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for core in in_state(ThreadState::AtBarrier).chain(in_state(ThreadState::Waiting)) {
-            let wait =
-                (self.kind(core as u32) == WAIT).then(|| (self.site(core as u32), self.word(core as u32, CORE_A)));
-            waiters.entry(wait).or_default().push(core);
+    // Waits for a notify are one need for each site and index.
+    let mut waiters: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for core in cores.keys() {
+        if let Stop::Wait { index, .. } = records.stop(core) {
+            waiters.entry((records.site(core), index)).or_default().push(core);
         }
-        let view = |(core, status): (usize, &ThreadStatus)| ThreadView {
-            name: status.name.clone(),
-            standing: Standing::Finished,
-            site: self.place(self.site(core as u32)).into(),
-        };
-        let mut threads: Vec<_> = cores.iter().enumerate().map(view).collect();
-
-        let otherwise = match listed(in_state(ThreadState::Finished).map(|core| &cores[core].name)) {
-            returned if returned.is_empty() => "no core records it: all are waiting".to_owned(),
-            returned => format!("no core records it: {returned} returned without doing so"),
-        };
-        let line = |place: Option<Place>| place.map_or(String::new(), |place| format!(" on line {}", place.line()));
-        let everyone: Vec<_> =
-            whereabouts(cores).into_iter().take(8).map(|(place, text)| text + &line(place)).collect();
-        let mut needs = Vec::new();
-        for (wait, waiters) in waiters {
-            waiters.iter().for_each(|&core| threads[core].standing = Standing::Blocked { need: needs.len() });
-            let (providers, defaulters, notes) = (Vec::new(), Vec::new(), Vec::new());
-            let need = Need {
-                kind: NeedKind::Arrival,
-                what: "`core_barrier`".to_owned(),
-                waiters,
-                providers,
-                defaulters,
-                otherwise: otherwise.clone(),
-                notes,
-            };
-            needs.push(match wait {
-                Some((_, index)) => {
-                    Need { kind: NeedKind::Record, what: format!("notify {index}"), notes: everyone.clone(), ..need }
-                }
-                None => Need {
-                    providers: in_state(ThreadState::Waiting).map(|core| (core, None.into())).collect(),
-                    defaulters: in_state(ThreadState::Finished).map(|core| (core, None)).collect(),
-                    ..need
-                },
-            });
-        }
-        Snapshot { threads, needs, ended: "returned", noun: "core" }
     }
+    let otherwise = match listed(in_state(ThreadState::Finished).map(|core| &cores[core].name)) {
+        returned if returned.is_empty() => "no core records it: all are waiting".to_owned(),
+        returned => format!("no core records it: {returned} returned without doing so"),
+    };
+    let line = |place: Option<Place>| place.map_or(String::new(), |place| format!(" on line {}", place.line()));
+    let everyone: Vec<_> =
+        whereabouts(&cores.raw).into_iter().take(8).map(|(place, text)| text + &line(place)).collect();
+    needs.extend(waiters.into_iter().map(|((_, index), waiters)| Need {
+        otherwise: otherwise.clone(),
+        notes: everyone.clone(),
+        ..Need::new(&Phrases::THREADS.wait, format!("notify {index}"), waiters)
+    }));
+
+    let view = |core| ThreadView {
+        name: name(core),
+        standing: Standing::Finished,
+        site: records.place_of(records.site(core)).into(),
+    };
+    let mut threads: PerThread<_> = cores.keys().map(view).collect();
+    for (index, need) in needs.iter().enumerate() {
+        need.waiters.iter().for_each(|&core| threads[core].standing = Standing::Blocked { need: index });
+    }
+    Snapshot { threads, needs, ended: "returned", noun: "core" }
 }

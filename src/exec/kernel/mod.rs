@@ -3,6 +3,7 @@
 mod bound;
 mod compiled;
 mod diagnosis;
+mod records;
 mod statement;
 
 pub use bound::BoundKernel;

@@ -7,10 +7,10 @@ use naga::{AddressSpace, StorageAccess};
 
 use crate::exec::{BoundKernel, Kernel, KernelOptions};
 use crate::gpu::{Gpu, Handoff, Memory};
-use crate::ir::{Declarations, KernelDecl};
+use crate::ir::{BufferIdx, Declarations, KernelDecl};
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::wgsl::{Builtin, Interface, Resource, Settings, Shaders, rewrite};
-use crate::wording::{byte_size, unknown};
+use crate::wording::byte_size;
 
 fn settings(kernel: &KernelDecl) -> Settings {
     let constants = kernel.constants.iter().map(|(name, value)| (name.clone(), *value as f64)).collect();
@@ -30,7 +30,7 @@ pub(crate) fn prepare_kernel(
     kernel: &KernelDecl,
     memory: &Memory,
     handoff: Handoff,
-) -> Result<(BoundKernel, Vec<usize>)> {
+) -> Result<(BoundKernel, Vec<BufferIdx>)> {
     let options = KernelOptions { handoff, settings: settings(kernel) };
     let compiled = Kernel::from_source(gpu, &kernel.source, &options, declarations.profile)?;
     let (mut resources, mut written) = (Vec::new(), Vec::new());
@@ -39,7 +39,7 @@ pub(crate) fn prepare_kernel(
     {
         // A uniform binding may not be as large as a buffer can.
         let size = NonZeroU64::new(resource.least_bytes).filter(|_| resource.space == AddressSpace::Uniform);
-        let binding = wgpu::BufferBinding { buffer: memory.block(buffer), offset: 0, size };
+        let binding = wgpu::BufferBinding { buffer: memory.block_of(buffer), offset: 0, size };
         resources.push((resource.binding.group, resource.binding.binding, wgpu::BindingResource::Buffer(binding)));
         if matches!(resource.space, AddressSpace::Storage { access } if access.contains(StorageAccess::STORE)) {
             written.push(buffer);
@@ -49,7 +49,7 @@ pub(crate) fn prepare_kernel(
 }
 
 /// Applies the profile's rules, and returns the buffer of each resource.
-fn match_buffers(declarations: &Declarations, kernel: &KernelDecl, interface: &Interface) -> Result<Vec<usize>> {
+fn match_buffers(declarations: &Declarations, kernel: &KernelDecl, interface: &Interface) -> Result<Vec<BufferIdx>> {
     let refuse = |message: String, place| Error::from(Finding::new(FindingKind::Invalid, message).at(place, ""));
     for site in &interface.sites {
         let allowed = match site.builtin {
@@ -63,10 +63,9 @@ fn match_buffers(declarations: &Declarations, kernel: &KernelDecl, interface: &I
         if *space == AddressSpace::Handle {
             return Err(format!("`{name}` is no buffer; a .sync file can bind only storage and uniform variables"));
         }
-        let names = declarations.buffers.iter().map(|buffer| &*buffer.name);
-        let no_buffer =
-            || format!("the variable `{name}` needs a buffer of its name: {}", unknown("buffer", name, names));
-        let index = declarations.find_buffer(name).ok_or_else(no_buffer)? as usize;
+        let index = declarations
+            .buffer_named(name)
+            .map_err(|cause| format!("the variable `{name}` needs a buffer of its name: {cause}"))?;
         match declarations.buffers[index].bytes().next_multiple_of(4) {
             bytes if bytes < *least_bytes => {
                 Err(format!("`{name}` needs {}, but its buffer has {}", byte_size(*least_bytes), byte_size(bytes)))

@@ -1,10 +1,10 @@
 //! The operations that threads have yet to run, and what a failure does to them.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::analysis::{Clock, Progress, Standstill};
-use crate::ir::{Action, Declarations, Operation};
-use crate::report::{Finding, Report};
+use crate::ir::{Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, Signal, ThreadIdx};
+use crate::report::{Finding, Identity, Merged, Report};
 
 /// A blocked thread's share of a batch is uploaded again with every one.
 const BATCH_OPERATIONS: usize = 16_384;
@@ -17,9 +17,9 @@ pub(super) struct Queue {
     /// Operations that have run or were dropped.
     pub retired: u64,
     /// Of those, the barriers, for each group.
-    barriers: HashMap<u32, u64>,
+    barriers: HashMap<GroupIdx, u64>,
     /// All that a diagnosis needs of them: the last record of each notify, and the last of all.
-    last_records: BTreeMap<(u32, u32), Operation>,
+    last_records: BTreeMap<NotifyId, Operation>,
     last: Option<Operation>,
     /// What went wrong last, and how often something has.
     pub problem: Report,
@@ -34,11 +34,11 @@ pub(super) struct Queue {
 
 #[derive(Default)]
 pub(super) struct Backlog {
-    pub queues: Vec<Queue>,
+    pub queues: PerThread<Queue>,
     /// Sorted.
-    pub set_notifies: Vec<(u32, u32)>,
+    pub set_notifies: Vec<NotifyId>,
     /// The barriers that a failed member has dropped, by group and count, with the cause.
-    dropped_barriers: BTreeMap<(u32, u64), (usize, Report)>,
+    dropped_barriers: BTreeMap<(GroupIdx, u64), (ThreadIdx, Report)>,
 }
 
 impl Queue {
@@ -46,17 +46,17 @@ impl Queue {
         self.retired + self.pending.len() as u64
     }
 
-    fn barriers_of(&self, group: u32) -> u64 {
+    fn barriers_of(&self, group: GroupIdx) -> u64 {
         self.barriers.get(&group).copied().unwrap_or(0)
     }
 
     /// Reclaims operations that have run.
     pub(super) fn retire(&mut self, count: usize) {
         for operation in self.pending.drain(..count) {
-            match operation.action {
-                Action::Record { thread, index } => drop(self.last_records.insert((thread, index), operation.clone())),
-                Action::Barrier { group, .. } => *self.barriers.entry(group).or_default() += 1,
-                _ => {}
+            match operation.action().signals() {
+                Some(Signal::Notify(notify)) => drop(self.last_records.insert(notify, operation.clone())),
+                Some(Signal::Arrival(group)) => *self.barriers.entry(group).or_default() += 1,
+                Some(Signal::Link(_)) | None => {}
             }
             self.last = Some(operation);
         }
@@ -82,7 +82,7 @@ impl Queue {
 
 impl Backlog {
     /// Returns whether the device has something new to look at.
-    pub(super) fn enqueue(&mut self, thread: usize, operation: Operation) -> bool {
+    pub(super) fn enqueue(&mut self, thread: ThreadIdx, operation: Operation) -> bool {
         let queue = &mut self.queues[thread];
         queue.pending.push_back(operation);
         let is_next = queue.pending.len() == 1;
@@ -92,17 +92,17 @@ impl Backlog {
         is_next
     }
 
-    pub(super) fn fail(&mut self, thread: usize, findings: impl IntoIterator<Item = Finding>) {
+    pub(super) fn fail(&mut self, thread: ThreadIdx, findings: impl IntoIterator<Item = Finding>) {
         self.queues[thread].report(findings);
         self.queues[thread].dropping = true;
         self.drop_pending(thread);
     }
 
-    fn drop_pending(&mut self, thread: usize) {
+    fn drop_pending(&mut self, thread: ThreadIdx) {
         let queue = &mut self.queues[thread];
         for operation in std::mem::take(&mut queue.pending) {
             queue.retired += 1;
-            if let Action::Barrier { group, .. } = operation.action {
+            if let Some(&Meeting { group, .. }) = operation.action().meeting() {
                 let count = queue.barriers.entry(group).or_default();
                 self.dropped_barriers.entry((group, *count)).or_insert_with(|| (thread, queue.problem.clone()));
                 *count += 1;
@@ -117,7 +117,7 @@ impl Backlog {
         }
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for thread in 0..self.queues.len() {
+            for thread in self.queues.keys() {
                 if let Some(findings) = self.abandonment(declarations, thread) {
                     self.fail(thread, findings);
                     changed = true;
@@ -125,19 +125,16 @@ impl Backlog {
             }
         }
         let queues = &self.queues;
-        let someone_is_behind = |group: u32, count| {
-            declarations.groups[group as usize]
-                .iter()
-                .any(|&member| queues[member as usize].barriers_of(group) <= count)
+        let someone_is_behind = |group: GroupIdx, count| {
+            declarations.groups[group].iter().any(|&member| queues[member].barriers_of(group) <= count)
         };
         self.dropped_barriers.retain(|&(group, count), _| someone_is_behind(group, count));
     }
 
-    fn abandonment(&self, declarations: &Declarations, thread: usize) -> Option<Vec<Finding>> {
+    fn abandonment(&self, declarations: &Declarations, thread: ThreadIdx) -> Option<Vec<Finding>> {
         let queue = &self.queues[thread];
-        let Operation { action: barrier @ Action::Barrier { group, .. }, origin } = queue.pending.front()? else {
-            return None;
-        };
+        let next = queue.pending.front()?;
+        let (barrier @ Meeting { group, .. }, origin) = (next.action().meeting()?, &next.origin);
         let (peer, cause) = self.dropped_barriers.get(&(*group, queue.barriers_of(*group)))?;
         let [own, peer] = [thread, *peer].map(|thread| declarations.actor(thread, *origin));
         let barrier = declarations.describe_barrier(barrier);
@@ -150,13 +147,13 @@ impl Backlog {
 
     /// The first operations of each thread, and none from a dropped barrier on. The threads share a
     /// batch's budget, so that no synchronize waits long for the work of others.
-    pub(super) fn windows(&self) -> Vec<Vec<Operation>> {
+    pub(super) fn windows(&self) -> PerThread<Vec<Operation>> {
         let busy = self.queues.iter().filter(|queue| !queue.pending.is_empty()).count().max(1);
         let most = (BATCH_OPERATIONS / busy).max(FEWEST_IN_A_WINDOW);
         let window = |queue: &Queue| {
             let mut counts = HashMap::new();
-            let is_live = |operation: &&Operation| match operation.action {
-                Action::Barrier { group, .. } if !self.dropped_barriers.is_empty() => {
+            let is_live = |operation: &&Operation| match operation.action().meeting() {
+                Some(&Meeting { group, .. }) if !self.dropped_barriers.is_empty() => {
                     let count = counts.entry(group).or_insert_with(|| queue.barriers_of(group));
                     *count += 1;
                     !self.dropped_barriers.contains_key(&(group, *count - 1))
@@ -166,7 +163,7 @@ impl Backlog {
             let mut elements = 0;
             let is_affordable = |operation: &&Operation| {
                 let before = elements;
-                elements += operation.action.transfer().map_or(0, |(dst, _)| dst.len as usize);
+                elements += operation.action().written().map_or(0, |dst| dst.len as usize);
                 before <= BATCH_ELEMENTS / busy
             };
             queue.pending.iter().take(most).take_while(is_live).take_while(is_affordable).cloned().collect()
@@ -174,9 +171,11 @@ impl Backlog {
         self.queues.iter().map(window).collect()
     }
 
-    pub(super) fn has_record_for(&self, owner: u32) -> bool {
+    pub(super) fn has_record_for(&self, owner: ThreadIdx) -> bool {
         let mut pending = self.queues.iter().flat_map(|queue| &queue.pending);
-        pending.any(|operation| matches!(operation.action, Action::Record { thread, .. } if thread == owner))
+        pending.any(
+            |operation| matches!(operation.action().signals(), Some(Signal::Notify(notify)) if notify.owner == owner),
+        )
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -185,9 +184,11 @@ impl Backlog {
 
     /// Every problem that no synchronize has returned, once each.
     pub(super) fn take_problems(&mut self) -> Vec<Finding> {
-        let mut seen = HashSet::new();
-        let problems = self.queues.iter_mut().filter(|queue| queue.unreported).flat_map(Queue::take_problem);
-        problems.filter(|finding| seen.insert(finding.identity())).collect()
+        let mut problems = Merged::new();
+        for finding in self.queues.iter_mut().filter(|queue| queue.unreported).flat_map(Queue::take_problem) {
+            problems.entry(Identity::of(&finding), || finding);
+        }
+        problems.into_entries()
     }
 
     /// Diagnoses the threads, of which none can run, as if only `set_notifies` were set.
@@ -195,7 +196,7 @@ impl Backlog {
         &mut self,
         declarations: &Declarations,
         clock: &Clock,
-        set_notifies: Vec<(u32, u32)>,
+        set_notifies: Vec<NotifyId>,
         diagnosis: impl FnOnce(&Standstill) -> Vec<Finding>,
     ) -> Vec<Finding> {
         let digest = |queue: &Queue| queue.last_records.values().chain(&queue.last).cloned().collect();
@@ -205,6 +206,12 @@ impl Backlog {
             .iter_mut()
             .zip(&digests)
             .map(|(queue, done)| Progress { done, left: queue.pending.make_contiguous() });
-        diagnosis(&Standstill { declarations, threads: progress.collect(), set_notifies, clock, open_ended: true })
+        diagnosis(&Standstill {
+            declarations,
+            threads: progress.collect(),
+            set_notifies,
+            clock,
+            ended: "ran out of work",
+        })
     }
 }

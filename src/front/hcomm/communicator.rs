@@ -6,11 +6,13 @@ use super::backlog::Queue;
 use super::coordinator::Coordinator;
 use super::engine::Engine;
 use super::history::History;
+use super::state::State;
 use super::{Stream, Thread};
 use crate::api::{Checked, Device, check};
 use crate::exec::Options;
 use crate::ir::{
-    Buffer, BufferDecl, Declarations, Element, ElementType, Profile, Region, Slice, ThreadDecl, ThreadEngine, ThreadId,
+    Buffer, BufferDecl, BufferIdx, Declarations, Element, ElementType, Profile, Region, Slice, ThreadDecl,
+    ThreadEngine, ThreadId,
 };
 use crate::report::{Error, Result};
 use crate::source::Origin;
@@ -51,8 +53,7 @@ impl Communicator {
         notifies: u32,
         origin: Origin,
     ) -> Result<Vec<Thread>> {
-        let state = &mut *self.coordinator.lock();
-        let mut acquire = || {
+        let acquire = |state: &mut State| {
             state.check_not_destroyed()?;
             state.declarations.allow_threads(count, notifies)?;
             let declarations = Arc::make_mut(&mut state.declarations);
@@ -64,7 +65,8 @@ impl Communicator {
             };
             (0..count).map(add).collect::<Result<_, String>>()
         };
-        acquire().map_err(|message| state.declarations.invalid(message, origin))
+        self.coordinator
+            .with_state(|state| acquire(state).map_err(|message| state.declarations.invalid(message, origin)))
     }
 
     /// Acquires the thread that is bound to `stream`. A stream has one in each communicator: asking
@@ -81,13 +83,14 @@ impl Communicator {
             bound.push(thread.clone());
             return Ok(thread);
         };
-        let mut state = self.coordinator.lock();
-        let declarations = Arc::make_mut(&mut state.declarations);
-        let grown = match declarations.threads[thread.id.index()].engine {
-            first if first == engine => declarations.grow_notifies(thread.id.index, notifies),
-            first => Err(format!("the stream's thread is `{first}`, so it cannot be acquired as `{engine}`")),
-        };
-        grown.map(|()| thread.clone()).map_err(|message| declarations.invalid(message, origin))
+        self.coordinator.with_state(|state| {
+            let declarations = Arc::make_mut(&mut state.declarations);
+            let grown = match declarations.threads[thread.id.index].engine {
+                first if first == engine => declarations.grow_notifies(thread.id.index, notifies),
+                first => Err(format!("the stream's thread is `{first}`, so it cannot be acquired as `{engine}`")),
+            };
+            grown.map(|()| thread.clone()).map_err(|message| declarations.invalid(message, origin))
+        })
     }
 
     /// Allocates a shared buffer, which reads as zero and lives as long as the communicator.
@@ -103,7 +106,7 @@ impl Communicator {
         element_type: ElementType,
         count: u64,
         origin: Origin,
-    ) -> Result<(u64, u32)> {
+    ) -> Result<(u64, BufferIdx)> {
         self.coordinator.with_engine(|state, engine| {
             let buffer = state.check_not_destroyed().and_then(|()| state.declarations.allow_buffer(name));
             let buffer = buffer.and_then(|()| BufferDecl::new(name, element_type, count));
@@ -151,29 +154,30 @@ impl Communicator {
         origin: Origin,
         region: impl FnOnce(&Declarations) -> Result<Region, String>,
     ) -> Result<Region> {
-        let declarations = &self.coordinator.lock().declarations;
-        region(declarations).map_err(|message| declarations.invalid(message, origin))
+        self.coordinator.with_state(|State { declarations, .. }| {
+            region(declarations).map_err(|message| declarations.invalid(message, origin))
+        })
     }
 
     /// Keeps all that is enqueued or written from now on, for [`check`](Self::check). Call it before
     /// either.
     pub fn keep_history(&self) -> Result<()> {
-        let mut state = self.coordinator.lock();
-        if state.history.is_none() && state.backlog.queues.iter().any(|queue| queue.enqueued() > 0) {
-            return Err(Error::invalid("the history must be asked for before the first operation is enqueued"));
-        }
-        state.history.get_or_insert_with(History::default);
-        Ok(())
+        self.coordinator.with_state(|state| {
+            if state.history.is_none() && state.backlog.queues.iter().any(|queue| queue.enqueued() > 0) {
+                return Err(Error::invalid("the history must be asked for before the first operation is enqueued"));
+            }
+            state.history.get_or_insert_with(History::default);
+            Ok(())
+        })
     }
 
     /// Checks every interleaving of what has been enqueued, as if nothing more were to come. A
     /// synchronize orders what it waited for before all that was enqueued after it.
     pub fn check(&self) -> Result<Checked> {
-        let state = self.coordinator.lock();
-        let history =
-            state.history.as_ref().ok_or_else(|| Error::invalid("no history is kept; ask for it before enqueueing"))?;
-        let program = history.program(&state.declarations)?;
-        drop(state);
+        let program = self.coordinator.with_state(|state| match &state.history {
+            Some(history) => history.program(&state.declarations),
+            None => Err(Error::invalid("no history is kept; ask for it before enqueueing")),
+        })?;
         Ok(check(&program))
     }
 

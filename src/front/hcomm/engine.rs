@@ -2,25 +2,24 @@
 
 use std::sync::Arc;
 
-use crate::analysis::lost_operation;
 use crate::exec::{Machine, Options};
-use crate::gpu::{Gpu, Halt, Memory, Watch};
-use crate::ir::{Declarations, Operation};
+use crate::gpu::{Controls, Gpu, Halt, Memory};
+use crate::ir::{Declarations, NotifyId, Operation, PerThread, ThreadIdx};
 use crate::report::{Finding, Result};
 
 /// What the threads have to run next. A thread that stands at a barrier simply arrives again.
 pub(super) struct Batch {
     pub declarations: Arc<Declarations>,
-    pub operations: Vec<Vec<Operation>>,
-    pub set_notifies: Vec<(u32, u32)>,
+    pub operations: PerThread<Vec<Operation>>,
+    pub set_notifies: Vec<NotifyId>,
 }
 
 /// A batch that has come to rest.
 pub(super) struct Rest {
     /// For each thread, how many of its operations have run, and whether that is all of them.
-    pub progress: Vec<(usize, bool)>,
-    pub set_notifies: Vec<(u32, u32)>,
-    pub lost_records: Vec<(usize, Finding)>,
+    pub progress: PerThread<(usize, bool)>,
+    pub set_notifies: Vec<NotifyId>,
+    pub lost_records: Vec<(ThreadIdx, Finding)>,
 }
 
 pub(super) struct Engine {
@@ -48,14 +47,14 @@ impl Engine {
         self.interrupted.is_some()
     }
 
-    /// Runs a new batch, or without one the interrupted one. `None` if the watch has stopped it.
-    pub(super) fn run(&mut self, batch: Option<Batch>, watch: &Watch) -> Result<Option<Rest>> {
+    /// Runs a new batch, or without one the interrupted one. `None` if its time limit has stopped it.
+    pub(super) fn run(&mut self, batch: Option<Batch>, controls: &Controls) -> Result<Option<Rest>> {
         let (batch, mut machine) = match (batch, self.interrupted.take(), self.machine.take()) {
             (Some(batch), _, earlier) => {
-                let operations: Vec<_> = batch.operations.iter().map(Vec::as_slice).collect();
+                let operations: PerThread<_> = batch.operations.iter().map(Vec::as_slice).collect();
                 let mut machine =
                     Machine::load(&self.gpu, &batch.declarations, &operations, &self.memory, self.options, earlier)?;
-                machine.start(&watch.launch.start_order(operations.len()), &batch.set_notifies);
+                machine.start(&controls.launch.start_order(operations.len()), &batch.set_notifies);
                 (batch, machine)
             }
             (None, Some(batch), Some(mut machine)) => {
@@ -64,7 +63,7 @@ impl Engine {
             }
             _ => return Ok(None),
         };
-        let rest = match machine.advance(&mut self.memory, watch)? {
+        let rest = match machine.advance(&mut self.memory, controls)? {
             Halt::Quiet => Some(read_rest(&machine, &batch)?),
             Halt::Stopped(_) => None,
         };
@@ -74,15 +73,13 @@ impl Engine {
 }
 
 fn read_rest(machine: &Machine, Batch { declarations, operations, .. }: &Batch) -> Result<Rest> {
-    let set_notifies = machine.set_notifies(declarations.threads.iter().map(|thread| thread.notifies));
-    let mut rest = Rest { progress: Vec::new(), set_notifies, lost_records: Vec::new() };
-    for (thread, own) in operations.iter().enumerate() {
+    let set_notifies = machine.set_notifies(declarations);
+    let mut rest = Rest { progress: PerThread::new(), set_notifies, lost_records: Vec::new() };
+    for (thread, own) in operations.iter_enumerated() {
         let position = machine.position(thread);
-        machine.verify_at_rest(thread, own.get(position).map(|operation| &operation.action))?;
+        machine.verify_at_rest(thread, own.get(position).map(Operation::action))?;
         rest.progress.push((position, position == own.len()));
-        let lost =
-            machine.lost_record(thread).and_then(|at| lost_operation(declarations, (thread, at), own.get(at)?, true));
-        rest.lost_records.extend(lost.map(|finding| (thread, finding)));
+        rest.lost_records.extend(machine.lost_record(declarations, thread, own).map(|finding| (thread, finding)));
     }
     Ok(rest)
 }

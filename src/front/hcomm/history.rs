@@ -1,17 +1,19 @@
 //! What was enqueued, kept for `check`.
 //!
 //! The host orders work too: what is enqueued after a synchronize follows all that it waited for. So the
-//! history has one more thread, `host`, joined to the others by notifies that the user never sees.
+//! history has one more thread, `host`, joined to the others by links.
 
-use crate::ir::{Action, Declarations, Model, Operation, Profile, Program, Region, ThreadDecl, ThreadEngine};
+use std::collections::HashMap;
+
+use crate::ir::{Action, Declarations, LinkIdx, Model, Operation, PerThread, Program, Region, ThreadIdx};
 use crate::limits;
 use crate::report::{Error, Result};
 use crate::source::Origin;
 
 enum Entry {
-    Enqueued(u32, Operation),
+    Enqueued(ThreadIdx, Operation),
     /// The thread has run this many operations.
-    Synchronized(u32, u64),
+    Synchronized(ThreadIdx, u64),
     Written(Region, Origin),
 }
 
@@ -29,11 +31,11 @@ impl History {
         }
     }
 
-    pub(super) fn enqueued(&mut self, thread: u32, operation: &Operation) {
+    pub(super) fn enqueued(&mut self, thread: ThreadIdx, operation: &Operation) {
         self.push(Entry::Enqueued(thread, operation.clone()));
     }
 
-    pub(super) fn synchronized(&mut self, thread: u32, operations: u64) {
+    pub(super) fn synchronized(&mut self, thread: ThreadIdx, operations: u64) {
         self.push(Entry::Synchronized(thread, operations));
     }
 
@@ -41,7 +43,7 @@ impl History {
         self.push(Entry::Written(region, origin));
     }
 
-    /// A program for the checker alone: the device would not know its hidden notifies.
+    /// A program for the checker alone: the device has no links.
     pub(super) fn program(&self, declarations: &Declarations) -> Result<Program> {
         if self.overflowed {
             return Err(Error::invalid(format!(
@@ -49,62 +51,54 @@ impl History {
                 limits::OPERATIONS
             )));
         }
-        let host = declarations.threads.len() as u32;
         let mut model = Model::new(declarations.clone());
-        // For now: a NeuronCore has no room for the host.
-        model.declarations.profile = Profile::Generic;
-        // For each thread: its operations, each after the notify that it first waits for from the host.
-        let mut own: Vec<Vec<(Option<u32>, &Operation)>> = vec![Vec::new(); host as usize];
-        // For each thread: after how many operations it records which notify of the host.
-        let mut drains: Vec<Vec<(u64, u32)>> = vec![Vec::new(); host as usize];
-        let mut on_host = Vec::new();
-        let (mut host_news, mut news_heard) = (0, vec![0; host as usize]);
-        for (index, entry) in (limits::NOTIFIES_PER_THREAD..).zip(&self.entries) {
+        self.replay(&mut model).map_err(Error::invalid)?;
+        model.finish()
+    }
+
+    /// An entry's link has the entry's number.
+    fn links(&self) -> impl Iterator<Item = (LinkIdx, &Entry)> {
+        self.entries.iter().enumerate().map(|(index, entry)| (index.into(), entry))
+    }
+
+    fn replay(&self, model: &mut Model) -> Result<(), String> {
+        let host = model.add_host("host")?;
+        // The link of the first synchronize that waited for so many operations of a thread.
+        let mut drains = HashMap::new();
+        for (link, entry) in self.links() {
+            if let Entry::Synchronized(thread, count @ 1..) = *entry {
+                drains.entry((thread, count)).or_insert(link);
+            }
+        }
+
+        // For each thread, its operations so far, and how much of the host's work it has been ordered after.
+        let mut threads: PerThread<(u64, u64)> = vec![(0, 0); host.into()].into();
+        let mut host_work = 0;
+        for (link, entry) in self.links() {
             match *entry {
                 Entry::Enqueued(thread, ref operation) => {
-                    let is_behind = std::mem::replace(&mut news_heard[thread as usize], host_news) < host_news;
-                    on_host.extend(is_behind.then(|| hidden(Action::Record { thread, index })));
-                    own[thread as usize].push((is_behind.then_some(index), operation));
+                    let (count, follows) = &mut threads[thread];
+                    if std::mem::replace(follows, host_work) < host_work {
+                        model.push(host, Action::Release(link), Origin::Unknown)?;
+                        model.push(thread, Action::Acquire(link), Origin::Unknown)?;
+                    }
+                    model.push(thread, operation.action().clone(), operation.origin)?;
+                    *count += 1;
+                    if let Some(&drain) = drains.get(&(thread, *count)) {
+                        model.push(thread, Action::Release(drain), Origin::Unknown)?;
+                    }
                 }
-                Entry::Synchronized(thread, count)
-                    if drains[thread as usize].last().map_or(0, |last| last.0) < count =>
-                {
-                    drains[thread as usize].push((count, index));
-                    on_host.push(hidden(Action::Wait { index, timeout_ms: 0 }));
-                    host_news += 1;
+                Entry::Synchronized(thread, count) if drains.get(&(thread, count)) == Some(&link) => {
+                    model.push(host, Action::Acquire(link), Origin::Unknown)?;
+                    host_work += 1;
                 }
                 Entry::Synchronized(..) => {}
                 Entry::Written(dst, origin) => {
-                    on_host.push(Operation { action: Action::Fill { dst, bits: 0 }, origin });
-                    host_news += 1;
+                    model.push(host, Action::Fill { dst, bits: 0 }, origin)?;
+                    host_work += 1;
                 }
             }
         }
-
-        for (own, drains) in own.into_iter().zip(drains) {
-            let mut drains = drains.into_iter().peekable();
-            let mut operations = Vec::new();
-            for (count, (awaited, operation)) in (1..).zip(own) {
-                operations.extend(awaited.map(|index| hidden(Action::Wait { index, timeout_ms: 0 })));
-                operations.push(operation.clone());
-                operations.extend(
-                    drains
-                        .next_if(|drain| drain.0 == count)
-                        .map(|(_, index)| hidden(Action::Record { thread: host, index })),
-                );
-            }
-            model.operations.push(operations);
-        }
-        model
-            .declarations
-            .add_thread(ThreadDecl::new("host", 0, ThreadEngine::CpuTs, Origin::Unknown))
-            .map_err(Error::invalid)?;
-        model.operations.push(on_host);
-        model.declarations.profile = declarations.profile;
-        model.finish()
+        Ok(())
     }
-}
-
-fn hidden(action: Action) -> Operation {
-    Operation { action, origin: Origin::Unknown }
 }

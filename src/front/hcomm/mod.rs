@@ -22,6 +22,8 @@ mod communicator;
 mod coordinator;
 mod engine;
 mod history;
+mod stall;
+mod state;
 mod stream;
 mod thread;
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::coordinator::{Coordinator, State};
-use crate::ir::{Action, Barrier, Declarations, Element, ElementType, Operator, Slice, ThreadId};
+use super::coordinator::Coordinator;
+use super::state::State;
+use crate::ir::{Action, Barrier, Declarations, Element, ElementType, NotifyId, Operator, Slice, ThreadId, ThreadIdx};
 use crate::report::Result;
 use crate::source::Origin;
 
@@ -26,9 +27,9 @@ impl Thread {
     pub(crate) fn enqueue(
         &self,
         origin: Origin,
-        action: impl FnOnce(&Declarations, u32) -> Result<Action, String>,
+        action: impl FnOnce(&Declarations) -> Result<Action, String>,
     ) -> Result<()> {
-        self.coordinator.enqueue(self.id.index, origin, |state| action(&state.declarations, self.id.index))
+        self.coordinator.enqueue(self.id.index, origin, |state| action(&state.declarations))
     }
 
     /// Sets notify `index` of `dst`, as `HcommThreadNotifyRecordOnThread` does.
@@ -38,30 +39,35 @@ impl Thread {
     }
 
     pub(crate) fn record_from(&self, origin: Origin, dst: &Self, index: u32) -> Result<()> {
-        self.coordinator
-            .enqueue(self.id.index, origin, |state| state.declarations.record(state.open_thread(dst.id)?, index))
+        self.coordinator.enqueue(self.id.index, origin, |state| {
+            Ok(Action::Record(NotifyId { owner: state.open_thread(dst.id)?, index }))
+        })
     }
 
     /// Waits for its own notify `index`, as `HcommThreadNotifyWaitOnThread` does. A timeout of 0 waits
     /// forever; any other shows at [`synchronize`](Self::synchronize).
     #[track_caller]
     pub fn wait(&self, index: u32, timeout_ms: u32) -> Result<()> {
-        self.enqueue(Origin::caller(), |rules, thread| rules.wait(thread, index, timeout_ms))
+        self.wait_from(Origin::caller(), index, timeout_ms)
+    }
+
+    pub(crate) fn wait_from(&self, origin: Origin, index: u32, timeout_ms: u32) -> Result<()> {
+        self.enqueue(origin, |_| Ok(Action::Wait { notify: NotifyId { owner: self.id.index, index }, timeout_ms }))
     }
 
     /// Sets every element of `dst` to `value`.
     #[track_caller]
     pub fn fill<T: Element>(&self, dst: impl Into<Slice<T>>, value: T) -> Result<()> {
-        self.enqueue(Origin::caller(), |rules, thread| {
-            rules.fill(thread, rules.resolve(dst)?, ElementType::bits_of(value))
+        self.enqueue(Origin::caller(), |declarations| {
+            Ok(Action::Fill { dst: declarations.resolve(dst)?, bits: ElementType::bits_of(value) })
         })
     }
 
     /// Copies `src` to `dst`.
     #[track_caller]
     pub fn copy<T: Element>(&self, dst: impl Into<Slice<T>>, src: impl Into<Slice<T>>) -> Result<()> {
-        self.enqueue(Origin::caller(), |rules, thread| {
-            rules.transfer(thread, None, rules.resolve(dst)?, rules.resolve(src)?)
+        self.enqueue(Origin::caller(), |declarations| {
+            Ok(Action::Copy { dst: declarations.resolve(dst)?, src: declarations.resolve(src)? })
         })
     }
 
@@ -73,8 +79,8 @@ impl Thread {
         dst: impl Into<Slice<T>>,
         src: impl Into<Slice<T>>,
     ) -> Result<()> {
-        self.enqueue(Origin::caller(), |rules, thread| {
-            rules.transfer(thread, Some(operator), rules.resolve(dst)?, rules.resolve(src)?)
+        self.enqueue(Origin::caller(), |declarations| {
+            Ok(Action::Reduce { operator, dst: declarations.resolve(dst)?, src: declarations.resolve(src)? })
         })
     }
 
@@ -89,17 +95,17 @@ impl Thread {
             barrier.members.iter().flatten().try_for_each(|&member| state.open_thread(member).map(drop))?;
             let queues = &state.backlog.queues;
             if barrier.members.is_none() && queues.iter().any(|queue| queue.closed) {
-                let open = (0..).zip(queues).filter(|(_, queue)| !queue.closed);
+                let open = queues.iter_enumerated().filter(|(_, queue)| !queue.closed);
                 barrier.members = Some(open.map(|(index, _)| ThreadId { index, ..self.id }).collect());
             }
-            Arc::make_mut(&mut state.declarations).resolve_barrier(self.id.index, &barrier)
+            Arc::make_mut(&mut state.declarations).resolve_barrier(&barrier)
         })
     }
 
     /// Sleeps on the device clock.
     #[track_caller]
     pub fn delay(&self, ms: u32) -> Result<()> {
-        self.enqueue(Origin::caller(), |_, _| Ok(Action::Delay { ms }))
+        self.enqueue(Origin::caller(), |_| Ok(Action::Delay { ms }))
     }
 
     /// Runs the device until what is enqueued on this thread has drained or failed. At a stall it uses no
@@ -119,7 +125,7 @@ impl Thread {
 }
 
 impl State {
-    fn open_thread(&self, thread: ThreadId) -> Result<u32, String> {
+    fn open_thread(&self, thread: ThreadId) -> Result<ThreadIdx, String> {
         let index = self.declarations.resolve_thread(thread)?;
         self.check_open(index).map(|()| index)
     }
@@ -127,6 +133,6 @@ impl State {
 
 impl std::fmt::Debug for Thread {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Thread").field(&self.id.index).finish()
+        formatter.debug_tuple("Thread").field(&self.id.index()).finish()
     }
 }

@@ -75,6 +75,14 @@ impl Geometry {
         }
     }
 
+    /// From this output chunk up to the one returned, the definition keeps its ranks.
+    pub(super) fn same_ranks_until(self, chunk: u32) -> u32 {
+        match self.collective {
+            Collective::AllGather | Collective::AllToAll => (chunk / self.share() + 1) * self.share(),
+            Collective::AllReduce | Collective::ReduceScatter | Collective::Other => self.chunks,
+        }
+    }
+
     /// An output chunk is the reduction of one input chunk over these ranks.
     pub(super) fn definition(self, rank: u32, chunk: u32) -> Option<(Range<u32>, u32)> {
         let owner = || chunk / self.share()..chunk / self.share() + 1;

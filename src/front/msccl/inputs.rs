@@ -1,13 +1,16 @@
 //! Inputs for a run, and the outputs that the collective defines for them.
 //!
 //! The comparison is exact, and a schedule may reduce in any order. So floats get values whose sums
-//! and products are exact in every order, and differ as much as that allows.
+//! and products are exact in every order, and differ as much as that allows. Every rank's term must change
+//! the result somewhere in every chunk. Where one element cannot show all of them, the ranks take turns.
 
 use std::sync::{Arc, OnceLock};
 
-use super::Plan;
 use super::collective::{Collective, Geometry};
+use super::{Plan, Schedule};
 use crate::ir::{ElementType, Operator, Values};
+use crate::report::{Finding, FindingKind};
+use crate::wording::counted;
 
 pub(super) struct Inputs {
     geometry: Geometry,
@@ -26,6 +29,41 @@ fn scramble(number: u64, bits: u32) -> u64 {
         mixed ^= mixed >> bits.div_ceil(2);
     }
     mixed
+}
+
+/// The bits of the whole numbers that a type holds exactly.
+fn exact_bits(element_type: ElementType) -> u32 {
+    match element_type {
+        ElementType::F32 => 24,
+        ElementType::F16 => 11,
+        ElementType::Bf16 => 8,
+        ElementType::I32 | ElementType::U32 | ElementType::I8 | ElementType::U8 => 8 * element_type.size() as u32,
+    }
+}
+
+/// How many ranks' terms one element can show.
+fn terms_shown(ranks: u32, element_type: ElementType, operator: Operator) -> u32 {
+    ranks.min(match operator {
+        Operator::Max | Operator::Min => 1,
+        Operator::Sum | Operator::Prod if !element_type.is_float() => ranks,
+        Operator::Sum => 1 << (exact_bits(element_type) - 2),
+        // Seven factors from 1/4 to 4 stay within the normal range of f16.
+        Operator::Prod => 7,
+    })
+}
+
+/// The neighbouring elements in which every rank has a turn.
+pub(super) fn period(
+    Geometry { collective, ranks, .. }: Geometry,
+    element_type: ElementType,
+    operator: Operator,
+) -> u64 {
+    match collective {
+        Collective::AllReduce | Collective::ReduceScatter => {
+            ranks.div_ceil(terms_shown(ranks, element_type, operator)).into()
+        }
+        Collective::AllGather | Collective::AllToAll | Collective::Other => 1,
+    }
 }
 
 impl Inputs {
@@ -49,6 +87,21 @@ impl Inputs {
         }))
     }
 
+    /// Says so if a chunk is too short for every rank to have a turn.
+    pub(super) fn caveat(&self, schedule: &Schedule) -> Option<Finding> {
+        let Plan { element_type, operator, chunk_elements, .. } = self.plan;
+        let needed = period(self.geometry, element_type, operator);
+        (chunk_elements < needed).then(|| {
+            let message = format!(
+                "a missing term could go unseen: `{operator}` of {element_type} over {} needs {needed} elements a chunk to \
+                 show each one, and has {chunk_elements}",
+                counted(self.geometry.ranks, "rank")
+            );
+            let help = format!("use `check`, which proves every term, or `--size {}`", schedule.size_of(needed, element_type));
+            schedule.finding(FindingKind::NotExplored, message, schedule.origin, "").with_help(help)
+        })
+    }
+
     fn elements(&self) -> u64 {
         u64::from(self.geometry.chunks) * self.plan.chunk_elements
     }
@@ -63,31 +116,33 @@ impl Inputs {
     fn input(&self, rank: u32, index: u64) -> u32 {
         let Plan { element_type, operator, .. } = self.plan;
         let Geometry { collective, ranks, .. } = self.geometry;
-        let serial = u64::from(rank) * self.elements() + index;
-        let exact_bits = match element_type {
-            ElementType::F32 => 24,
-            ElementType::F16 => 11,
-            ElementType::Bf16 => 8,
-            _ => 8 * element_type.size() as u32,
-        };
-        let distinct = |bits| scramble(serial, bits) as i64 + 1;
-        // Where a type cannot hold a term from every rank, the ranks take turns from element to element.
-        let has_turn = |most: u32| (u64::from(rank) + index).is_multiple_of(ranks.div_ceil(most).into());
-        match (collective.reduces().then_some(operator), element_type.is_float()) {
-            (Some(Operator::Sum), true) => {
-                let terms = ranks.min(1 << (exact_bits - 2));
-                let bits = exact_bits - terms.next_power_of_two().ilog2();
-                element_type.encode_integer(if has_turn(terms) { distinct(bits) } else { 0 })
-            }
-            (Some(Operator::Prod), true) => {
-                // Seven such factors stay within the normal range of f16.
-                let choice = scramble(serial, 32) as usize;
-                let magnitude = if has_turn(7) { [0.25, 0.5, 2.0, 4.0][choice % 4] } else { 1.0 };
-                element_type.round(if choice & 4 == 0 { magnitude } else { -magnitude })
-            }
-            // Even factors would drive the product to zero.
-            (Some(Operator::Prod), false) => element_type.encode_integer(distinct(exact_bits - 1) * 2 + 1),
-            _ => element_type.encode_integer(distinct(exact_bits)),
+        let (serial, bits) = (u64::from(rank) * self.elements() + index, exact_bits(element_type));
+        let distinct = |bits| scramble(serial, bits) as i64;
+        if !collective.reduces() {
+            return element_type.encode_integer(distinct(bits) + 1);
         }
+        let terms = terms_shown(ranks, element_type, operator);
+        let has_turn = (u64::from(rank) + index).is_multiple_of(ranks.div_ceil(terms).into());
+        let integer = match (operator, element_type.is_float()) {
+            (Operator::Sum, true) if has_turn => distinct(bits - terms.next_power_of_two().ilog2()) + 1,
+            (Operator::Sum, true) => 0,
+            (Operator::Sum, false) => distinct(bits).max(1),
+            (Operator::Prod, true) => {
+                let choice = distinct(32) as usize;
+                let magnitude = if has_turn { [0.25, 0.5, 2.0, 4.0][choice % 4] } else { 1.0 };
+                return element_type.round(if choice & 4 == 0 { magnitude } else { -magnitude });
+            }
+            // Even factors would drive the product to zero, and 1 would not show.
+            (Operator::Prod, false) => distinct(bits - 1).max(1) * 2 + 1,
+            (Operator::Max | Operator::Min, _) => {
+                // The rank that has the turn is alone in its half of the range, and so wins.
+                let half = bits - 1 - u32::from(matches!(element_type, ElementType::I32 | ElementType::I8));
+                let value = distinct(half).max(1) + (i64::from(has_turn == (operator == Operator::Max)) << half);
+                // A zero that comes from nowhere wins too, where the type allows.
+                let is_unsigned = matches!(element_type, ElementType::U32 | ElementType::U8);
+                if operator == Operator::Max && !is_unsigned { value - (2 << half) } else { value }
+            }
+        };
+        element_type.encode_integer(integer)
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::{Block, Schedule, Step};
-use crate::limits;
+use crate::ir::{NotifyId, PerThread, ThreadIdx};
 use crate::report::{FindingKind, Result};
 use crate::wording::counted;
 
@@ -20,11 +20,18 @@ pub(super) struct Member<'a> {
 /// One end of a FIFO.
 #[derive(Default)]
 pub(super) struct End<'a> {
-    pub thread: Option<u32>,
+    pub thread: Option<ThreadIdx>,
     /// The chunks of each message, and its step.
     pub messages: Vec<(u32, &'a Step)>,
     /// The notify of slot 0: at the sender it says free, at the receiver full.
-    pub first_notify: u32,
+    first_notify: u32,
+}
+
+impl End<'_> {
+    /// A slot's notify at this end, unless no thread block has the end.
+    pub(super) fn notify(&self, slot: u32) -> Option<NotifyId> {
+        self.thread.map(|owner| NotifyId { owner, index: self.first_notify + slot })
+    }
 }
 
 pub(super) struct Fifo<'a> {
@@ -42,14 +49,14 @@ pub(super) struct ThreadLinks {
     pub notify_meanings: Vec<String>,
     /// For each step, the notify that it first waits for.
     pub awaited: Vec<Option<u32>>,
-    /// For each step, the threads and notifies that it records when it is done.
-    pub released: Vec<Vec<(u32, u32)>>,
+    /// For each step, the notifies that it records when it is done.
+    pub released: Vec<Vec<NotifyId>>,
 }
 
 pub(super) struct Links<'a> {
-    pub members: Vec<Member<'a>>,
+    pub members: PerThread<Member<'a>>,
     pub fifos: Vec<Fifo<'a>>,
-    pub threads: Vec<ThreadLinks>,
+    pub threads: PerThread<ThreadLinks>,
 }
 
 /// The offset and the length, in chunks, of each message of a step.
@@ -60,13 +67,8 @@ pub(super) fn messages(step: &Step, most: u32) -> impl Iterator<Item = (u32, u32
 impl<'a> Links<'a> {
     pub(super) fn new(schedule: &'a Schedule, chunks_in_a_message: u32) -> Result<Self> {
         let ranks = (0..).zip(&schedule.ranks);
-        let members: Vec<_> =
+        let members: PerThread<_> =
             ranks.flat_map(|(rank, own)| own.blocks.iter().map(move |block| Member { rank, block })).collect();
-        let steps = members.iter().flat_map(|member| &member.block.steps).filter(|step| step.sends || step.receives);
-        if steps.map(|step| u64::from(step.count.div_ceil(chunks_in_a_message))).sum::<u64>() > limits::OPERATIONS / 2 {
-            let message = format!("the schedule's messages pass the limit of {} operations", limits::OPERATIONS);
-            return Err(schedule.invalid(message, schedule.origin));
-        }
         let unlinked = |member: &Member| ThreadLinks {
             released: vec![Vec::new(); member.block.steps.len()],
             ..ThreadLinks::default()
@@ -81,7 +83,7 @@ impl<'a> Links<'a> {
 
     fn connect(&mut self, schedule: &Schedule, chunks_in_a_message: u32) -> Result<()> {
         let mut known = HashMap::new();
-        for (thread, &Member { rank, block }) in self.members.iter().enumerate() {
+        for (thread, &Member { rank, block }) in self.members.iter_enumerated() {
             for (sends, peer) in [(true, block.send), (false, block.receive)] {
                 let steps = block.steps.iter().filter(|step| if sends { step.sends } else { step.receives });
                 let own: Vec<_> = steps
@@ -98,7 +100,7 @@ impl<'a> Links<'a> {
                     true => (&mut fifo.sender, &mut links.outgoing, "send to"),
                     false => (&mut fifo.receiver, &mut links.incoming, "receive from"),
                 };
-                if let Some(other) = end.thread.map(|other| self.members[other as usize].block) {
+                if let Some(other) = end.thread.map(|other| self.members[other].block) {
                     let message = format!(
                         "tb {} and tb {} of rank {rank} both {action} rank {peer} on channel {channel}",
                         other.id, block.id
@@ -108,7 +110,7 @@ impl<'a> Links<'a> {
                     return Err(finding.with_help("each end of a FIFO belongs to one tb; use another channel").into());
                 }
                 *link = Some(index);
-                (end.thread, end.messages) = (Some(thread as u32), own);
+                (end.thread, end.messages) = (Some(thread), own);
             }
         }
         Ok(())
@@ -125,7 +127,7 @@ impl<'a> Links<'a> {
             ];
             for (end, meaning) in ends {
                 if let Some(thread) = end.thread {
-                    let meanings = &mut self.threads[thread as usize].notify_meanings;
+                    let meanings = &mut self.threads[thread].notify_meanings;
                     end.first_notify = meanings.len() as u32;
                     meanings.extend(std::iter::repeat_n(meaning, slots));
                 }
@@ -154,12 +156,12 @@ impl<'a> Links<'a> {
     fn add_dependencies(&mut self) {
         // For each thread block: its thread, and the positions of its `hasdep` steps.
         let mut providers = HashMap::new();
-        for (thread, Member { rank, block }) in self.members.iter().enumerate() {
+        for (thread, Member { rank, block }) in self.members.iter_enumerated() {
             let marked: Vec<_> =
                 (0..block.steps.len()).filter(|&position| block.steps[position].has_dependants).collect();
             providers.insert((*rank, block.id), (thread, marked));
         }
-        for (thread, Member { rank, block }) in self.members.iter().enumerate() {
+        for (thread, Member { rank, block }) in self.members.iter_enumerated() {
             for step in &block.steps {
                 let notify = self.threads[thread].notify_meanings.len() as u32;
                 self.threads[thread].awaited.push(step.dependency.map(|_| notify));
@@ -169,7 +171,7 @@ impl<'a> Links<'a> {
                 });
                 let meaning = match provider {
                     Some((provider, position)) => {
-                        self.threads[provider].released[position].push((thread as u32, notify));
+                        self.threads[provider].released[position].push(NotifyId { owner: thread, index: notify });
                         format!("tb {id} to finish step {position}")
                     }
                     None => format!("tb {id} to finish a `hasdep` step at position {from} or later"),

@@ -1,16 +1,17 @@
 //! Turns a schedule into ordinary threads, buffers, notifies, copies and reduces.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::collective::Collective;
 use super::inputs::Inputs;
 use super::links::{Fifo, Links, Member, messages};
+use super::terms::ScheduleTerms;
 use super::{Area, Operand, Placement, Plan, Schedule, Step};
 use crate::ir::{
-    Action, BufferDecl, Declarations, Expectation, Model, Profile, Program, Region, Shape, ThreadDecl, ThreadEngine,
-    Vocabulary,
+    Action, BufferDecl, BufferIdx, Declarations, Expectation, Model, NotifyId, Profile, Program, Region, Shape,
+    ThreadDecl, ThreadEngine, ThreadIdx,
 };
-use crate::limits;
 use crate::report::{Error, Result};
 use crate::source::Origin;
 use crate::wording::counted;
@@ -22,18 +23,18 @@ pub(super) struct Lowered {
 }
 
 /// A buffer, and the chunks of it that an area takes.
-pub(super) type Extent = (u32, Range<u32>);
+pub(super) type Extent = (BufferIdx, Range<u32>);
 
 pub(super) struct Areas {
     pub input: Extent,
     pub output: Extent,
-    scratch: Extent,
+    scratch: Option<Extent>,
 }
 
 /// A FIFO's buffer, and the chunks in each of its slots.
 #[derive(Clone, Copy)]
 struct Slots {
-    buffer: u32,
+    buffer: BufferIdx,
     chunks: u32,
 }
 
@@ -47,28 +48,37 @@ struct Lowering<'a> {
 }
 
 pub(super) fn lower(schedule: &Schedule, plan: Plan) -> Result<Lowered> {
-    let chunks = schedule.ranks.iter().map(|rank| 2 * u64::from(schedule.chunks) + u64::from(rank.scratch_chunks));
-    if chunks.sum::<u64>() > limits::CHUNKS {
-        return Err(schedule
-            .invalid(format!("the ranks' buffers pass the limit of {} chunks", limits::CHUNKS), schedule.origin));
-    }
+    schedule.allow_lowering(plan)?;
     let links = &Links::new(schedule, plan.chunks_in_a_message)?;
     let mut declarations = Declarations::new(Profile::Generic, Some(schedule.source.clone()));
-    declarations.vocabulary = Vocabulary::Schedule;
+    let meanings = links.threads.iter().map(|own| own.notify_meanings.clone()).collect();
+    declarations.terms = Arc::new(ScheduleTerms::new(schedule, meanings));
     let mut lowering =
         Lowering { schedule, plan, links, model: Model::new(declarations), areas: Vec::new(), slots: Vec::new() };
     lowering.declare_areas()?;
     for fifo in &links.fifos {
         lowering.declare_slots(fifo)?;
     }
-    for thread in 0..links.members.len() {
+    for (Member { rank, block }, own) in links.members.iter().zip(&links.threads) {
+        let (name, notifies) = (format!("rank {rank} tb {}", block.id), own.notify_meanings.len() as u32);
+        let thread = ThreadDecl::new(name, notifies, ThreadEngine::default(), block.origin);
+        lowering.model.add_thread(thread).map_err(|message| schedule.invalid(message, block.origin))?;
+    }
+    for thread in links.members.keys() {
         lowering.lower_block(thread)?;
     }
     Ok(Lowered { program: lowering.model.finish()?, areas: lowering.areas })
 }
 
 impl Lowering<'_> {
-    fn declare(&mut self, name: &str, title: String, chunks: u32, origin: Origin) -> Result<u32> {
+    fn declare(
+        &mut self,
+        name: &str,
+        label: &'static str,
+        title: String,
+        chunks: u32,
+        origin: Origin,
+    ) -> Result<BufferIdx> {
         let Plan { element_type, chunk_elements, .. } = self.plan;
         let len = chunk_elements.saturating_mul(chunks.into());
         if len > u32::MAX.into() {
@@ -76,7 +86,7 @@ impl Lowering<'_> {
             let (needed, limit) = (len.saturating_mul(size), u64::from(u32::MAX) * size);
             return Err(Error::TooLarge { what: format!("the chunks of {title}"), needed, limit });
         }
-        let shape = Shape::Chunks { elements: chunk_elements as u32, title };
+        let shape = Shape::Chunks { elements: chunk_elements as u32, title, label };
         BufferDecl::new(name, element_type, len)
             .and_then(|buffer| self.model.declarations.add_buffer(BufferDecl { shape, ..buffer }))
             .map_err(|message| self.schedule.invalid(message, origin))
@@ -87,8 +97,8 @@ impl Lowering<'_> {
         let inputs = Inputs::new(geometry, self.plan);
         for (rank, own) in (0..).zip(&schedule.ranks) {
             let origin = own.origin.unwrap_or(schedule.origin);
-            let mut declare = |name: &str, noun: &str, chunks| {
-                self.declare(&format!("rank{rank}.{name}"), format!("rank {rank}'s {noun}"), chunks, origin)
+            let mut declare = |name: &'static str, noun: &str, chunks| {
+                self.declare(&format!("rank{rank}.{name}"), name, format!("rank {rank}'s {noun}"), chunks, origin)
             };
             let [input, output] = [Area::Input, Area::Output].map(|area| geometry.area(area, rank, placement));
             let (input, output) = match placement {
@@ -100,16 +110,18 @@ impl Lowering<'_> {
                     ((declare("input", "input", input.end)?, input), (declare("output", "output", output.end)?, output))
                 }
             };
-            let scratch = if own.scratch_chunks > 0 { declare("scratch", "scratch", own.scratch_chunks)? } else { 0 };
+            let scratch =
+                (own.scratch_chunks > 0).then(|| declare("scratch", "scratch", own.scratch_chunks)).transpose()?;
 
             let elements = self.region(input.0, input.1.clone()).range();
-            self.model.declarations.buffers[input.0 as usize].initial = Some((elements, inputs.of_rank(rank)));
+            self.model.declarations.buffers[input.0].initial = Some((elements, inputs.of_rank(rank)));
             if geometry.collective != Collective::Other {
                 let (region, values) = (self.region(output.0, output.1.clone()), inputs.expected_of_rank(rank));
                 self.model.expectations.push(Expectation { region, values, origin: schedule.origin });
             }
-            self.areas.push(Areas { input, output, scratch: (scratch, 0..own.scratch_chunks) });
+            self.areas.push(Areas { input, output, scratch: scratch.map(|buffer| (buffer, 0..own.scratch_chunks)) });
         }
+        self.model.caveats.extend(inputs.caveat(schedule));
         Ok(())
     }
 
@@ -117,76 +129,70 @@ impl Lowering<'_> {
         let chunks = sender.messages.iter().chain(&receiver.messages).map(|&(chunks, _)| chunks).max().unwrap_or(1);
         let used = sender.messages.len().max(receiver.messages.len()).min(self.schedule.slots as usize) as u32;
         let title = format!("the FIFO from rank {from} to rank {to} on channel {channel}");
-        let buffer = self.declare(&format!("fifo{from}-{to}.{channel}"), title, used * chunks, self.schedule.origin)?;
+        let buffer =
+            self.declare(&format!("fifo{from}-{to}.{channel}"), "fifo", title, used * chunks, self.schedule.origin)?;
         self.slots.push(Slots { buffer, chunks });
         Ok(())
     }
 
-    fn region(&self, buffer: u32, chunks: Range<u32>) -> Region {
+    fn region(&self, buffer: BufferIdx, chunks: Range<u32>) -> Region {
         let elements = self.plan.chunk_elements as u32;
         Region { buffer, start: chunks.start * elements, len: chunks.len() as u32 * elements }
     }
 
-    /// The first chunk of an operand in its buffer.
-    fn locate(&self, rank: u32, operand: Operand, count: u32) -> Result<(u32, u32), String> {
+    /// The chunks of an operand, in its buffer.
+    fn locate(&self, rank: u32, operand: Operand, count: u32) -> Result<Extent, String> {
         let areas = &self.areas[rank as usize];
-        let ((buffer, chunks), name) = match operand.area {
-            Area::Input => (&areas.input, "input"),
-            Area::Output => (&areas.output, "output"),
-            Area::Scratch => (&areas.scratch, "scratch"),
+        let (extent, name) = match operand.area {
+            Area::Input => (Some(&areas.input), "input"),
+            Area::Output => (Some(&areas.output), "output"),
+            Area::Scratch => (areas.scratch.as_ref(), "scratch"),
         };
         let end = u64::from(operand.offset) + u64::from(count);
-        if end > chunks.len() as u64 {
-            let has = counted(chunks.len(), "chunk");
-            return Err(format!("chunks {}..{end} are out of range: rank {rank}'s {name} has {has}", operand.offset));
+        match extent {
+            Some((buffer, chunks)) if end <= chunks.len() as u64 => {
+                Ok((*buffer, chunks.start + operand.offset..chunks.start + end as u32))
+            }
+            _ => {
+                let has = counted(extent.map_or(0, |(_, chunks)| chunks.len()), "chunk");
+                Err(format!("chunks {}..{end} are out of range: rank {rank}'s {name} has {has}", operand.offset))
+            }
         }
-        Ok((*buffer, chunks.start + operand.offset))
     }
 
-    fn lower_block(&mut self, thread: usize) -> Result<()> {
+    fn lower_block(&mut self, thread: ThreadIdx) -> Result<()> {
         let (schedule, Member { rank, block }, links) =
             (self.schedule, self.links.members[thread], &self.links.threads[thread]);
-        let notifies = links.notify_meanings.len() as u32;
-        let mut declared =
-            ThreadDecl::new(format!("rank {rank} tb {}", block.id), notifies, ThreadEngine::default(), block.origin);
-        declared.notify_meanings.clone_from(&links.notify_meanings);
-        self.model.add_thread(declared).map_err(|message| schedule.invalid(message, block.origin))?;
-
         let (mut received, mut sent) = (0, 0);
         let mut actions = Vec::new();
         for (position, step) in block.steps.iter().enumerate() {
             let refuse = |message| schedule.invalid(message, step.origin);
-            actions.extend(links.awaited[position].map(wait));
-            if step.count > 0 {
-                let locate = |operand: Option<Operand>| {
-                    operand.map(|operand| self.locate(rank, operand, step.count)).transpose()
+            let locate = |operand: Option<Operand>| {
+                operand.filter(|_| step.count > 0).map(|operand| self.locate(rank, operand, step.count)).transpose()
+            };
+            let (src, dst) = (locate(step.src).map_err(refuse)?, locate(step.dst).map_err(refuse)?);
+            let parts = |offset, len| {
+                let part = |(buffer, chunks): &Extent| {
+                    self.region(*buffer, chunks.start + offset..chunks.start + offset + len)
                 };
-                let (src, dst) = (locate(step.src).map_err(refuse)?, locate(step.dst).map_err(refuse)?);
-                let part = |at: Option<(u32, u32)>, offset, len| {
-                    at.map(|(buffer, first)| self.region(buffer, first + offset..first + offset + len))
-                };
-                if step.sends || step.receives {
-                    for (offset, len) in messages(step, self.plan.chunks_in_a_message) {
-                        let incoming = links.incoming.filter(|_| step.receives).map(|fifo| (fifo, received));
-                        let outgoing = links.outgoing.filter(|_| step.sends).map(|fifo| (fifo, sent));
-                        self.message(
-                            &mut actions,
-                            incoming,
-                            outgoing,
-                            part(src, offset, len),
-                            part(dst, offset, len),
-                            len,
-                        );
-                        received += u32::from(step.receives);
-                        sent += u32::from(step.sends);
-                    }
-                } else if let Some((src, dst)) = part(src, 0, step.count).zip(part(dst, 0, step.count)) {
-                    self.local(&mut actions, step, src, dst);
+                (src.as_ref().map(part), dst.as_ref().map(part))
+            };
+
+            actions.extend(links.awaited[position].map(|index| wait(NotifyId { owner: thread, index })));
+            if step.sends || step.receives {
+                for (offset, chunks) in messages(step, self.plan.chunks_in_a_message) {
+                    let incoming = links.incoming.filter(|_| step.receives).map(|fifo| (fifo, received));
+                    let outgoing = links.outgoing.filter(|_| step.sends).map(|fifo| (fifo, sent));
+                    self.message(&mut actions, incoming, outgoing, parts(offset, chunks), chunks);
+                    received += u32::from(step.receives);
+                    sent += u32::from(step.sends);
                 }
+            } else if let (Some(src), Some(dst)) = parts(0, step.count) {
+                self.local(&mut actions, step, src, dst);
             }
-            actions.extend(links.released[position].iter().map(|&(thread, index)| Action::Record { thread, index }));
+            actions.extend(links.released[position].iter().copied().map(Action::Record));
             for action in actions.drain(..) {
-                self.model.push(thread as u32, action, step.origin).map_err(refuse)?;
+                self.model.push(thread, action, step.origin).map_err(refuse)?;
             }
         }
         Ok(())
@@ -194,7 +200,7 @@ impl Lowering<'_> {
 
     /// `cpy` or `re`. Ranges that partly overlap go chunk by chunk, each read before it is written.
     fn local(&self, actions: &mut Vec<Action>, step: &Step, src: Region, dst: Region) {
-        let pieces = if src != dst && src.overlaps(dst) { step.count } else { 1 };
+        let pieces = if src != dst && src.overlap(dst).is_some() { step.count } else { 1 };
         let len = dst.len / pieces;
         for piece in 0..pieces {
             let offset = len * if dst.start > src.start { pieces - 1 - piece } else { piece };
@@ -213,8 +219,7 @@ impl Lowering<'_> {
         actions: &mut Vec<Action>,
         incoming: Option<(usize, u32)>,
         outgoing: Option<(usize, u32)>,
-        src: Option<Region>,
-        dst: Option<Region>,
+        (src, dst): (Option<Region>, Option<Region>),
         chunks: u32,
     ) {
         let (fifos, depth) = (&self.links.fifos, self.schedule.slots);
@@ -223,10 +228,10 @@ impl Lowering<'_> {
             self.region(self.slots[fifo].buffer, first..first + chunks)
         };
         if let Some((fifo, number)) = incoming {
-            actions.push(wait(fifos[fifo].receiver.first_notify + number % depth));
+            actions.extend(fifos[fifo].receiver.notify(number % depth).map(wait));
         }
         if let Some((fifo, number)) = outgoing.filter(|&(_, number)| number >= depth) {
-            actions.push(wait(fifos[fifo].sender.first_notify + number % depth));
+            actions.extend(fifos[fifo].sender.notify(number % depth).map(wait));
         }
 
         let value = match (incoming.map(slot), src) {
@@ -243,19 +248,16 @@ impl Lowering<'_> {
         }
 
         if let Some((fifo, number)) = outgoing {
-            let receiver = &fifos[fifo].receiver;
-            actions.extend(
-                receiver.thread.map(|thread| Action::Record { thread, index: receiver.first_notify + number % depth }),
-            );
+            actions.extend(fifos[fifo].receiver.notify(number % depth).map(Action::Record));
         }
         if let Some((fifo, number)) = incoming {
             let sender = &fifos[fifo].sender;
-            let reused = sender.thread.filter(|_| ((number + depth) as usize) < sender.messages.len());
-            actions.extend(reused.map(|thread| Action::Record { thread, index: sender.first_notify + number % depth }));
+            let is_reused = ((number + depth) as usize) < sender.messages.len();
+            actions.extend(sender.notify(number % depth).filter(|_| is_reused).map(Action::Record));
         }
     }
 }
 
-fn wait(index: u32) -> Action {
-    Action::Wait { index, timeout_ms: 0 }
+fn wait(notify: NotifyId) -> Action {
+    Action::Wait { notify, timeout_ms: 0 }
 }

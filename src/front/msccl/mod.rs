@@ -6,6 +6,8 @@ mod links;
 mod lower;
 mod proof;
 mod sweep;
+mod terms;
+mod work;
 mod xml;
 
 use std::path::Path;
@@ -18,6 +20,9 @@ use crate::source::{Origin, Source};
 use crate::wording::{byte_size, counted};
 
 const DEFAULT_CHUNK_ELEMENTS: u64 = 16;
+/// With no size given, chunks grow only while the buffers stay below this, and shrink if the steps would move more.
+const DEFAULT_BYTES_HELD: u64 = 64 << 20;
+const DEFAULT_BYTES_MOVED: u64 = 256 << 20;
 const MOST_CHUNKS_IN_A_MESSAGE: u64 = 71;
 
 named_enum! {
@@ -47,7 +52,8 @@ impl Default for Call {
 }
 
 impl Call {
-    /// An `f32` sum with 16 elements a chunk, in the first placement that the schedule declares.
+    /// An `f32` sum in the first placement that the schedule declares. A chunk has 16 elements, or as many
+    /// as it takes to show a missing term.
     pub fn new() -> Self {
         Self::default()
     }
@@ -118,6 +124,12 @@ struct Operand {
     offset: u32,
 }
 
+impl Operand {
+    fn is_scratch(self) -> bool {
+        self.area == Area::Scratch
+    }
+}
+
 /// A step computes a value from its operands and its incoming message, then stores or sends it.
 struct Step {
     receives: bool,
@@ -181,7 +193,7 @@ impl Schedule {
             return Err(self.invalid(message, self.origin));
         }
         let smallest = self.size_of(1, element_type);
-        let chunk_elements = size.map_or(DEFAULT_CHUNK_ELEMENTS, |size| size / smallest);
+        let chunk_elements = size.map_or_else(|| self.default_chunk_elements(call), |size| size / smallest);
         if chunk_elements == 0 {
             let chunks = counted(self.chunks, "chunk");
             let message =
@@ -190,6 +202,17 @@ impl Schedule {
         }
         let chunks_in_a_message = self.chunks_in_a_message(chunk_elements, element_type);
         Ok(Plan { placement, element_type, operator, chunk_elements, chunks_in_a_message })
+    }
+
+    fn default_chunk_elements(&self, Call { element_type, operator, .. }: Call) -> u64 {
+        let most = |bytes: u64, chunks: u64| bytes / element_type.size() as u64 / chunks.max(1);
+        let revealing = inputs::period(self.geometry(), element_type, operator);
+        let wanted = DEFAULT_CHUNK_ELEMENTS.max(revealing.min(most(DEFAULT_BYTES_HELD, self.chunks_held())));
+        wanted.min(most(DEFAULT_BYTES_MOVED, self.chunks_moved())).max(1)
+    }
+
+    fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.ranks.iter().flat_map(|rank| &rank.blocks)
     }
 
     fn size_of(&self, chunk_elements: u64, element_type: ElementType) -> u64 {

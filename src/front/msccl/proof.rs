@@ -1,12 +1,13 @@
 //! Compares what every output chunk is made of with the collective's definition.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 
 use super::collective::Collective;
 use super::lower::Lowered;
 use super::{Plan, Schedule};
-use crate::analysis::{Provenance, Term};
-use crate::ir::Operator;
+use crate::analysis::{Exhausted, Provenance, Term};
+use crate::ir::{BufferIdx, Operator, Region};
 use crate::report::{Finding, FindingKind, Site};
 use crate::wording::listed;
 
@@ -17,45 +18,68 @@ pub(super) struct Proof<'a> {
     pub schedule: &'a Schedule,
     pub plan: Plan,
     pub lowered: &'a Lowered,
-    pub provenance: &'a Provenance<'a>,
+    pub provenance: Provenance<'a>,
 }
 
 impl Proof<'_> {
-    pub(super) fn findings(&self) -> Vec<Finding> {
+    pub(super) fn findings(mut self) -> Result<Vec<Finding>, Exhausted> {
+        let mut findings = Vec::new();
+        // One wrong chunk is an answer, even if there is no room to look at the others.
+        match self.compare_outputs(&mut findings) {
+            Err(exhausted) if findings.is_empty() => return Err(exhausted),
+            _ => {}
+        }
+        let rounds = self.plan.element_type.is_float() && matches!(self.plan.operator, Operator::Sum | Operator::Prod);
+        if findings.is_empty() && rounds && self.schedule.collective == Collective::AllReduce {
+            findings.extend(self.reduction_order());
+        }
+        Ok(findings)
+    }
+
+    fn output(&self, rank: u32) -> Region {
+        let (buffer, chunks) = &self.lowered.areas[rank as usize].output;
+        Region { buffer: *buffer, start: chunks.start, len: chunks.len() as u32 }
+    }
+
+    /// The chunks of a piece are all right or all wrong, as long as their definition keeps its ranks.
+    fn compare_outputs(&mut self, findings: &mut Vec<Finding>) -> Result<(), Exhausted> {
         let geometry = self.schedule.geometry();
         let owners: HashMap<_, _> = (0..).zip(&self.lowered.areas).map(|(rank, areas)| (areas.input.0, rank)).collect();
         let mut proved = HashSet::new();
-        let mut findings = Vec::new();
-        for (rank, areas) in (0..).zip(&self.lowered.areas) {
-            let (buffer, chunks) = &areas.output;
-            for (chunk, index) in (0..).zip(chunks.clone()) {
-                let Some(definition) = geometry.definition(rank, chunk) else { return findings };
-                let claim = (self.provenance.value(*buffer, index), definition);
-                if findings.len() == MOST_FINDINGS || proved.contains(&claim) {
-                    continue;
-                }
-                let faults = self.faults(self.provenance.terms(claim.0), claim.1.0.clone(), claim.1.1, &owners);
-                if faults.is_empty() {
-                    proved.insert(claim);
-                } else {
-                    findings.push(self.wrong_result(rank, chunk, &faults));
+        for rank in 0..geometry.ranks {
+            let output = self.output(rank);
+            for piece in self.provenance.pieces(output).collect::<Vec<_>>() {
+                let chunks = piece.elements.start - output.start..piece.elements.end - output.start;
+                let mut chunk = chunks.start;
+                while chunk < chunks.end && findings.len() < MOST_FINDINGS {
+                    let Some((ranks, wanted)) = geometry.definition(rank, chunk) else { return Ok(()) };
+                    let (value, end) = (
+                        piece.value.moved((chunk - chunks.start).into()),
+                        geometry.same_ranks_until(chunk).min(chunks.end),
+                    );
+                    // What is proved of one chunk holds wherever the value and the definition move together.
+                    let claim = (value.moved(-i64::from(wanted)), ranks.clone());
+                    if !proved.contains(&claim) {
+                        let terms = self.provenance.terms(value)?;
+                        match &self.faults(terms, ranks, wanted, &owners)[..] {
+                            [] => drop(proved.insert(claim)),
+                            faults => findings.push(self.wrong_result(rank, chunk..end, faults)),
+                        }
+                    }
+                    chunk = end;
                 }
             }
         }
-        let rounds = self.plan.element_type.is_float() && matches!(self.plan.operator, Operator::Sum | Operator::Prod);
-        if findings.is_empty() && rounds && geometry.collective == Collective::AllReduce {
-            findings.extend(self.reduction_order());
-        }
-        findings
+        Ok(())
     }
 
     /// How `terms` differ from input chunk `wanted` of `ranks`, once each.
     fn faults(
         &self,
         terms: BTreeMap<Term, u64>,
-        ranks: std::ops::Range<u32>,
+        ranks: Range<u32>,
         wanted: u32,
-        owners: &HashMap<u32, u32>,
+        owners: &HashMap<BufferIdx, u32>,
     ) -> Vec<String> {
         let as_input = |term| {
             let Term::Initial { buffer, index } = term else { return None };
@@ -93,37 +117,36 @@ impl Proof<'_> {
 
     /// The step that last wrote an output chunk, or else the rank.
     fn last_write(&self, rank: u32, chunk: u32) -> (Site, String) {
-        let (buffer, chunks) = &self.lowered.areas[rank as usize].output;
-        let declarations = &self.lowered.program.0.declarations;
-        match self.provenance.writer(*buffer, chunks.start + chunk) {
-            Some((thread, position, origin)) => {
-                let site = Site { place: declarations.place(origin), event: Some((thread, position)) };
-                (site, format!("{} writes it last", declarations.actor(thread, origin)))
-            }
+        let (output, model) = (self.output(rank), &self.lowered.program.0);
+        match self
+            .provenance
+            .pieces(Region { start: output.start + chunk, len: 1, ..output })
+            .find_map(|piece| piece.writer)
+        {
+            Some(writer) => (model.site(writer), format!("{} writes it last", model.actor(writer))),
             None => {
                 let origin = self.schedule.ranks[rank as usize].origin.unwrap_or(self.schedule.origin);
-                (declarations.place(origin).into(), format!("no step of rank {rank} writes it"))
+                (model.declarations.place(origin).into(), format!("no step of rank {rank} writes it"))
             }
         }
     }
 
-    fn wrong_result(&self, rank: u32, chunk: u32, faults: &[String]) -> Finding {
-        let (site, text) = self.last_write(rank, chunk);
-        Finding::new(FindingKind::WrongResult, format!("output chunk {chunk} of rank {rank} {}", faults.join(", and ")))
-            .at(site, text)
-            .with_help(
-                "follow the chunk back from here: look for a wrong offset or step type, or a step too many or too few",
-            )
+    fn wrong_result(&self, rank: u32, chunks: Range<u32>, faults: &[String]) -> Finding {
+        let (site, text) = self.last_write(rank, chunks.start);
+        let message = format!("output chunk {} of rank {rank} {}", chunks.start, faults.join(", and "));
+        let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
+        finding.occurrences = chunks.len() as u64;
+        finding.with_help(
+            "follow the chunk back from here: look for a wrong offset or step type, or a step too many or too few",
+        )
     }
 
     fn reduction_order(&self) -> Option<Finding> {
-        let value = |rank: u32, chunk| {
-            let (buffer, chunks) = &self.lowered.areas[rank as usize].output;
-            self.provenance.value(*buffer, chunks.start + chunk)
+        let first_difference = |rank| {
+            let (chunks, ..) = self.provenance.pairs(self.output(0), self.output(rank)).find(|(_, a, b)| a != b)?;
+            Some((chunks.start, rank))
         };
-        let geometry = self.schedule.geometry();
-        let mut outputs = (0..geometry.chunks).flat_map(|chunk| (1..geometry.ranks).map(move |rank| (rank, chunk)));
-        let (rank, chunk) = outputs.find(|&(rank, chunk)| value(rank, chunk) != value(0, chunk))?;
+        let (chunk, rank) = (1..self.schedule.geometry().ranks).filter_map(first_difference).min()?;
         let message = format!(
             "ranks 0 and {rank} add the inputs of chunk {chunk} in different orders, so floats may differ between ranks"
         );

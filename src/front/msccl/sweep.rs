@@ -1,14 +1,13 @@
 //! Checks a schedule in every placement, and for every way that a size can split steps into messages.
 
-use std::collections::HashMap;
-
+use super::collective::Collective;
 use super::lower::lower;
 use super::proof::Proof;
-use super::{Call, Plan, Schedule};
-use crate::analysis::{Event, Provenance, walk};
+use super::{Call, Placement, Plan, Schedule};
+use crate::analysis::{Event, Exhausted, Provenance, Walked, walk};
 use crate::api::Checked;
 use crate::ir::Program;
-use crate::report::{Error, Finding, FindingKind, Report, Result};
+use crate::report::{Error, Finding, FindingKind, Identity, Merged, Report, Result};
 use crate::wording::{byte_size, listed};
 
 impl Schedule {
@@ -16,43 +15,39 @@ impl Schedule {
     /// collective defines. Unless `call` fixes them, it covers every declared placement and size.
     pub fn check(&self, call: Call) -> Result<Checked> {
         let placements = call.placement.map_or(self.placements.clone(), |placement| vec![placement]);
-        // Each distinct finding, with the plans that have it.
-        let mut found: Vec<(Finding, Vec<usize>)> = Vec::new();
-        let mut known = HashMap::new();
         let mut plans = Vec::new();
+        for &placement in &placements {
+            plans.extend(self.plans(call.placement(placement))?);
+        }
+        self.allow_checking(&plans)?;
+
+        // Each distinct finding, with the placements that have it.
+        let mut found: Merged<(Finding, Vec<Placement>)> = Merged::new();
         let mut pictured: Option<(Program, Report)> = None;
-        for placement in placements {
-            for plan in self.plans(call.placement(placement))? {
-                let smallest = plans.last().is_none_or(|last: &Plan| last.placement != placement);
-                let (program, mut report) = self.check_plan(plan).map_err(|error| match error {
-                    Error::Invalid(finding) if !smallest => self.qualified_by_size(*finding, plan).into(),
+        let mut pieces_allowed = self.pieces_allowed();
+        for of_one_placement in plans.chunk_by(|a, b| a.placement == b.placement) {
+            for (index, &plan) in of_one_placement.iter().enumerate() {
+                let qualify = |finding| if index == 0 { finding } else { self.qualified_by_size(finding, plan) };
+                let (program, findings) = self.check_plan(plan, &mut pieces_allowed).map_err(|error| match error {
+                    Error::Invalid(finding) => qualify(*finding).into(),
                     error => error,
                 })?;
-                if !smallest {
-                    report = report.into_iter().map(|finding| self.qualified_by_size(finding, plan)).collect();
-                }
+                let report: Report = findings.into_iter().map(qualify).collect();
                 for finding in report.findings() {
-                    let index = *known.entry(finding.identity()).or_insert(found.len());
-                    if index == found.len() {
-                        found.push((finding.clone(), Vec::new()));
-                    }
-                    found[index].1.push(plans.len());
+                    found.entry(Identity::of(finding), || (finding.clone(), Vec::new())).1.push(plan.placement);
                 }
-                plans.push(plan);
                 if pictured.as_ref().is_none_or(|(_, earlier)| earlier.is_ok() && !report.is_ok()) {
                     pictured = Some((program, report));
                 }
             }
         }
 
-        let qualify = |(finding, having): (Finding, Vec<usize>)| {
-            let placement = plans[having[0]].placement;
-            let everywhere =
-                plans.iter().all(|plan| having.iter().any(|&index| plans[index].placement == plan.placement));
-            if everywhere { finding } else { finding.note(format!("this happens only {placement}")) }
+        let qualify = |(finding, having): (Finding, Vec<Placement>)| {
+            let everywhere = placements.iter().all(|placement| having.contains(placement));
+            if everywhere { finding } else { finding.note(format!("this happens only {}", having[0])) }
         };
-        let (program, its_findings) = pictured.ok_or_else(|| Error::invalid("the schedule declares no placement"))?;
-        Ok(Checked::new(found.into_iter().map(qualify).collect(), program, its_findings))
+        let pictured = pictured.expect("a schedule has a placement, and a placement a plan");
+        Ok(Checked::of_several(found.into_entries().into_iter().map(qualify).collect(), pictured))
     }
 
     /// Says in a few words what [`check`](Self::check) covers for the call.
@@ -72,8 +67,7 @@ impl Schedule {
             return Ok(vec![self.plan(call)?]);
         }
         let unit = self.size_of(1, call.element_type);
-        let steps = self.ranks.iter().flat_map(|rank| &rank.blocks).flat_map(|block| &block.steps);
-        let longest = steps.filter(|step| step.sends || step.receives).map(|step| step.count).max().unwrap_or(0);
+        let longest = self.longest_transfer();
         let mut size = self.sizes.start().div_ceil(unit).max(1).saturating_mul(unit);
         let mut plans = Vec::new();
         loop {
@@ -99,18 +93,35 @@ impl Schedule {
         finding.note(format!("from there a message holds at most {chunks} of a step's chunks, and a FIFO {slots} messages; try `run --size {from}`"))
     }
 
-    fn check_plan(&self, plan: Plan) -> Result<(Program, Report)> {
+    fn check_plan(&self, plan: Plan, pieces_allowed: &mut u64) -> Result<(Program, Vec<Finding>)> {
         // Steps never part a chunk, so one element can stand for it.
         let lowered = lower(self, Plan { chunk_elements: 1, ..plan })?;
-        let mut provenance = Provenance::new(&lowered.program.0);
-        let mut findings = walk(&lowered.program.0, &mut |event| match event {
-            Event::Ran { thread } | Event::Took { thread, .. } => provenance.run(thread),
-            Event::Met { members } => members.iter().for_each(|&member| provenance.run(member as usize)),
+        let mut provenance = Provenance::new(&lowered.program.0, pieces_allowed);
+        let mut followed = Ok(());
+        let Walked { mut findings, is_complete } = walk(&lowered.program.0, &mut |event| {
+            if let (Event::Ran(operation), Ok(())) = (event, &followed) {
+                followed = provenance.run(operation);
+            }
         });
-        // After a hang there is no output, and after a race it depends on the schedule.
-        if !findings.iter().any(|finding| matches!(finding.kind(), FindingKind::Deadlock | FindingKind::Race)) {
-            findings.extend(Proof { schedule: self, plan, lowered: &lowered, provenance: &provenance }.findings());
+        if let Some(limit) = findings.iter().find(|finding| !is_complete && finding.kind() == FindingKind::Invalid) {
+            return Err(limit.clone().into());
         }
-        Ok((lowered.program.clone(), findings.into_iter().collect()))
+        // After a hang there is no output, and after a race it depends on the interleaving.
+        let has_output =
+            !findings.iter().any(|finding| matches!(finding.kind(), FindingKind::Deadlock | FindingKind::Race));
+        if has_output && self.collective != Collective::Other {
+            let proof =
+                followed.and_then(|()| Proof { schedule: self, plan, lowered: &lowered, provenance }.findings());
+            findings.extend(proof.map_err(|Exhausted| self.too_many_pieces())?);
+        }
+        Ok((lowered.program.clone(), findings))
+    }
+
+    fn too_many_pieces(&self) -> Error {
+        let message = format!("the proof passes the limit of {} pieces", self.pieces_allowed());
+        let finding = self.finding(FindingKind::Invalid, message, self.origin, "");
+        let finding =
+            finding.note("a piece is a range of chunks that steps have treated alike; a step is followed for each");
+        finding.with_help("use fewer and larger chunks").into()
     }
 }

@@ -261,7 +261,6 @@ fn step(block: &Block, element: &Element) -> Result<Step, String> {
         Some(id) => Some((id, element.index("deps")?.unwrap_or(0))),
         None => None,
     };
-    let Range { start, end } = element.span;
     Ok(Step {
         receives,
         sends,
@@ -272,6 +271,6 @@ fn step(block: &Block, element: &Element) -> Result<Step, String> {
         count: if reads || writes { element.number("cnt", None)? } else { 0 },
         dependency,
         has_dependants: element.flag("hasdep", false)?,
-        origin: Origin::Step { start: start as u32, end: end as u32, step: block.steps.len() as u32 },
+        origin: Origin::text(element.span.clone()),
     })
 }

@@ -7,8 +7,8 @@ use super::expand::Expander;
 use super::outline::{Keyword, Mistake, Outline};
 use super::words::{Parsed, Words};
 use crate::ir::{
-    Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, KernelDecl, Model, Operator, Profile,
-    Program, Region, ThreadDecl, ThreadEngine, Values,
+    Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, KernelDecl, Meeting, Model, NotifyId,
+    Operator, Profile, Program, Region, ThreadDecl, ThreadEngine, ThreadIdx, Values,
 };
 use crate::report::{Error, Result};
 use crate::source::{Origin, Source};
@@ -55,7 +55,7 @@ pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, i64)])
 struct Reader {
     model: Model,
     /// Operations belong to the last of these.
-    threads_passed: u32,
+    threads_passed: usize,
 }
 
 const THREADS_OR_KERNEL: &str = "a file has either threads or one kernel";
@@ -118,43 +118,46 @@ impl Reader {
     }
 
     fn operation(&mut self, keyword: Keyword, mut words: Words, origin: Origin) -> Parsed<()> {
-        let thread =
+        let last =
             self.threads_passed.checked_sub(1).ok_or("an operation needs a `thread` line above it".to_owned())?;
-        let rules = &self.model.declarations;
+        let thread = ThreadIdx::from(last);
         let action = match keyword {
             Keyword::Fill => {
                 let dst = self.region(&mut words, "the range")?;
-                rules.fill(thread, dst, self.element_type(dst).parse(words.word("the number")?)?)?
+                Action::Fill { dst, bits: self.element_type(dst).parse(words.word("the number")?)? }
             }
-            Keyword::Copy | Keyword::Reduce => {
-                let operator = match keyword {
-                    Keyword::Reduce => Some(Operator::from_name(words.word("the operator")?)?),
-                    _ => None,
-                };
-                let dst = self.region(&mut words, "the destination")?;
-                rules.transfer(thread, operator, dst, self.region(&mut words, "the source")?)?
-            }
-            Keyword::Record => {
-                rules.record(self.thread_named(words.word("the thread")?)?, words.integer("the notify's index")?)?
-            }
+            Keyword::Copy => Action::Copy {
+                dst: self.region(&mut words, "the destination")?,
+                src: self.region(&mut words, "the source")?,
+            },
+            Keyword::Reduce => Action::Reduce {
+                operator: Operator::from_name(words.word("the operator")?)?,
+                dst: self.region(&mut words, "the destination")?,
+                src: self.region(&mut words, "the source")?,
+            },
+            Keyword::Record => Action::Record(NotifyId {
+                owner: self.thread_named(words.word("the thread")?)?,
+                index: words.integer("the notify's index")?,
+            }),
             Keyword::Wait => {
-                let index = words.integer("the notify's index")?;
+                let notify = NotifyId { owner: thread, index: words.integer("the notify's index")? };
                 let timeout = words.option(&["timeout"])?.map(|_| words.integer("the timeout in milliseconds"));
-                rules.wait(thread, index, timeout.transpose()?.unwrap_or(0))?
+                Action::Wait { notify, timeout_ms: timeout.transpose()?.unwrap_or(0) }
             }
-            Keyword::Barrier => self.barrier(thread, &mut words)?,
-            _ => Action::Delay { ms: words.integer("the delay in milliseconds")? },
+            Keyword::Barrier => self.barrier(&mut words)?,
+            Keyword::Delay => Action::Delay { ms: words.integer("the delay in milliseconds")? },
+            _ => unreachable!("the caller passes only operations"),
         };
-        words.finish()?;
-        Ok(self.model.push(thread, action, origin)?)
+        self.model.push(thread, action, origin)?;
+        words.finish()
     }
 
-    fn barrier(&mut self, thread: u32, words: &mut Words) -> Parsed<Action> {
+    fn barrier(&mut self, words: &mut Words) -> Parsed<Action> {
         let (name, elements) = words.range("the buffer")?;
         if elements.is_some() {
             return Err(Mistake::of_form(format!("a barrier hands over a whole buffer; write `{name}`")));
         }
-        let data = self.buffer_named(name)?;
+        let data = self.model.declarations.buffer_named(name)?;
         let (mut members, mut engine, mut name) = (None, CoreEngine::default(), None);
         while let Some(option) = words.option(&["cores", "engine", "name"])? {
             match option {
@@ -163,11 +166,11 @@ impl Reader {
                 _ => name = Some(Arc::from(words.name("the barrier's name")?)),
             }
         }
-        Ok(self.model.declarations.barrier(thread, data, members, engine, name)?)
+        Ok(Action::Barrier(Meeting { group: self.model.declarations.group(members)?, data, engine, name }))
     }
 
     /// The list ends at the next option, unless a thread that is not yet in it has that name.
-    fn members(&self, words: &mut Words) -> Parsed<Vec<u32>> {
+    fn members(&self, words: &mut Words) -> Parsed<Vec<ThreadIdx>> {
         let mut members = vec![self.thread_named(words.word("the list of cores")?)?];
         while let Some(word) = words.peek() {
             let is_option = ["engine", "name", "cores"].iter().any(|option| option.eq_ignore_ascii_case(word));
@@ -180,25 +183,21 @@ impl Reader {
         Ok(members)
     }
 
-    fn thread_named(&self, name: &str) -> Result<u32, String> {
+    fn thread_named(&self, name: &str) -> Result<ThreadIdx, String> {
         let declarations = &self.model.declarations;
         declarations
             .find_thread(name)
             .ok_or_else(|| unknown("thread", name, declarations.threads.iter().map(|thread| &*thread.name)))
     }
 
-    fn buffer_named(&self, name: &str) -> Result<u32, String> {
-        self.model.buffer_named(name).map_err(|error| error.to_string())
-    }
-
     fn element_type(&self, region: Region) -> ElementType {
-        self.model.declarations.buffers[region.buffer as usize].element_type
+        self.model.declarations.buffers[region.buffer].element_type
     }
 
     fn region(&self, words: &mut Words, what: &str) -> Parsed<Region> {
         let (name, elements) = words.range(what)?;
-        let (declarations, buffer) = (&self.model.declarations, self.buffer_named(name)?);
-        Ok(declarations.region(buffer, elements.unwrap_or(0..declarations.buffers[buffer as usize].len.into()))?)
+        let (declarations, buffer) = (&self.model.declarations, self.model.declarations.buffer_named(name)?);
+        Ok(declarations.region(buffer, elements.unwrap_or(0..declarations.buffers[buffer].len.into()))?)
     }
 }
 

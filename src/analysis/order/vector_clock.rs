@@ -1,0 +1,182 @@
+//! Vector clocks as persistent trees, since dense ones for 16,384 threads would take 1 GiB.
+//!
+//! A copy shares all its nodes, and a change copies one path. Two clocks that come from the same barrier
+//! or the same sender therefore have most nodes in common, and comparing pointers skips those.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+
+use crate::ir::{OpId, ThreadIdx};
+
+const LEAF: usize = 64;
+const FAN: usize = 32;
+
+/// For each thread, how many of its operations happen before some point.
+#[derive(Clone)]
+pub(crate) struct VectorClock(Rc<Node>);
+
+struct Node {
+    entries: Entries,
+    /// The threads that it spans.
+    span: usize,
+    /// A node that was found to be at least this one in every entry. See [`VectorClock::each_beyond`].
+    covered_by: RefCell<Option<Rc<Node>>>,
+    /// All nodes of one program hold this, so its count is their number.
+    census: Rc<()>,
+}
+
+#[derive(Clone)]
+enum Entries {
+    Leaf([u32; LEAF]),
+    /// `None` is all zeros.
+    Inner([Option<Rc<Node>>; FAN]),
+}
+
+impl Node {
+    fn zero(span: usize, census: &Rc<()>) -> Rc<Self> {
+        let entries = if span == LEAF { Entries::Leaf([0; LEAF]) } else { Entries::Inner(Default::default()) };
+        Rc::new(Self { entries, span, covered_by: RefCell::default(), census: census.clone() })
+    }
+
+    fn with(&self, entries: Entries) -> Self {
+        Self { entries, span: self.span, covered_by: RefCell::default(), census: self.census.clone() }
+    }
+
+    /// The child that spans a thread. Spans are powers of two.
+    fn slot(span: usize, thread: usize) -> usize {
+        (thread >> (span / FAN).trailing_zeros()) % FAN
+    }
+}
+
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        self.with(self.entries.clone())
+    }
+}
+
+impl VectorClock {
+    /// The clock from which all others of a program are made.
+    pub(crate) fn zero(threads: usize) -> Self {
+        let mut span = LEAF;
+        while span < threads {
+            span *= FAN;
+        }
+        Self(Node::zero(span, &Rc::default()))
+    }
+
+    /// The memory that all clocks of this program take.
+    pub(crate) fn bytes_of_all(&self) -> u64 {
+        (Rc::strong_count(&self.0.census) * size_of::<Node>()) as u64
+    }
+
+    /// Whether the operation is among those that it counts.
+    pub(crate) fn includes(&self, operation: OpId) -> bool {
+        let (mut node, thread) = (&self.0, usize::from(operation.thread));
+        loop {
+            match &node.entries {
+                Entries::Leaf(counts) => return operation.position < counts[thread % LEAF],
+                Entries::Inner(children) => match &children[Node::slot(node.span, thread)] {
+                    Some(child) => node = child,
+                    None => return false,
+                },
+            }
+        }
+    }
+
+    /// Makes it include the operation, and so all earlier ones of its thread.
+    pub(crate) fn insert(&mut self, operation: OpId) {
+        let (mut shared, thread) = (&mut self.0, usize::from(operation.thread));
+        loop {
+            let Node { entries, span, covered_by, census } = Rc::make_mut(shared);
+            covered_by.take();
+            match entries {
+                Entries::Leaf(counts) => {
+                    return counts[thread % LEAF] = counts[thread % LEAF].max(operation.position + 1);
+                }
+                Entries::Inner(children) => {
+                    shared = children[Node::slot(*span, thread)].get_or_insert_with(|| Node::zero(*span / FAN, census));
+                }
+            }
+        }
+    }
+
+    /// The maximum of each entry.
+    pub(crate) fn join(&self, other: &Self) -> Self {
+        Self(join(&self.0, &other.0))
+    }
+
+    /// Visits the latest operation of each thread, bar `except`, that this clock includes and `other` does not.
+    ///
+    /// Each node remembers the node of `other` that covered it. So asking again, with a clock that shares
+    /// most nodes with that one, costs only the paths on which they differ.
+    pub(crate) fn each_beyond(&self, other: &Self, except: ThreadIdx, visit: &mut impl FnMut(OpId) -> ControlFlow<()>) {
+        let mut others_only = |operation: OpId| {
+            if operation.thread == except { ControlFlow::Continue(()) } else { visit(operation) }
+        };
+        let _ = each_beyond(&self.0, Some(&other.0), 0, &mut others_only);
+    }
+}
+
+/// The result is one of the arguments wherever it can be, which keeps nodes shared.
+fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
+    if Rc::ptr_eq(a, b) {
+        return a.clone();
+    }
+    let (is_a, is_b, joined) = match (&a.entries, &b.entries) {
+        (Entries::Leaf(left), Entries::Leaf(right)) => {
+            let joined = std::array::from_fn(|index| left[index].max(right[index]));
+            (joined == *left, joined == *right, Entries::Leaf(joined))
+        }
+        (Entries::Inner(left), Entries::Inner(right)) => {
+            let joined = std::array::from_fn(|index| match (&left[index], &right[index]) {
+                (Some(left), Some(right)) => Some(join(left, right)),
+                (left, right) => left.clone().or_else(|| right.clone()),
+            });
+            let address = |child: &Option<Rc<Node>>| child.as_ref().map(Rc::as_ptr);
+            let is = |side: &[_; FAN]| side.iter().map(address).eq(joined.iter().map(address));
+            (is(left), is(right), Entries::Inner(joined))
+        }
+        _ => unreachable!("all clocks of a program have the same depth"),
+    };
+    match (is_a, is_b) {
+        (_, true) => b.clone(),
+        (true, _) => a.clone(),
+        _ => Rc::new(a.with(joined)),
+    }
+}
+
+/// `first` is the first thread that the nodes span. Goes on with whether `other` covers all of `node`.
+fn each_beyond(
+    node: &Rc<Node>,
+    other: Option<&Rc<Node>>,
+    first: usize,
+    visit: &mut impl FnMut(OpId) -> ControlFlow<()>,
+) -> ControlFlow<(), bool> {
+    if node.covered_by.borrow().as_ref().zip(other).is_some_and(|(known, other)| Rc::ptr_eq(known, other)) {
+        return ControlFlow::Continue(true);
+    }
+    let mut covered = true;
+    let theirs = other.map(|other| &other.entries);
+    match &node.entries {
+        Entries::Leaf(counts) => {
+            let theirs = if let Some(Entries::Leaf(theirs)) = theirs { theirs } else { &[0; LEAF] };
+            for index in (0..LEAF).filter(|&index| counts[index] > theirs[index]) {
+                covered = false;
+                visit(OpId { thread: (first + index).into(), position: counts[index] - 1 })?;
+            }
+        }
+        Entries::Inner(children) => {
+            for (index, child) in children.iter().enumerate() {
+                let Some(child) = child else { continue };
+                let theirs = if let Some(Entries::Inner(theirs)) = theirs { theirs[index].as_ref() } else { None };
+                covered &= each_beyond(child, theirs, first + index * child.span, visit)?;
+            }
+        }
+    }
+    // A node that held itself would never be freed.
+    if covered && other.is_some_and(|other| !Rc::ptr_eq(node, other)) {
+        node.covered_by.replace(other.cloned());
+    }
+    ControlFlow::Continue(covered)
+}

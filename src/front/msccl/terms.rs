@@ -1,0 +1,64 @@
+//! Findings about a schedule speak of ranks, thread blocks, steps and messages, not of the notifies behind them.
+
+use super::Schedule;
+use crate::ir::{NotifyId, PerThread, Phrases, Terms, WaitPhrases};
+use crate::source::Origin;
+
+const PHRASES: Phrases = Phrases {
+    noun: "tb",
+    wait: WaitPhrases {
+        preposition: "for",
+        without: "without providing it",
+        without_again: "without providing it",
+        never: "will never provide it",
+        unmet_help: "pair every send with a receive on the same peers and channel, and every dependency with a `hasdep` step",
+        joint: ", held up by",
+        did: None,
+        would: None,
+        cycle_help: "reorder the steps or split the thread block, so that one side receives before it sends",
+    },
+    no_recorder: "no step provides it",
+    left_over: |sender, _, _| format!("{sender} sends a message that is never received"),
+    left_over_label: "sent here",
+    left_over_help: "add the missing receive on the same peers and channel, or remove the send",
+    race_help: "make the later step depend on the earlier one, with `depid`, `deps` and `hasdep`",
+    uninitialised_help: "receive or copy into these chunks first; on hardware they hold anything",
+};
+
+pub(super) struct ScheduleTerms {
+    /// Where each step starts in the file, sorted, and its position in its thread block.
+    steps: Vec<(u32, u32)>,
+    notify_meanings: PerThread<Vec<String>>,
+}
+
+fn start_of(origin: Origin) -> Option<u32> {
+    if let Origin::Text { start, .. } = origin { Some(start) } else { None }
+}
+
+impl ScheduleTerms {
+    pub(super) fn new(schedule: &Schedule, notify_meanings: PerThread<Vec<String>>) -> Self {
+        let numbered = schedule.blocks().flat_map(|block| block.steps.iter().zip(0..));
+        let mut steps: Vec<_> = numbered.filter_map(|(step, number)| Some((start_of(step.origin)?, number))).collect();
+        steps.sort_unstable();
+        Self { steps, notify_meanings }
+    }
+}
+
+impl Terms for ScheduleTerms {
+    fn phrases(&self) -> &'static Phrases {
+        &PHRASES
+    }
+
+    fn actor(&self, name: &str, origin: Origin) -> String {
+        self.number(origin).map_or_else(|| name.to_owned(), |number| format!("{name} step {number}"))
+    }
+
+    fn number(&self, origin: Origin) -> Option<u32> {
+        let index = self.steps.binary_search_by_key(&start_of(origin)?, |&(start, _)| start).ok()?;
+        Some(self.steps[index].1)
+    }
+
+    fn meaning(&self, notify: NotifyId) -> Option<&str> {
+        Some(&self.notify_meanings[notify.owner][notify.index as usize])
+    }
+}

@@ -1,0 +1,84 @@
+//! How much work a schedule asks for. One short step can stand for millions of chunks and messages, so this is
+//! worked out, and held to the limits, before anything is built.
+
+use super::{Placement, Plan, Schedule, Step};
+use crate::limits;
+use crate::report::{FindingKind, Result};
+use crate::wording::counted;
+
+impl Schedule {
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.blocks().flat_map(|block| &block.steps)
+    }
+
+    /// The chunks of all ranks' buffers, at most.
+    pub(super) fn chunks_held(&self) -> u64 {
+        self.ranks.iter().map(|rank| 2 * u64::from(self.chunks) + u64::from(rank.scratch_chunks)).sum()
+    }
+
+    pub(super) fn chunks_moved(&self) -> u64 {
+        self.steps().map(|step| u64::from(step.count)).sum()
+    }
+
+    /// The most chunks that one step sends or receives.
+    pub(super) fn longest_transfer(&self) -> u32 {
+        self.steps().filter(|step| step.sends || step.receives).map(|step| step.count).max().unwrap_or(0)
+    }
+
+    /// The parts that the steps fall into: a message each, or a chunk where a local step overlaps itself.
+    fn parts(&self, plan: Plan) -> u64 {
+        let geometry = self.geometry();
+        let parts_of = |rank, step: &Step| match step.src.zip(step.dst) {
+            _ if step.sends || step.receives => step.count.div_ceil(plan.chunks_in_a_message),
+            Some((src, dst)) => {
+                let in_place = plan.placement == Placement::InPlace;
+                let shares_a_buffer = src.area == dst.area || (in_place && !src.is_scratch() && !dst.is_scratch());
+                let [from, to] = [src, dst].map(|operand| {
+                    u64::from(geometry.area(operand.area, rank, plan.placement).start) + u64::from(operand.offset)
+                });
+                if shares_a_buffer && (1..step.count.into()).contains(&from.abs_diff(to)) { step.count } else { 1 }
+            }
+            None => 0,
+        };
+        let mut parts = 0;
+        for (rank, own) in (0..).zip(&self.ranks) {
+            let steps = own.blocks.iter().flat_map(|block| &block.steps);
+            parts += steps.map(|step| u64::from(parts_of(rank, step))).sum::<u64>();
+        }
+        parts
+    }
+
+    pub(super) fn allow_lowering(&self, plan: Plan) -> Result<()> {
+        let message = if self.chunks_held() > limits::CHUNKS {
+            format!("the ranks' buffers pass the limit of {} chunks", limits::CHUNKS)
+        } else if self.parts(plan) > limits::OPERATIONS / 2 {
+            format!("the schedule's messages pass the limit of {} operations", limits::OPERATIONS)
+        } else {
+            return Ok(());
+        };
+        Err(self.invalid(message, self.origin))
+    }
+
+    /// Refuses to check so many plans.
+    pub(super) fn allow_checking(&self, plans: &[Plan]) -> Result<()> {
+        plans.first().map_or(Ok(()), |&smallest| self.allow_lowering(smallest))?;
+        let limit = limits::MESSAGES_CHECKED + limits::MESSAGES_CHECKED_FOR_A_STEP * self.steps().count() as u64;
+        let parts: u64 = plans.iter().map(|&plan| self.parts(plan)).sum();
+        if parts <= limit {
+            return Ok(());
+        }
+        let message = format!(
+            "the steps fall into {parts} messages, over {} of size and placement, which passes the limit of {limit}",
+            counted(plans.len(), "combination")
+        );
+        let longest = self.steps().max_by_key(|step| step.count).map_or(self.origin, |step| step.origin);
+        let finding = self.finding(FindingKind::Invalid, message, longest, "this step is the longest");
+        let one_size = if plans.len() > 2 { ", or check one `--size` at a time" } else { "" };
+        Err(finding.with_help(format!("use fewer and larger chunks{one_size}")).into())
+    }
+
+    /// The pieces that the proof may follow, over all plans.
+    pub(super) fn pieces_allowed(&self) -> u64 {
+        limits::PIECES_PROVED + limits::PIECES_PROVED_FOR_A_STEP * self.steps().count() as u64
+    }
+}

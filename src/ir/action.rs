@@ -1,0 +1,153 @@
+//! What a thread can do. Each action says here what it accesses, what it signals and what it blocks on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{BufferIdx, CoreEngine, GroupIdx, LinkIdx, NotifyId, Operator};
+
+/// Elements of one buffer. Never empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Region {
+    pub buffer: BufferIdx,
+    pub start: u32,
+    pub len: u32,
+}
+
+impl Region {
+    pub(crate) fn range(self) -> Range<u32> {
+        self.start..self.start + self.len
+    }
+
+    /// The elements that lie in both.
+    pub(crate) fn overlap(self, other: Self) -> Option<Range<u32>> {
+        let common = self.start.max(other.start)..self.range().end.min(other.range().end);
+        (self.buffer == other.buffer && !common.is_empty()).then_some(common)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Fill {
+        dst: Region,
+        bits: u32,
+    },
+    Copy {
+        dst: Region,
+        src: Region,
+    },
+    Reduce {
+        operator: Operator,
+        dst: Region,
+        src: Region,
+    },
+    Record(NotifyId),
+    /// A timeout of 0 waits forever.
+    Wait {
+        notify: NotifyId,
+        timeout_ms: u32,
+    },
+    Barrier(Meeting),
+    Delay {
+        ms: u32,
+    },
+    /// The two ends of a link: order that the device does not give, such as a host's between two streams.
+    /// A program that has them can be checked but not run.
+    Release(LinkIdx),
+    Acquire(LinkIdx),
+}
+
+/// One member's view of a barrier.
+#[derive(Clone, Debug)]
+pub(crate) struct Meeting {
+    pub group: GroupIdx,
+    pub data: BufferIdx,
+    pub engine: CoreEngine,
+    pub name: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub region: Region,
+    pub reads: bool,
+    pub writes: bool,
+}
+
+/// What one thread gives and another waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Signal {
+    Notify(NotifyId),
+    Arrival(GroupIdx),
+    Link(LinkIdx),
+}
+
+/// What can keep a thread from completing an action.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Blocker {
+    Signal { signal: Signal, timeout_ms: Option<u32> },
+    Sleep { ms: u32 },
+}
+
+impl Action {
+    /// In the order in which it makes them.
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = Access> + use<> {
+        let read = |region| Some(Access { region, reads: true, writes: false });
+        let write = |region, reads| Some(Access { region, reads, writes: true });
+        let accesses = match *self {
+            Self::Fill { dst, .. } => [None, write(dst, false)],
+            Self::Copy { dst, src } if dst == src => [None, None],
+            Self::Copy { dst, src } => [read(src), write(dst, false)],
+            Self::Reduce { dst, src, .. } if dst == src => [None, write(dst, true)],
+            Self::Reduce { dst, src, .. } => [read(src), write(dst, true)],
+            Self::Record(_)
+            | Self::Wait { .. }
+            | Self::Barrier(_)
+            | Self::Delay { .. }
+            | Self::Release(_)
+            | Self::Acquire(_) => [None, None],
+        };
+        accesses.into_iter().flatten()
+    }
+
+    pub(crate) fn written(&self) -> Option<Region> {
+        self.accesses().find(|access| access.writes).map(|access| access.region)
+    }
+
+    pub(crate) fn signals(&self) -> Option<Signal> {
+        match *self {
+            Self::Record(notify) => Some(Signal::Notify(notify)),
+            Self::Barrier(Meeting { group, .. }) => Some(Signal::Arrival(group)),
+            Self::Release(link) => Some(Signal::Link(link)),
+            Self::Fill { .. }
+            | Self::Copy { .. }
+            | Self::Reduce { .. }
+            | Self::Wait { .. }
+            | Self::Delay { .. }
+            | Self::Acquire(_) => None,
+        }
+    }
+
+    pub(crate) fn blocks_on(&self) -> Option<Blocker> {
+        let forever = |signal| Some(Blocker::Signal { signal, timeout_ms: None });
+        match *self {
+            Self::Wait { notify, timeout_ms } => Some(Blocker::Signal {
+                signal: Signal::Notify(notify),
+                timeout_ms: (timeout_ms > 0).then_some(timeout_ms),
+            }),
+            Self::Barrier(Meeting { group, .. }) => forever(Signal::Arrival(group)),
+            Self::Acquire(link) => forever(Signal::Link(link)),
+            Self::Delay { ms } => Some(Blocker::Sleep { ms }),
+            Self::Fill { .. } | Self::Copy { .. } | Self::Reduce { .. } | Self::Record(_) | Self::Release(_) => None,
+        }
+    }
+
+    pub(crate) fn awaits(&self) -> Option<Signal> {
+        match self.blocks_on()? {
+            Blocker::Signal { signal, .. } => Some(signal),
+            Blocker::Sleep { .. } => None,
+        }
+    }
+
+    pub(crate) fn meeting(&self) -> Option<&Meeting> {
+        if let Self::Barrier(meeting) = self { Some(meeting) } else { None }
+    }
+}

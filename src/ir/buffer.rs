@@ -1,0 +1,132 @@
+//! A buffer: its type, its initial values, and what findings call its elements.
+
+use std::ops::Range;
+
+use super::{ElementType, ThreadIdx, Values};
+use crate::wording::listed;
+
+/// How the user thinks of a buffer's elements.
+#[derive(Clone)]
+pub(crate) enum Shape {
+    Flat,
+    Matrix {
+        columns: u32,
+    },
+    /// `title` names the buffer in a sentence, and `label` in a picture.
+    Chunks {
+        elements: u32,
+        title: String,
+        label: &'static str,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct BufferDecl {
+    pub name: String,
+    pub element_type: ElementType,
+    pub len: u32,
+    pub private_to: Option<ThreadIdx>,
+    /// The elements that have an initial value. The others read as zero.
+    pub initial: Option<(Range<u32>, Values)>,
+    pub shape: Shape,
+}
+
+impl BufferDecl {
+    pub(crate) fn new(name: &str, element_type: ElementType, len: u64) -> Result<Self, String> {
+        let len = match u32::try_from(len) {
+            Ok(0) => return Err(format!("buffer `{name}` is empty; it needs at least one element")),
+            Ok(len) => len,
+            Err(_) => {
+                return Err(format!("buffer `{name}` has {len} elements, above the limit of {}", u32::MAX));
+            }
+        };
+        let name = name.to_owned();
+        Ok(Self { name, element_type, len, private_to: None, initial: None, shape: Shape::Flat })
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        u64::from(self.len) * self.element_type.size() as u64
+    }
+
+    /// The elements that have an initial value.
+    pub(crate) fn initialised(&self) -> Range<u32> {
+        self.initial.as_ref().map_or(0..0, |(range, _)| range.clone())
+    }
+
+    pub(crate) fn initialise(&mut self, values: Values) {
+        self.initial = Some((0..self.len, values));
+    }
+
+    /// Appends what the elements in `range` hold at the start, packed.
+    pub(crate) fn append_initial(&self, bytes: &mut Vec<u8>, range: Range<u32>) {
+        let size = self.element_type.size();
+        let end = bytes.len() + range.len() * size;
+        if let Some((defined, values)) = &self.initial {
+            let (from, to) = (range.start.max(defined.start), range.end.min(defined.end));
+            if from < to {
+                bytes.resize(bytes.len() + (from - range.start) as usize * size, 0);
+                let within = (from - defined.start) as usize..(to - defined.start) as usize;
+                values.append_to(bytes, self.element_type, within);
+            }
+        }
+        bytes.resize(end, 0);
+    }
+
+    /// Names the elements in `ranges`, which are sorted and disjoint.
+    pub(crate) fn describe(&self, ranges: &[Range<u32>]) -> String {
+        let name = &self.name;
+        match &self.shape {
+            Shape::Flat => listed(ranges.iter().map(|range| match range.len() {
+                1 => format!("`{name}[{}]`", range.start),
+                _ => format!("`{name}[{}..{}]`", range.start, range.end),
+            })),
+            &Shape::Matrix { columns } => {
+                let rows = hull(ranges.iter().map(|range| range.start / columns..range.end.div_ceil(columns)));
+                let across = hull(ranges.iter().map(|range| {
+                    let one_row = range.start / columns == (range.end - 1) / columns;
+                    if one_row { range.start % columns..(range.end - 1) % columns + 1 } else { 0..columns }
+                }));
+                format!("{}, {} of `{name}`", span("row", rows), span("column", across))
+            }
+            Shape::Chunks { elements, title, .. } => {
+                let chunks = ranges.iter().map(|range| range.start / elements..range.end.div_ceil(*elements));
+                format!("{} of {title}", listed(chunks.map(|chunks| span("chunk", chunks))))
+            }
+        }
+    }
+
+    /// As short as can be, for a picture.
+    pub(crate) fn abbreviate(&self, range: Range<u32>) -> String {
+        let Range { start, end } = range;
+        let name = match self.shape {
+            Shape::Chunks { label, .. } => label,
+            Shape::Flat | Shape::Matrix { .. } => &self.name,
+        };
+        match self.shape {
+            _ if end - start == self.len => name.to_owned(),
+            Shape::Matrix { columns } if start % columns == 0 && end % columns == 0 => {
+                format!("{name}[{}:{}]", start / columns, end / columns)
+            }
+            Shape::Matrix { columns } => {
+                format!("{name}[{}, {}:{}]", start / columns, start % columns, (end - 1) % columns + 1)
+            }
+            Shape::Flat | Shape::Chunks { .. } if end - start == 1 => format!("{name}[{start}]"),
+            Shape::Flat | Shape::Chunks { .. } => format!("{name}[{start}..{end}]"),
+        }
+    }
+
+    pub(crate) fn describe_range(&self, range: Range<u32>) -> String {
+        self.describe(std::slice::from_ref(&range))
+    }
+}
+
+fn hull(ranges: impl Iterator<Item = Range<u32>>) -> Range<u32> {
+    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+}
+
+fn span(noun: &str, range: Range<u32>) -> String {
+    match range.len() {
+        1 => format!("{noun} {}", range.start),
+        _ => format!("{noun}s {}..{}", range.start, range.end),
+    }
+}

@@ -1,0 +1,171 @@
+//! A whole program, and the draft of one.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use super::{
+    Action, Buffer, BufferIdx, Declarations, Element, ElementType, OpId, Operation, PerThread, Profile, ProgramBuilder,
+    Region, ThreadDecl, ThreadIdx, Values,
+};
+use crate::limits;
+use crate::report::{Error, Finding, Result, Site};
+use crate::source::{Origin, Source};
+
+/// A set of buffers and threads that has passed every rule. Cheap to clone.
+#[derive(Clone)]
+pub struct Program(pub(crate) Arc<Model>);
+
+/// A program's contents, and the draft that front ends fill in.
+pub(crate) struct Model {
+    pub declarations: Declarations,
+    pub operations: PerThread<Vec<Operation>>,
+    pub operation_count: u64,
+    pub expectations: Vec<Expectation>,
+    /// What the expectations cannot show. A launch that meets them says so.
+    pub caveats: Vec<Finding>,
+    /// In place of threads.
+    pub kernel: Option<KernelDecl>,
+}
+
+/// What a region must hold once all threads have finished.
+pub(crate) struct Expectation {
+    pub region: Region,
+    pub values: Values,
+    pub origin: Origin,
+}
+
+/// A WGSL kernel that runs on the program's buffers.
+pub(crate) struct KernelDecl {
+    pub source: Arc<Source>,
+    pub cores: u32,
+    pub notifies: u32,
+    /// The program's constants, which set the overrides of the same names.
+    pub constants: Vec<(String, i64)>,
+}
+
+impl Model {
+    pub(crate) fn new(declarations: Declarations) -> Self {
+        let operations = vec![Vec::new(); declarations.threads.len()].into();
+        Self {
+            declarations,
+            operations,
+            operation_count: 0,
+            expectations: Vec::new(),
+            caveats: Vec::new(),
+            kernel: None,
+        }
+    }
+
+    pub(crate) fn add_thread(&mut self, thread: ThreadDecl) -> Result<ThreadIdx, String> {
+        self.declarations.add_thread(thread)?;
+        Ok(self.operations.push_and_get_key(Vec::new()))
+    }
+
+    /// Adds a thread that stands for a host, to which the profile's rules for cores do not apply.
+    pub(crate) fn add_host(&mut self, name: &str) -> Result<ThreadIdx, String> {
+        self.declarations.add_host(name)?;
+        Ok(self.operations.push_and_get_key(Vec::new()))
+    }
+
+    /// Appends an action to a thread, if the rules allow it.
+    pub(crate) fn push(&mut self, thread: ThreadIdx, action: Action, origin: Origin) -> Result<OpId, String> {
+        let operation = self.declarations.admit(thread, action, origin)?;
+        // Links are none of the user's operations, and there are at most two ends for each of those.
+        if !matches!(operation.action(), Action::Release(_) | Action::Acquire(_)) {
+            if self.operation_count == limits::OPERATIONS {
+                return Err(format!("the program passes the limit of {} operations", limits::OPERATIONS));
+            }
+            self.operation_count += 1;
+        }
+        let own = &mut self.operations[thread];
+        own.push(operation);
+        Ok(OpId::new(thread, own.len() - 1))
+    }
+
+    /// Puts another action in an operation's place, if the rules allow it.
+    pub(super) fn replace(&mut self, at: OpId, action: Action) -> Result<(), String> {
+        self.operations[at.thread][at.position as usize] =
+            self.declarations.admit(at.thread, action, self[at].origin)?;
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, at: OpId) -> Option<&Operation> {
+        self.operations[at.thread].get(at.position as usize)
+    }
+
+    pub(crate) fn site(&self, at: OpId) -> Site {
+        Site { place: self.declarations.place(self[at].origin), mark: Some(at.into()) }
+    }
+
+    /// The thread of an operation, as findings name it there.
+    pub(crate) fn actor(&self, at: OpId) -> String {
+        self.declarations.actor(at.thread, self[at].origin)
+    }
+
+    pub(crate) fn finish(self) -> Result<Program> {
+        if self.operations.is_empty() && self.kernel.is_none() {
+            return Err(Error::invalid("the program has no thread and no kernel"));
+        }
+        Ok(Program(Arc::new(self)))
+    }
+
+    pub(crate) fn buffer_named(&self, name: &str) -> Result<BufferIdx> {
+        self.declarations.buffer_named(name).map_err(Error::invalid)
+    }
+}
+
+impl Index<OpId> for Model {
+    type Output = Operation;
+
+    fn index(&self, at: OpId) -> &Operation {
+        &self.operations[at.thread][at.position as usize]
+    }
+}
+
+impl Program {
+    /// Starts a program under the generic profile.
+    pub fn builder() -> ProgramBuilder {
+        ProgramBuilder::new(Profile::Generic)
+    }
+
+    /// Finds a buffer by name, as for a program that was read from a file.
+    pub fn buffer<T: Element>(&self, name: &str) -> Result<Buffer<T>> {
+        let index = self.0.buffer_named(name)?;
+        let declared = &self.0.declarations.buffers[index];
+        if declared.element_type != T::TYPE {
+            let found = declared.element_type;
+            return Err(Error::invalid(format!("buffer `{name}` holds {found}, not {}", T::TYPE)));
+        }
+        Ok(Buffer::new(self.0.declarations.id, index, declared.len as usize))
+    }
+
+    /// The element type of the buffer of this name.
+    pub fn element_type(&self, name: &str) -> Result<ElementType> {
+        Ok(self.0.declarations.buffers[self.0.buffer_named(name)?].element_type)
+    }
+
+    /// The number of threads, or of a kernel's cores.
+    pub fn thread_count(&self) -> usize {
+        self.0.kernel.as_ref().map_or(self.0.operations.len(), |kernel| kernel.cores as usize)
+    }
+
+    /// The number of operations in all threads; zero for a kernel.
+    pub fn operation_count(&self) -> u64 {
+        self.0.operation_count
+    }
+
+    /// Whether a WGSL kernel stands in place of threads.
+    pub fn is_kernel(&self) -> bool {
+        self.0.kernel.is_some()
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Program")
+            .field("threads", &self.thread_count())
+            .field("operations", &self.operation_count())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,83 @@
+//! The kinds of finding.
+
+use super::named_enum;
+
+named_enum! {
+    /// What a finding is about. A report lists causes before their usual effects.
+    FindingKind as "kind of finding" {
+        /// The input breaks a rule or a limit; nothing runs.
+        Invalid = "invalid",
+        /// No adapter, too little memory, a lost device, work cut short, or a launch that was stopped.
+        Device = "device",
+        /// A record met a notify that was still set, or may do so in some schedule.
+        LostRecord = "lost-record",
+        /// Members of a barrier meet with different data or different names.
+        BarrierMismatch = "barrier-mismatch",
+        /// Threads are blocked and no timer is left.
+        Deadlock = "deadlock",
+        /// A wait's time ran out.
+        Timeout = "timeout",
+        /// All threads finished and a notify is still set.
+        UnpairedRecord = "unpaired-record",
+        /// Two threads touch the same element, one writing, with no order between them.
+        Race = "race",
+        /// An expectation, or a collective's definition, does not hold.
+        WrongResult = "wrong-result",
+        /// On a NeuronCore, two accesses are ordered only by barriers that name other buffers.
+        BarrierScope = "barrier-scope",
+        /// An element is read with no initial value and no write ordered before.
+        UninitialisedRead = "uninitialised-read",
+        /// Ranks of an all-reduce add in different orders, so floats may differ between them.
+        ReductionOrder = "reduction-order",
+        /// Something was not looked at, so the absence of other findings says nothing of it.
+        NotExplored = "not-explored",
+    }
+}
+
+named_enum! {
+    /// Whether a finding fails the program.
+    Severity as "severity" {
+        /// It does.
+        Error = "error",
+        /// It does not.
+        Warning = "warning",
+    }
+}
+
+impl FindingKind {
+    /// Its place in a report. The order of declaration is public, so a new kind cannot go between others.
+    pub(super) fn rank(self) -> u8 {
+        match self {
+            Self::Invalid => 0,
+            Self::Device => 1,
+            Self::LostRecord => 2,
+            Self::BarrierMismatch => 3,
+            Self::Deadlock => 4,
+            Self::Timeout => 5,
+            Self::UnpairedRecord => 6,
+            Self::Race => 7,
+            Self::WrongResult => 8,
+            Self::NotExplored => 9,
+            Self::BarrierScope => 10,
+            Self::UninitialisedRead => 11,
+            Self::ReductionOrder => 12,
+        }
+    }
+
+    pub(super) fn severity(self) -> Severity {
+        match self {
+            Self::Invalid
+            | Self::Device
+            | Self::LostRecord
+            | Self::BarrierMismatch
+            | Self::Deadlock
+            | Self::Timeout
+            | Self::UnpairedRecord
+            | Self::Race
+            | Self::WrongResult => Severity::Error,
+            Self::NotExplored | Self::BarrierScope | Self::UninitialisedRead | Self::ReductionOrder => {
+                Severity::Warning
+            }
+        }
+    }
+}
