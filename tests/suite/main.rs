@@ -1,9 +1,8 @@
-//! All integration tests, in one binary because linking wgpu is slow.
+//! The integration tests, in one binary because linking wgpu is slow. `tests/listed` has those made from files.
 
 mod arrays;
 #[cfg(target_os = "linux")]
 mod c_interface;
-mod cases;
 mod checker;
 mod command_line;
 mod device;

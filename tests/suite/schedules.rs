@@ -1,12 +1,9 @@
 //! MSCCL schedules: small ones written here, and any published ones that `CORESYNC_SCHEDULES` names.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
 use coresync::formats::msccl::{Call, Placement, Schedule};
-use coresync::{Error, FindingKind, Options, Report, Severity};
+use coresync::{Error, FindingKind, Options, Report};
 
-use crate::support::{assert_says, kinds, launch, mappings, only, project};
+use crate::support::{assert_says, launch, only};
 
 /// Writes a schedule from lines such as `gpu`, `tb SEND RECV` and `rrc i0 o1 [ATTRIBUTES]`, one for each
 /// line of the XML after the first.
@@ -224,40 +221,5 @@ fn a_bad_schedule_gets_its_line_and_its_cause() {
         let report = check(&text);
         assert_eq!((only(&report).kind(), only(&report).labels()[0].line()), (FindingKind::Invalid, line), "{report}");
         assert_says(only(&report).message(), &[says]);
-    }
-}
-
-/// Each folder has an `expected.tsv` with the columns file, run, check and warns.
-#[test]
-fn listed_schedules_give_their_findings() {
-    let published = std::env::var_os("CORESYNC_SCHEDULES").map(Into::into);
-    for folder in [Some(project("tests/schedules")), published].into_iter().flatten() {
-        let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
-        assert!(table.lines().count() > 1);
-        for row in table.lines().skip(1) {
-            let [file, run, check, warns] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
-            assert_listed(&folder.join(file), run, check, warns);
-        }
-    }
-}
-
-fn assert_listed(path: &Path, run: &str, check: &str, warns: &str) {
-    let assert_kinds = |report: &Report, severity, expected: &str| {
-        let wanted: BTreeSet<_> = expected.split(' ').filter(|word| !matches!(*word, "ok" | "-")).collect();
-        assert!(
-            expected == "any" || kinds(report, severity) == wanted,
-            "{}: expected {expected}\n{report}",
-            path.display()
-        );
-    };
-    let checked = Schedule::load(path).and_then(|schedule| schedule.check(Call::new()));
-    let report = checked.map_or_else(Error::into_report, |checked| checked.report);
-    assert_kinds(&report, Severity::Error, check);
-    assert_kinds(&report, Severity::Warning, warns);
-    match Schedule::load(path).and_then(|schedule| schedule.lower(Call::new())) {
-        Ok(program) => mappings(&[1, 64])
-            .into_iter()
-            .for_each(|options| assert_kinds(&launch(&program, options).report, Severity::Error, run)),
-        Err(error) => assert_kinds(&error.into_report(), Severity::Error, run),
     }
 }
