@@ -83,8 +83,8 @@ fn data_barriers_and_check_work_from_c() {
 }
 
 #[test]
-fn a_blocked_wait_uses_no_cpu_and_is_logged_once() {
-    let stderr = interface("idle").stderr;
+fn a_long_wait_is_logged_once_and_can_still_be_released() {
+    let stderr = interface("long_wait").stderr;
     assert_eq!(stderr.matches("`thread0` waits for notify 0").count(), 1, "{stderr}");
 }
 

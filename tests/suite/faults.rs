@@ -3,11 +3,14 @@
 use std::process::{Command, Stdio};
 
 use coresync::hcomm::Communicator;
-use coresync::{Device, Error, Launch, Profile, ThreadEngine};
+use coresync::{Device, Error, FindingKind, Launch, Profile, ThreadEngine};
 
 use crate::device::plain_wgpu_device;
 use crate::schedules::xml;
-use crate::support::{Finished, Scratch, coresync, device, finish, launch, mappings, parse, project};
+use crate::streams::fault;
+use crate::support::{
+    Finished, Scratch, assert_says, coresync, device, finish, launch, mappings, only, parse, project,
+};
 
 #[test]
 fn selftest_passes_and_names_the_adapter() {
@@ -33,7 +36,8 @@ fn a_device_destroyed_in_mid_launch_is_an_error() {
             first.synchronize().unwrap_err(),
         ];
         errors.iter().for_each(|error| assert!(matches!(error, Error::DeviceLost(_)), "{error:?}"));
-        assert!(second.synchronize().is_err());
+        // The loss has failed the other threads too.
+        assert_says(fault(second.synchronize(), FindingKind::Device).message(), &["the device was lost"]);
     }
 }
 
@@ -45,13 +49,16 @@ fn host_threads_share_a_device_with_programs_that_fail() {
         for options in mappings(&[1, 2, 8]) {
             let (right, hung) = (&right, &hung);
             scope.spawn(move || {
-                (0..20).for_each(|_| assert!(!launch(hung, options).is_ok() && launch(right, options).is_ok()))
+                for _ in 0..20 {
+                    assert_eq!(only(&launch(hung, options).report).kind(), FindingKind::Deadlock);
+                    assert!(launch(right, options).is_ok());
+                }
             });
         }
     });
 }
 
-/// Runs with a cap on the address space and on CPU time.
+/// Runs with a cap on the address space. The one on CPU time only ends a run that would never stop.
 #[cfg(target_os = "linux")]
 fn capped(kibibytes: u32, arguments: &[&str]) -> Finished {
     let script = format!("ulimit -v {kibibytes}; ulimit -t 20; exec \"$0\" \"$@\"");
@@ -68,15 +75,22 @@ fn capped(kibibytes: u32, arguments: &[&str]) -> Finished {
 fn a_failed_allocation_is_an_error() {
     let scratch = Scratch::new();
     scratch.file("k.wgsl", "@compute @workgroup_size(1) fn main() {}");
-    let file = scratch.file("k.sync", "for i in 0..10000\nbuffer b{i} u32 30000000\nend\nkernel k.wgsl cores 1");
-    // A GPU's driver may not even start under the cap.
-    capped(4 << 20, &["run", &file])
-        .expect(3, &["error[device]", if device().adapter().is_software() { "out of memory" } else { "" }]);
+    let small = scratch.file("small.sync", "kernel k.wgsl cores 1");
+    let huge = scratch.file("huge.sync", "for i in 0..10000\nbuffer b{i} u32 30000000\nend\nkernel k.wgsl cores 1");
+    let [small, huge] = [small, huge].map(|file| capped(4 << 20, &["run", "--json", &file]));
+    let findings = huge.expect(3, &[]).json()["findings"].clone();
+    assert_eq!(findings[0]["kind"], "device");
+    if small.status == 0 || device().adapter().is_software() {
+        assert_says(findings[0]["message"].as_str().unwrap(), &["out of memory"]);
+    } else {
+        // A GPU's driver may not even start under the cap. Then the size makes no difference.
+        assert_eq!(findings, small.json()["findings"]);
+    }
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn input_past_a_limit_is_refused_quickly_and_by_name() {
+fn input_past_a_limit_is_refused_by_name() {
     let custom = |chunks: u64| format!("coll='custom' nchunksperloop='{chunks}' inplace='1'");
     let doubling: String = (1..40).map(|level| format!("fn f{level}() {{ f{0}(); f{0}(); }}\n", level - 1)).collect();
     let scratch = Scratch::new();

@@ -11,6 +11,15 @@ fn named(profile: &str) -> Profile {
     profile.parse().unwrap()
 }
 
+/// Only a refusal says no. Any other error fails the test.
+fn is_allowed<T>(result: coresync::Result<T>) -> bool {
+    match result {
+        Ok(_) => true,
+        Err(coresync::Error::Invalid(_)) => false,
+        Err(error) => panic!("{error:?}"),
+    }
+}
+
 #[test]
 fn notifies_and_barriers_are_allowed_as_each_product_has_them() {
     let rows = [
@@ -28,11 +37,11 @@ fn notifies_and_barriers_are_allowed_as_each_product_has_them() {
     for (profile, notifies, barriers) in rows {
         let (communicator, [first, second]) = communicator(named(profile));
         let data = communicator.buffer::<u8>("data", 1).unwrap();
-        assert_eq!([first.record(&second, 1).is_ok(), second.wait(1, 1).is_ok()], [notifies; 2], "{profile}");
-        assert_eq!([first.barrier(data).is_ok(), second.barrier(data).is_ok()], [barriers; 2], "{profile}");
+        assert_eq!([first.record(&second, 1), second.wait(1, 1)].map(is_allowed), [notifies; 2], "{profile}");
+        assert_eq!([first.barrier(data), second.barrier(data)].map(is_allowed), [barriers; 2], "{profile}");
         communicator.destroy().unwrap();
     }
-    assert!("atlas-a2 server 300t-a2".parse::<Profile>().is_err());
+    fault("atlas-a2 server 300t-a2".parse::<Profile>().map(drop), FindingKind::Invalid);
 }
 
 #[test]
@@ -56,7 +65,7 @@ fn a_neuron_core_has_no_notifies_and_few_threads() {
     {
         let communicator = Communicator::new(device(), named(profile)).unwrap();
         assert_says(&communicator.acquire(ThreadEngine::AicpuTs, 1).unwrap_err().to_string(), &["no notifies"]);
-        assert_eq!((0..3).filter(|_| communicator.acquire(ThreadEngine::AicpuTs, 0).is_ok()).count(), cores);
+        assert_eq!((0..3).filter(|_| is_allowed(communicator.acquire(ThreadEngine::AicpuTs, 0))).count(), cores);
     }
 }
 

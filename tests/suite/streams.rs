@@ -16,9 +16,23 @@ pub fn communicator<const N: usize>(profile: Profile) -> (Communicator, [Thread;
 
 #[track_caller]
 pub fn fault(result: coresync::Result<()>, kind: FindingKind) -> Finding {
-    let report = result.unwrap_err().into_report();
+    let error = result.unwrap_err();
+    match kind {
+        FindingKind::Invalid => assert!(matches!(error, Error::Invalid(_)), "{error:?}"),
+        _ => assert!(matches!(error, Error::Stream(_)), "{error:?}"),
+    }
+    let report = error.into_report();
     assert_eq!(only(&report).kind(), kind, "{report}");
     only(&report).clone()
+}
+
+/// The diagnosis of a synchronize that must give up at `limit`.
+#[track_caller]
+fn still_running(thread: &Thread, limit: Duration) -> String {
+    match thread.synchronize_within(limit) {
+        Err(Error::StillRunning { limit: passed, diagnosis }) if passed == limit => diagnosis,
+        other => panic!("`StillRunning` after {limit:?} is expected, not {other:?}"),
+    }
 }
 
 #[test]
@@ -85,7 +99,11 @@ fn a_delay_that_ends_with_a_timeout_comes_first() {
         waiter.wait(0, 20).unwrap();
         peer.delay(delay).unwrap();
         peer.record(&waiter, 0).unwrap();
-        assert_eq!(waiter.synchronize().is_ok(), passes);
+        if passes {
+            waiter.synchronize().unwrap();
+        } else {
+            fault(waiter.synchronize(), FindingKind::Timeout);
+        }
     }
 }
 
@@ -93,9 +111,7 @@ fn a_delay_that_ends_with_a_timeout_comes_first() {
 fn a_host_limit_drops_nothing() {
     let (communicator, [waiter, peer]) = communicator(Profile::Generic);
     waiter.wait(1, 0).unwrap();
-    let error = waiter.synchronize_within(Duration::from_millis(20)).unwrap_err();
-    assert!(matches!(error, Error::StillRunning { .. }));
-    assert_says(&error.to_string(), &["`thread0` waits for notify 1"]);
+    assert_says(&still_running(&waiter, Duration::from_millis(20)), &["`thread0` waits for notify 1"]);
 
     // This time the limit passes in the middle of a batch, and the buffers move before it goes on.
     let ones = communicator.buffer::<u32>("ones", 20_000).unwrap();
@@ -103,7 +119,7 @@ fn a_host_limit_drops_nothing() {
     peer.fill(ones, 1).unwrap();
     (0..200).for_each(|_| peer.reduce(Operator::Sum, total, ones).unwrap());
     peer.record(&waiter, 1).unwrap();
-    assert_says(&waiter.synchronize_within(Duration::ZERO).unwrap_err().to_string(), &["still at work"]);
+    assert_says(&still_running(&waiter, Duration::ZERO), &["still at work"]);
     communicator.buffer::<u32>("more", 1_000_000).unwrap();
     waiter.synchronize().unwrap();
     assert_eq!(communicator.read(total).unwrap(), [200; 20_000]);
@@ -219,7 +235,7 @@ fn threads_can_be_acquired_while_others_wait_and_a_backlog_can_outgrow_a_batch()
         second.barrier(pair.clone()).unwrap();
         second.reduce(Operator::Sum, counter.at(0), counter.at(1)).unwrap();
     }
-    assert!(second.synchronize_within(Duration::from_millis(10)).is_err());
+    still_running(&second, Duration::from_millis(10));
     communicator.acquire(ThreadEngine::AicpuTs, 0).unwrap().record(&second, 0).unwrap();
     second.synchronize().unwrap();
     assert_eq!(communicator.read(counter).unwrap(), [20_000, 1]);
