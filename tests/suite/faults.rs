@@ -3,13 +3,13 @@
 use std::process::{Command, Stdio};
 
 use coresync::hcomm::Communicator;
-use coresync::{Device, Error, FindingKind, Launch, Profile, ThreadEngine};
+use coresync::{Device, Error, FindingKind, Launch, Profile, Severity, ThreadEngine};
 
 use crate::device::plain_wgpu_device;
 use crate::schedules::xml;
 use crate::streams::fault;
 use crate::support::{
-    Finished, Scratch, assert_says, coresync, device, finish, launch, mappings, only, parse, project,
+    Finished, Scratch, assert_says, coresync, device, finish, kinds, launch, mappings, parse, project,
 };
 
 #[test]
@@ -50,7 +50,7 @@ fn host_threads_share_a_device_with_programs_that_fail() {
             let (right, hung) = (&right, &hung);
             scope.spawn(move || {
                 for _ in 0..20 {
-                    assert_eq!(only(&launch(hung, options).report).kind(), FindingKind::Deadlock);
+                    assert_eq!(kinds(&launch(hung, options).report, Severity::Error), ["deadlock"].into());
                     assert!(launch(right, options).is_ok());
                 }
             });

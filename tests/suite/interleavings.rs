@@ -1,9 +1,16 @@
 //! Compares `check` with a search of all interleavings, on small random programs without delays.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt;
 
-use fastrand::Rng;
+use proptest::array::uniform4;
+use proptest::bool::weighted;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
 
+use crate::property::for_all;
 use crate::support::parse;
 
 const ELEMENTS: usize = 4;
@@ -30,52 +37,95 @@ impl Op {
     }
 }
 
+/// What is added to a program at one time. Signals come in pairs, so that many programs are right.
+#[derive(Clone, Debug)]
+enum Step {
+    Transfer { verb: &'static str, dst: Index, src: Index, len: usize },
+    Signal { target: Index, index: usize, timeout: u32 },
+    Barrier { others: u8, renamed: [bool; 4] },
+}
+
+#[derive(Clone, Debug)]
+enum Damage {
+    None,
+    Remove(Index),
+    Swap(Index),
+}
+
+fn samples() -> impl Strategy<Value = Sample> {
+    let verbs = select(&["fill", "fill", "copy", "reduce sum"][..]);
+    let step = prop_oneof![
+        4 => (verbs, any::<[Index; 2]>(), 1..=2usize)
+            .prop_map(|(verb, [dst, src], len)| Step::Transfer { verb, dst, src, len }),
+        4 => (any::<Index>(), 0..2usize, weighted(0.25))
+            .prop_map(|(target, index, timed)| Step::Signal { target, index, timeout: timed.into() }),
+        2 => (0..16u8, uniform4(weighted(0.05))).prop_map(|(others, renamed)| Step::Barrier { others, renamed }),
+    ];
+    let damage = prop_oneof![
+        7 => Just(Damage::None),
+        1 => any::<Index>().prop_map(Damage::Remove),
+        2 => any::<Index>().prop_map(Damage::Swap),
+    ];
+    (vec(damage, 2..=4), vec((any::<Index>(), step), 1..=10), any::<bool>()).prop_map(
+        |(damages, steps, initialised)| {
+            let mut sample = Sample { threads: vec![Vec::new(); damages.len()], initialised };
+            for (thread, step) in steps {
+                sample.add(thread.index(damages.len()), step);
+            }
+            for (thread, damage) in damages.into_iter().enumerate() {
+                sample.damage(thread, damage);
+            }
+            sample
+        },
+    )
+}
+
 struct Sample {
     threads: Vec<Vec<Op>>,
     initialised: bool,
 }
 
+impl fmt::Debug for Sample {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "\n{}", self.text())
+    }
+}
+
 impl Sample {
-    /// Signals are made in pairs, so that many programs are right; then some are damaged.
-    fn random(rng: &mut Rng) -> Self {
-        let count = rng.usize(2..=4);
-        let mut threads = vec![Vec::new(); count];
-        for _ in 0..rng.usize(2..=9) {
-            let thread = rng.usize(..count);
-            match rng.u8(..10) {
-                0..4 => {
-                    let len = rng.usize(1..=2);
-                    let [dst, src] = [(); 2].map(|()| rng.usize(..=ELEMENTS - len));
-                    let src = if dst.abs_diff(src) < len { dst } else { src };
-                    threads[thread].push(Op::Transfer {
-                        verb: ["fill", "fill", "copy", "reduce sum"][rng.usize(..4)],
-                        dst,
-                        src,
-                        len,
-                    });
-                }
-                4..8 => {
-                    let (target, index) = (rng.usize(..count), rng.usize(..2));
-                    threads[thread].push(Op::Record { thread: target, index });
-                    threads[target].push(Op::Wait { index, timeout: u32::from(rng.u8(..4) == 0) });
-                }
-                _ => {
-                    let members = rng.u8(..1 << count) | 1 << thread;
-                    for member in (0..count).filter(|member| members & 1 << member != 0) {
-                        threads[member].push(Op::Barrier { members, name: u8::from(rng.u8(..20) == 0) });
-                    }
+    fn add(&mut self, thread: usize, step: Step) {
+        let count = self.threads.len();
+        match step {
+            Step::Transfer { verb, dst, src, len } => {
+                let [dst, src] = [dst, src].map(|start| start.index(ELEMENTS - len + 1));
+                // Ranges must be disjoint or identical.
+                let src = if dst.abs_diff(src) < len { dst } else { src };
+                self.threads[thread].push(Op::Transfer { verb, dst, src, len });
+            }
+            Step::Signal { target, index, timeout } => {
+                let target = target.index(count);
+                self.threads[thread].push(Op::Record { thread: target, index });
+                self.threads[target].push(Op::Wait { index, timeout });
+            }
+            Step::Barrier { others, renamed } => {
+                let members = (others % (1 << count)) | 1 << thread;
+                for member in (0..count).filter(|member| members & 1 << member != 0) {
+                    self.threads[member].push(Op::Barrier { members, name: renamed[member].into() });
                 }
             }
         }
-        for own in threads.iter_mut().filter(|own| own.len() > 1) {
-            let at = rng.usize(1..own.len());
-            match rng.u8(..10) {
-                0 => drop(own.remove(at)),
-                1 | 2 => own.swap(at - 1, at),
-                _ => {}
-            }
+    }
+
+    fn damage(&mut self, thread: usize, damage: Damage) {
+        let own = &mut self.threads[thread];
+        if own.len() < 2 {
+            return;
         }
-        Self { threads, initialised: rng.bool() }
+        let pairs = own.len() - 1;
+        match damage {
+            Damage::None => {}
+            Damage::Remove(at) => drop(own.remove(at.index(pairs) + 1)),
+            Damage::Swap(at) => own.swap(at.index(pairs), at.index(pairs) + 1),
+        }
     }
 
     fn text(&self) -> String {
@@ -169,21 +219,22 @@ impl State {
 
 #[test]
 fn check_agrees_with_a_search_of_all_interleavings() {
-    let mut tally = BTreeMap::new();
-    for seed in 0..40_000 {
-        let sample = Sample::random(&mut Rng::with_seed(seed));
-        let (text, possible) = (sample.text(), sample.search());
-        let report = coresync::check(&parse(&text)).report;
+    let tally = RefCell::new(BTreeMap::new());
+    for_all(40_000, samples(), |sample| {
+        let possible = sample.search();
+        let report = coresync::check(&parse(&sample.text())).report;
         let found: BTreeSet<_> = report.findings().iter().map(|finding| finding.kind().name()).collect();
         if possible.contains("lost-record") {
             // Beside a lost record other findings may be missing, but that one never.
-            assert!(found.contains("lost-record"), "seed {seed}\n{text}\n{report}");
+            prop_assert!(found.contains("lost-record"), "no lost record in:\n{report}");
         } else {
-            assert_eq!(found, possible, "seed {seed}\n{text}\n{report}");
+            prop_assert_eq!(&found, &possible, "\n{}", report);
         }
         for kind in possible.iter().copied().chain(possible.is_empty().then_some("none")) {
-            *tally.entry(kind).or_insert(0) += 1;
+            *tally.borrow_mut().entry(kind).or_insert(0) += 1;
         }
-    }
+        Ok(())
+    });
+    let tally = tally.into_inner();
     assert!(tally.len() == 8 && tally.values().all(|&count| count > 500), "the samples are one-sided: {tally:?}");
 }

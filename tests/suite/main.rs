@@ -12,6 +12,7 @@ mod interleavings;
 mod kernels;
 mod manual;
 mod profiles;
+mod property;
 mod random_programs;
 mod saved_files;
 mod schedules;

@@ -1,14 +1,21 @@
 //! Random programs that `check` passes give a plain CPU interpreter's results on the GPU, bit for bit.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use coresync::{Barrier, Buffer, Element, Launch, Operator, Program, bf16, f16};
 use fastrand::Rng;
+use proptest::array::uniform;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
 
+use crate::property::for_all;
 use crate::support::{device, mappings};
 
 const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Max, Operator::Min];
 const NOTIFIES: u32 = 200;
+const MOST_THREADS: usize = 6;
 
 trait Number: Element + PartialEq + std::fmt::Debug {
     fn random(rng: &mut Rng) -> Self;
@@ -59,103 +66,197 @@ macro_rules! floats {
 }
 floats!(f32: std::convert::identity, f16: f16::from_f32, bf16: bf16::from_f32);
 
-/// A program, its one buffer, and what the interpreter leaves in that.
-fn random_program<T: Number>(rng: &mut Rng) -> Option<(Program, Buffer<T>, Vec<T>)> {
-    // Long enough for wide transfers of every type.
-    let len = [40, 600, 100_000][rng.usize(..3)];
-    let mut memory: Vec<T> = (0..len).map(|_| T::random(rng)).collect();
-    let mut builder = Program::builder();
-    let data = builder.buffer_with("data", &memory);
-    let threads: Vec<_> = (0..rng.usize(2..7)).map(|thread| builder.thread(&format!("t{thread}"), NOTIFIES)).collect();
-    builder
-        .on(threads[0])
-        .fill(data.at(0), memory[0])
-        .record(threads[0], 0)
-        .wait(0, 0)
-        .barrier(Barrier::new(data).cores([threads[0]]));
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Fill,
+    Copy,
+    Delay(u32),
+    Reduce(Operator),
+}
 
-    let mut touched: Vec<(usize, Range<usize>)> = vec![(0, 0..1)];
-    let mut next_notify = 1..NOTIFIES;
-    for _ in 0..rng.usize(5..25) {
-        let thread = rng.usize(..threads.len());
-        let most = [3, 20, len / 2, len / 2][rng.usize(..4)];
-        let count = rng.usize(1..=most);
-        let mut start = || rng.usize(..=len - count) & if rng.bool() { !15 } else { !0 };
-        let (dst, src) = (start(), start());
+/// How a step is ordered after another thread that has touched its elements.
+#[derive(Clone, Copy, Debug)]
+enum Order {
+    Notify,
+    Barrier { bystanders: [bool; MOST_THREADS] },
+    None,
+}
+
+/// An action whose places fit a program of any size, so that the size can shrink alone.
+#[derive(Debug)]
+struct Step {
+    thread: Index,
+    action: Action,
+    longest: usize,
+    count: Index,
+    /// The destination's and the source's start, and whether it is aligned.
+    starts: [(Index, bool); 2],
+    orders: [Order; MOST_THREADS],
+}
+
+#[derive(Debug)]
+enum Op {
+    Act { thread: usize, action: Action, dst: Range<usize>, src: Range<usize> },
+    Notify { from: usize, to: usize },
+    Barrier(Vec<usize>),
+}
+
+/// A program on one buffer of `len` elements.
+#[derive(Debug)]
+struct Sample {
+    len: usize,
+    threads: usize,
+    ops: Vec<Op>,
+    /// Gives the elements' values and the order in which threads start.
+    seed: u64,
+}
+
+fn steps() -> impl Strategy<Value = Step> {
+    let action = prop_oneof![
+        1 => Just(Action::Fill),
+        2 => Just(Action::Copy),
+        1 => (0..3u32).prop_map(Action::Delay),
+        4 => select(&OPERATORS[..]).prop_map(Action::Reduce),
+    ];
+    // Most clashes get an order; `check` weeds out the rest.
+    let order = prop_oneof![
+        27 => Just(Order::Notify),
+        12 => any::<[bool; MOST_THREADS]>().prop_map(|bystanders| Order::Barrier { bystanders }),
+        1 => Just(Order::None),
+    ];
+    let longest = select(&[3, 20, usize::MAX, usize::MAX][..]);
+    (any::<[Index; 2]>(), action, longest, any::<[(Index, bool); 2]>(), uniform(order)).prop_map(
+        |([thread, count], action, longest, starts, orders)| Step { thread, action, longest, count, starts, orders },
+    )
+}
+
+fn samples() -> impl Strategy<Value = Sample> {
+    // The last is long enough for wide transfers of every type.
+    let len = select(&[40, 600, 100_000][..]);
+    (len, vec(steps(), 1..29), 2..=MOST_THREADS, any::<u64>().no_shrink()).prop_map(|(len, steps, threads, seed)| {
+        let mut sample = Sample { len, threads, ops: Vec::new(), seed };
+        steps.into_iter().for_each(|step| sample.add(step));
+        sample
+    })
+}
+
+impl Sample {
+    fn add(&mut self, step: Step) {
+        let thread = step.thread.index(self.threads);
+        let count = 1 + step.count.index(step.longest.min(self.len / 2));
+        let [dst, src] = step.starts.map(|(start, aligned)| {
+            let start = start.index(self.len - count + 1);
+            if aligned { start & !15 } else { start }
+        });
+        // Ranges must be disjoint or identical.
         let src = if dst.abs_diff(src) < count { dst } else { src };
         let (dst, src) = (dst..dst + count, src..src + count);
 
-        // Most clashes with earlier operations get an order; `check` weeds out the rest.
-        for other in (0..threads.len()).filter(|&other| other != thread) {
-            let clashes =
-                |range: &Range<usize>| [&dst, &src].iter().any(|own| own.start < range.end && range.start < own.end);
-            if !touched.iter().any(|(by, range)| *by == other && clashes(range)) {
+        for other in 0..self.threads {
+            if other == thread || !(self.has_touched(other, &dst) || self.has_touched(other, &src)) {
                 continue;
             }
-            match rng.u8(..40) {
-                0 => {}
-                1..28 => {
-                    let index = next_notify.next()?;
-                    builder.on(threads[other]).record(threads[thread], index);
-                    builder.on(threads[thread]).wait(index, 0);
+            match step.orders[other] {
+                Order::Notify => self.ops.push(Op::Notify { from: other, to: thread }),
+                Order::Barrier { bystanders } => {
+                    let members = (0..self.threads).filter(|&t| t == thread || t == other || bystanders[t]);
+                    self.ops.push(Op::Barrier(members.collect()));
                 }
-                _ => {
-                    let members: Vec<_> = (0..threads.len())
-                        .filter(|&t| t == thread || t == other || rng.bool())
-                        .map(|t| threads[t])
-                        .collect();
-                    members.iter().for_each(|&member| {
-                        builder.on(member).barrier(Barrier::new(data).cores(members.clone()));
-                    });
-                }
+                Order::None => {}
             }
         }
-        touched.extend([(thread, dst.clone()), (thread, src.clone())]);
-
-        let mut on = builder.on(threads[thread]);
-        match rng.usize(..8) {
-            0 => {
-                let value = T::random(rng);
-                on.fill(data.slice(dst.clone()), value);
-                memory[dst].fill(value);
-            }
-            1 | 2 => {
-                on.copy(data.slice(dst.clone()), data.slice(src.clone()));
-                memory.copy_within(src, dst.start);
-            }
-            3 => {
-                on.delay(rng.u32(..3));
-            }
-            choice => {
-                on.reduce(OPERATORS[choice - 4], data.slice(dst.clone()), data.slice(src.clone()));
-                for (to, from) in dst.zip(src) {
-                    memory[to] = memory[to].combine(OPERATORS[choice - 4], memory[from])?;
-                }
-            }
-        }
+        self.ops.push(Op::Act { thread, action: step.action, dst, src });
     }
-    Some((builder.build().unwrap(), data, memory))
+
+    fn has_touched(&self, by: usize, range: &Range<usize>) -> bool {
+        let overlaps = |other: &Range<usize>| other.start < range.end && range.start < other.end;
+        let in_opening = by == 0 && range.start == 0;
+        in_opening
+            || self.ops.iter().any(|op| match op {
+                Op::Act { thread, dst, src, .. } => *thread == by && (overlaps(dst) || overlaps(src)),
+                _ => false,
+            })
+    }
+
+    /// The program, its buffer, and what the interpreter leaves in that. `None` where the adapter decides.
+    fn build<T: Number>(&self) -> Option<(Program, Buffer<T>, Vec<T>)> {
+        let rng = &mut Rng::with_seed(self.seed);
+        let mut memory: Vec<T> = (0..self.len).map(|_| T::random(rng)).collect();
+        let mut builder = Program::builder();
+        let data = builder.buffer_with("data", &memory);
+        let threads: Vec<_> = (0..self.threads).map(|thread| builder.thread(&format!("t{thread}"), NOTIFIES)).collect();
+        // An opening that changes nothing, so that the programs share a few shaders.
+        builder
+            .on(threads[0])
+            .fill(data.at(0), memory[0])
+            .record(threads[0], 0)
+            .wait(0, 0)
+            .barrier(Barrier::new(data).cores([threads[0]]));
+
+        let mut notifies = 1..NOTIFIES;
+        for op in &self.ops {
+            match op {
+                Op::Notify { from, to } => {
+                    let index = notifies.next().unwrap();
+                    builder.on(threads[*from]).record(threads[*to], index);
+                    builder.on(threads[*to]).wait(index, 0);
+                }
+                Op::Barrier(members) => {
+                    let barrier = Barrier::new(data).cores(members.iter().map(|&member| threads[member]));
+                    for &member in members {
+                        builder.on(threads[member]).barrier(barrier.clone());
+                    }
+                }
+                Op::Act { thread, action, dst, src } => {
+                    let mut on = builder.on(threads[*thread]);
+                    let (dst, src) = (dst.clone(), src.clone());
+                    match *action {
+                        Action::Fill => {
+                            let value = T::random(rng);
+                            on.fill(data.slice(dst.clone()), value);
+                            memory[dst].fill(value);
+                        }
+                        Action::Copy => {
+                            on.copy(data.slice(dst.clone()), data.slice(src.clone()));
+                            memory.copy_within(src, dst.start);
+                        }
+                        Action::Delay(ms) => {
+                            on.delay(ms);
+                        }
+                        Action::Reduce(operator) => {
+                            on.reduce(operator, data.slice(dst.clone()), data.slice(src.clone()));
+                            for (to, from) in dst.zip(src) {
+                                memory[to] = memory[to].combine(operator, memory[from])?;
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        Some((builder.build().unwrap(), data, memory))
+    }
 }
 
 fn compare<T: Number>() {
-    let mut compared = 0;
-    for seed in 0..60 {
-        let Some((program, data, expected)) = random_program::<T>(&mut Rng::with_seed(seed)) else { continue };
+    let compared = Cell::new(0);
+    for_all(60, samples(), |sample| {
+        let Some((program, data, expected)) = sample.build::<T>() else { return Ok(()) };
         if !coresync::check(&program).is_ok() {
-            continue;
+            return Ok(());
         }
-        compared += 1;
+        compared.set(compared.get() + 1);
         for options in mappings(&[1, 2, 8]) {
-            let mut prepared = device().prepare_with(&program, options).unwrap();
-            let outcome = prepared.launch_with(Launch::new().seed(seed)).unwrap();
-            assert!(outcome.is_ok(), "seed {seed}, {options:?}\n{}", outcome.report);
-            let found = prepared.read(data).unwrap();
+            let mut prepared = device().prepare_with(&program, options)?;
+            let outcome = prepared.launch_with(Launch::new().seed(sample.seed))?;
+            prop_assert!(outcome.is_ok(), "{}, {options:?}\n{}", T::TYPE, outcome.report);
+            let found = prepared.read(data)?;
             let wrong =
                 (0..found.len()).find(|&at| bytemuck::bytes_of(&found[at]) != bytemuck::bytes_of(&expected[at]));
-            assert_eq!(wrong.map(|at| (at, found[at], expected[at])), None, "seed {seed}, {options:?}");
+            prop_assert_eq!(wrong.map(|at| (at, found[at], expected[at])), None, "{}, {:?}", T::TYPE, options);
         }
-    }
-    assert!(compared >= 30, "only {compared} programs of {} were compared", T::TYPE);
+        Ok(())
+    });
+    assert!(compared.get() >= 30, "only {} programs of {} were compared", compared.get(), T::TYPE);
 }
 
 #[test]

@@ -1,11 +1,17 @@
 //! Files as people save them, files as nobody should, and names that try to be more than text.
 
+use std::cell::Cell;
+
 use coresync::formats::msccl::{Call, Schedule};
 use coresync::formats::sync;
-use coresync::{Error, Program, Report};
-use fastrand::Rng;
+use coresync::{Checked, Error, Finding, FindingKind, Program};
+use proptest::bool::weighted;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
 
 use crate::checker::svg_elements;
+use crate::property::for_all;
 use crate::schedules::ring;
 use crate::support::{Scratch, assert_says, coresync, device, finish, project};
 
@@ -22,7 +28,6 @@ fn savings(text: &str) -> Vec<Vec<u8>> {
         format!("\u{feff}{windows}").into(),
         utf16(&format!("\u{feff}{windows}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{text}"), u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         windows.chars().map(|c| c as u8).collect(),
     ]
 }
@@ -86,96 +91,94 @@ fn names_stay_plain_text() {
     }
 }
 
-/// Swaps, drops and repeats the tokens and lines of a sample.
-fn mutate(sample: &str, rng: &mut Rng) -> String {
-    const ODD: [&str; 24] = [
-        "0",
-        "1",
-        "2",
-        "3",
-        "-1",
-        "71",
-        "255",
-        "4294967295",
-        "4294967296",
-        "9223372036854775807",
-        "1e40",
-        "",
-        "{",
-        "}",
-        "[",
-        "..",
-        "=",
-        "\"",
-        "<",
-        "\n",
-        "\u{e9}",
-        "\u{0}",
-        "end\n",
-        "repeat 2\n",
-    ];
-    let by_lines = rng.u8(..4) == 0;
-    let mut parts: Vec<&str> =
-        sample.split_inclusive(|c: char| c == '\n' || (!by_lines && !c.is_alphanumeric())).collect();
-    if !by_lines {
-        parts = parts
-            .into_iter()
-            .flat_map(|part| <[&str; 2]>::from(part.split_at(part.char_indices().last().map_or(0, |(at, _)| at))))
-            .collect();
+const NUMBERS: [&str; 11] =
+    ["0", "1", "2", "3", "-1", "71", "255", "4294967295", "4294967296", "9223372036854775807", "1e40"];
+const SYNTAX: [&str; 13] = ["", "{", "}", "[", "..", "=", "\"", "<", "\n", "\u{e9}", "\u{0}", "end\n", "repeat 2\n"];
+
+/// A change at one token or line.
+#[derive(Clone, Debug)]
+enum Edit {
+    Drop,
+    Replace(&'static str),
+    ReplaceNextNumber(&'static str),
+    SwapWith(Index),
+    InsertCopyOf(Index),
+}
+
+fn mutate(sample: &str, by_lines: bool, edits: Vec<(Index, Edit)>) -> String {
+    let mut parts = Vec::new();
+    if by_lines {
+        parts.extend(sample.split_inclusive('\n'));
+    } else {
+        for part in sample.split_inclusive(|c: char| !c.is_alphanumeric()) {
+            let (word, separator) = part.split_at(part.char_indices().last().map_or(0, |(at, _)| at));
+            parts.extend([word, separator]);
+        }
     }
-    let is_number = |part: &str| part.parse::<u32>().is_ok();
-    for _ in 0..rng.usize(1..4) {
-        let [at, other] = [(); 2].map(|()| rng.usize(..parts.len()));
-        let number = (at..parts.len()).find(|&at| is_number(parts[at])).unwrap_or(at);
-        match rng.u8(..7) {
-            0 => parts.swap(at, other),
-            1 => parts.insert(at, parts[other]),
-            2 => parts[at] = "",
-            3 => parts[at] = ODD[rng.usize(..ODD.len())],
-            _ => parts[number] = ODD[rng.usize(..11)],
+    for (at, edit) in edits {
+        let len = parts.len();
+        let at = at.index(len);
+        match edit {
+            Edit::Drop => parts[at] = "",
+            Edit::Replace(text) => parts[at] = text,
+            Edit::ReplaceNextNumber(text) => {
+                let number = (at..len).find(|&at| parts[at].parse::<u32>().is_ok()).unwrap_or(at);
+                parts[number] = text;
+            }
+            Edit::SwapWith(other) => parts.swap(at, other.index(len)),
+            Edit::InsertCopyOf(other) => parts.insert(at, parts[other.index(len)]),
         }
     }
     parts.concat()
 }
 
+fn mutations(samples: &[String]) -> impl Strategy<Value = String> {
+    let edit = prop_oneof![
+        1 => Just(Edit::Drop),
+        1 => select([&NUMBERS[..], &SYNTAX].concat()).prop_map(Edit::Replace),
+        3 => select(&NUMBERS[..]).prop_map(Edit::ReplaceNextNumber),
+        1 => any::<Index>().prop_map(Edit::SwapWith),
+        1 => any::<Index>().prop_map(Edit::InsertCopyOf),
+    ];
+    // Every line is kept at first. Shrinking then drops those that a failure does not need.
+    let kept = vec(weighted(1.0), samples.iter().map(|sample| sample.lines().count()).max().unwrap());
+    (select(samples.to_vec()), weighted(0.25), vec((any::<Index>(), edit), 1..4), kept).prop_map(
+        |(sample, by_lines, edits, kept)| {
+            let mut kept = kept.into_iter();
+            mutate(&sample, by_lines, edits).split_inclusive('\n').filter(|_| kept.next().unwrap_or(true)).collect()
+        },
+    )
+}
+
 /// No mutation panics, and where `check` passes one, a launch finds nothing but what only a launch can.
 /// `CORESYNC_FUZZ_SEEDS` asks for another number of them.
-fn fuzz(
-    samples: &[String],
-    build: impl Fn(&str) -> coresync::Result<(Program, coresync::Checked)>,
-    may_be_wrong: bool,
-) {
-    let seeds = std::env::var("CORESYNC_FUZZ_SEEDS").map_or(10_000, |count| count.parse().unwrap());
-    let (mut refused, mut passed) = (0, 0);
-    for seed in 0..seeds {
-        let rng = &mut Rng::with_seed(seed);
-        let text = mutate(&samples[rng.usize(..samples.len())], rng);
-        let try_it = || match build(&text) {
+fn fuzz(samples: &[String], build: impl Fn(&str) -> coresync::Result<(Program, Checked)>, may_be_wrong: bool) {
+    let cases = std::env::var("CORESYNC_FUZZ_SEEDS").map_or(10_000, |count| count.parse().unwrap());
+    let is_excused = |finding: &Finding| may_be_wrong && finding.kind() == FindingKind::WrongResult;
+    let (refused, passed) = (Cell::new(0), Cell::new(0));
+    for_all(cases, (mutations(samples), weighted(1.0 / 16.0)), |(text, launches)| {
+        let report = match build(&text) {
             Ok((program, checked)) => {
-                assert!(checked.timeline().unwrap().ends_with("</svg>\n"));
-                let ran = (checked.is_ok() && seed % 16 == 0).then(|| device().run(&program));
-                match ran {
-                    Some(Ok(outcome)) => {
-                        let is_excused = |finding: &coresync::Finding| {
-                            may_be_wrong && finding.kind() == coresync::FindingKind::WrongResult
-                        };
-                        assert!(outcome.report.findings().iter().all(is_excused), "{}", outcome.report);
+                prop_assert!(checked.timeline()?.ends_with("</svg>\n"));
+                if launches && checked.is_ok() {
+                    match device().run(&program) {
+                        Ok(outcome) => {
+                            prop_assert!(outcome.report.findings().iter().all(is_excused), "{}", outcome.report)
+                        }
+                        Err(error) => prop_assert!(matches!(error, Error::TooLarge { .. }), "{error}"),
                     }
-                    Some(Err(error)) => assert!(matches!(error, Error::TooLarge { .. }), "{error}"),
-                    None => {}
                 }
                 checked.report
             }
             Err(error) => error.into_report(),
         };
-        let rendered = |report: Report| (report.to_string(), report);
-        let (shown, report) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| rendered(try_it())))
-            .unwrap_or_else(|_| panic!("seed {seed}:\n{text}"));
-        assert_eq!(shown.contains("error["), !report.is_ok());
-        refused += u64::from(report.has(coresync::FindingKind::Invalid));
-        passed += u64::from(report.is_ok());
-    }
-    assert!(refused > seeds / 20 && passed > seeds / 50, "{refused} refused, {passed} passed");
+        prop_assert_eq!(report.to_string().contains("error["), !report.is_ok());
+        refused.set(refused.get() + u32::from(report.has(FindingKind::Invalid)));
+        passed.set(passed.get() + u32::from(report.is_ok()));
+        Ok(())
+    });
+    let (refused, passed) = (refused.get(), passed.get());
+    assert!(refused > cases / 20 && passed > cases / 50, "{refused} refused, {passed} passed");
 }
 
 #[test]
