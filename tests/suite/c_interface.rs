@@ -1,43 +1,21 @@
 //! The shared library and its header, through a C compiler.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::support::{Finished, Scratch, finish, project};
-
-const C99: [&str; 3] = ["cc", "-std=c99", "-xc"];
-const CXX: [&str; 3] = ["c++", "-std=c++11", "-xc++"];
-
-/// Cargo builds the library beside the test's own binary.
-fn library_folder() -> PathBuf {
-    std::env::current_exe().unwrap().parent().unwrap().to_owned()
-}
-
-fn compile_and_run(language: [&str; 3], source: &str, arguments: &[&str]) -> Finished {
-    let scratch = Scratch::new();
-    let mut compiler = Command::new(language[0]);
-    compiler.args(&language[1..]).args(["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror", "-pthread"]);
-    compiler.arg("-I").arg(project("include")).arg(project(source)).args(["-o", &scratch.path("program")]);
-    finish(compiler.arg("-L").arg(library_folder()).arg("-lcoresync")).expect(0, &[]);
-    finish(
-        Command::new(scratch.path("program"))
-            .args(arguments)
-            .env("LD_LIBRARY_PATH", library_folder())
-            .env_remove("RUST_LOG"),
-    )
-}
+use crate::c_compiler::{C99, CXX, compile_and_run, library_folder};
+use crate::support::{Finished, finish, project};
 
 fn interface(test: &str) -> Finished {
-    compile_and_run(C99, "tests/c/interface.c", &[test]).expect(0, &[])
+    compile_and_run(C99, "include", "tests/c/interface.c", &[test]).expect(0, &[])
 }
 
 #[test]
 fn the_examples_run_as_c99_and_as_cxx() {
     for language in [C99, CXX] {
-        compile_and_run(language, "examples/c/two_streams.c", &[]).expect(0, &["1 of 1"]);
-        compile_and_run(language, "examples/c/atlas_350.c", &[]).expect(0, &["received 42"]);
+        compile_and_run(language, "include", "examples/c/two_streams.c", &[]).expect(0, &["1 of 1"]);
+        compile_and_run(language, "include", "examples/c/atlas_350.c", &[]).expect(0, &["received 42"]);
     }
 }
 
@@ -55,7 +33,7 @@ fn a_wait_of_one_millisecond_always_passes_on_a_loaded_machine() {
         for _ in 0..2 * std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| while !std::hint::black_box(&stop).load(Ordering::Relaxed) {});
         }
-        compile_and_run(C99, "examples/c/two_streams.c", &["1000"]).expect(0, &["1000 of 1000"]);
+        compile_and_run(C99, "include", "examples/c/two_streams.c", &["1000"]).expect(0, &["1000 of 1000"]);
     });
 }
 

@@ -2,9 +2,12 @@
 
 mod arrays;
 #[cfg(target_os = "linux")]
+mod c_compiler;
+#[cfg(target_os = "linux")]
 mod c_interface;
 mod checker;
 mod command_line;
+mod compatibility;
 mod device;
 mod examples;
 mod faults;
