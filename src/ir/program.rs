@@ -1,6 +1,7 @@
 //! A whole program, and the draft of one.
 
 use std::ops::Index;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{
@@ -36,6 +37,7 @@ pub(crate) struct Expectation {
 
 /// A WGSL kernel that runs on the program's buffers.
 pub(crate) struct KernelDecl {
+    pub path: PathBuf,
     pub source: Arc<Source>,
     pub cores: u32,
     pub notifies: u32,
@@ -157,6 +159,11 @@ impl Program {
     /// Whether a WGSL kernel stands in place of threads.
     pub fn is_kernel(&self) -> bool {
         self.0.kernel.is_some()
+    }
+
+    /// The file that the kernel was read from, if the program is one.
+    pub fn kernel_file(&self) -> Option<&Path> {
+        self.0.kernel.as_ref().map(|kernel| kernel.path.as_path())
     }
 }
 

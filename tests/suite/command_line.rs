@@ -118,6 +118,51 @@ fn wrong_usage_exits_with_2() {
 }
 
 #[test]
+fn an_output_never_replaces_an_input_a_program_or_another_output() {
+    let scratch = Scratch::new();
+    let text = "buffer x u32 1\nbuffer y u32 1\nthread t";
+    let kernel = "@compute @workgroup_size(1) fn main() {}";
+    let files = [
+        ("q.sync", text),
+        ("q.txt", text),
+        ("k.sync", "buffer x u32 1\nkernel k.txt cores 1"),
+        ("k.txt", kernel),
+        ("other.XML", ""),
+    ];
+    files.iter().for_each(|(name, text)| drop(scratch.file(name, text)));
+    std::fs::create_dir(scratch.path("folder")).unwrap();
+    let with = |line: &str| finish(coresync(line.split(' ')).current_dir(scratch.path("")));
+    with("run q.sync --output x=x.npy").expect(0, &[]);
+    let mut refused = vec![
+        ("check q.sync --timeline q.sync", "overwrite an input"),
+        ("check q.txt --timeline folder/../q.txt", "overwrite an input"),
+        ("check q.sync --timeline other.XML", "a .xml file"),
+        ("check q.sync --timeline new.wgsl", "a .wgsl file"),
+        ("run q.txt --output x=./q.txt", "overwrite an input"),
+        ("run k.sync --output x=k.txt", "overwrite an input"),
+        ("run q.sync --input x=x.npy --output y=x.npy", "overwrite an input"),
+        ("run q.sync --output x=new.npy --output y=./new.npy", "given twice"),
+    ];
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink("q.txt", scratch.path("link.svg")).unwrap();
+        std::os::unix::fs::symlink("q.sync", scratch.path("link.npy")).unwrap();
+        refused.extend([
+            ("check q.txt --timeline link.svg", "overwrite an input"),
+            ("run q.txt --output x=link.npy", "a .sync file"),
+        ]);
+        with("run q.sync --output x=/dev/null --output y=/dev/null").expect(0, &[]);
+    }
+    for (line, says) in refused {
+        with(line).expect(2, &[says]);
+    }
+    for (name, text) in files {
+        assert_eq!(std::fs::read_to_string(scratch.path(name)).unwrap(), text);
+    }
+    assert!(["new.wgsl", "new.npy"].iter().all(|name| !std::fs::exists(scratch.path(name)).unwrap()));
+}
+
+#[test]
 fn a_deadline_stops_a_long_run_with_positions() {
     let scratch = Scratch::new();
     finish(&mut coresync(["run", &scratch.file("long.sync", ENDLESS), "--deadline", "0.2"]))

@@ -6,6 +6,7 @@ use coresync::formats::write_whole;
 use coresync::{Error, Result};
 
 use crate::arguments::Check;
+use crate::destination;
 use crate::input::{self, Input};
 use crate::output::{Printer, Status, Verdict, counted};
 
@@ -23,7 +24,10 @@ fn check_file<'a>(arguments: &Check, file: &'a Path) -> Result<Verdict<'a>> {
     if arguments.timeline.is_some() && !alone {
         return Err(Error::invalid("--timeline draws one file, but several are given"));
     }
-    let (checked, summary) = match input::read(file, &arguments.reading, alone)? {
+    let input = input::read(file, &arguments.reading, alone)?;
+    let sources: Vec<_> = [file].into_iter().chain(input.kernel_file()).collect();
+    destination::allow("--timeline", arguments.timeline.as_deref().as_slice(), &sources)?;
+    let (checked, summary) = match input {
         Input::Program(program) if program.is_kernel() => (
             coresync::check(&program),
             "the kernel is only validated, not explored: use `run` to find its hangs".to_owned(),
@@ -31,7 +35,9 @@ fn check_file<'a>(arguments: &Check, file: &'a Path) -> Result<Verdict<'a>> {
         Input::Program(program) => {
             let (threads, operations) =
                 (counted(program.thread_count() as u64, "thread"), counted(program.operation_count(), "operation"));
-            (coresync::check(&program), format!("{threads}, {operations}, every interleaving"))
+            let checked = coresync::check(&program);
+            let extent = if checked.explored { "every interleaving" } else { "not checked to the end" };
+            (checked, format!("{threads}, {operations}, {extent}"))
         }
         Input::Schedule(schedule) => {
             let call = arguments.reading.call();

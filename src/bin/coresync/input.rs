@@ -13,6 +13,16 @@ pub enum Input {
     Schedule(Schedule),
 }
 
+impl Input {
+    /// The file that it names, beside the one that it was read from.
+    pub fn kernel_file(&self) -> Option<&Path> {
+        match self {
+            Self::Program(program) => program.kernel_file(),
+            Self::Schedule(_) => None,
+        }
+    }
+}
+
 /// `alone` where no other file is given that the flags could be meant for.
 pub fn read(path: &Path, reading: &Reading, alone: bool) -> Result<Input> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -3,6 +3,7 @@
 mod adapters;
 mod arguments;
 mod check;
+mod destination;
 mod input;
 mod output;
 mod run;

@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use coresync::formats::npy;
-use coresync::{Device, Error, Launch, LaunchProgress, Options, Outcome, Prepared, Program, Result};
+use coresync::{Device, Error, FindingKind, Launch, LaunchProgress, Options, Outcome, Prepared, Program, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::arguments::Run;
+use crate::destination;
 use crate::input::{self, Input};
 use crate::output::{Printer, Status, Verdict, counted};
 
@@ -23,7 +24,12 @@ pub fn run(arguments: &Run, printer: &mut Printer) -> Status {
 }
 
 fn execute(arguments: &Run) -> Result<Verdict<'_>> {
-    let (program, subject) = match input::read(&arguments.file, &arguments.reading, true)? {
+    let input = input::read(&arguments.file, &arguments.reading, true)?;
+    let arrays = arguments.inputs.iter().map(|(_, path)| path.as_path());
+    let sources: Vec<_> = arrays.chain([&*arguments.file]).chain(input.kernel_file()).collect();
+    let outputs: Vec<_> = arguments.outputs.iter().map(|(_, path)| path.as_path()).collect();
+    destination::allow("--output", &outputs, &sources)?;
+    let (program, subject) = match input {
         Input::Program(program) => (program, None),
         Input::Schedule(_) if !arguments.inputs.is_empty() => {
             return Err(Error::invalid(
@@ -163,6 +169,9 @@ fn describe<'a>(
         "launches": launches,
     });
     verdict.keys.insert("stats".to_owned(), stats);
+    if verdict.report.has(FindingKind::NotExplored) {
+        verdict.keys.insert("explored".to_owned(), false.into());
+    }
     if !verdict.report.is_ok() {
         let positions = threads.iter().map(|thread| {
             json!({"name": thread.name, "state": thread.state.name(), "position": thread.position, "line": thread.line()})

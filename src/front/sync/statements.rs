@@ -91,7 +91,7 @@ impl Reader {
         let cores = cores.ok_or_else(|| Mistake::of_form("`cores N` is missing".to_owned()))?;
         self.model.declarations.allow_cores(cores, notifies)?;
         let source = Source::read(&path).map_err(|unreadable| Error::from(unreadable).to_string())?;
-        self.model.kernel = Some(KernelDecl { source, cores, notifies, constants: Vec::new() });
+        self.model.kernel = Some(KernelDecl { path, source, cores, notifies, constants: Vec::new() });
         Ok(())
     }
 

@@ -1,0 +1,45 @@
+//! Refuses an output path that would destroy something, before any work is done.
+
+use std::path::{Path, PathBuf};
+
+use coresync::{Error, Result};
+
+const PROGRAM_EXTENSIONS: [&str; 3] = ["sync", "xml", "wgsl"];
+
+/// One name for a file, through links and `..`, even if it does not exist yet.
+fn identity(path: &Path) -> PathBuf {
+    let within_its_folder = || {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        Some(folder.canonicalize().ok()?.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(within_its_folder).unwrap_or_else(|| path.to_owned())
+}
+
+fn program_extension(path: &Path) -> Option<&'static str> {
+    PROGRAM_EXTENSIONS.into_iter().find(|known| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(known)))
+}
+
+/// `flag` is the option that gave the `outputs`.
+pub fn allow(flag: &str, outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
+    let inputs: Vec<_> = inputs.iter().map(|input| identity(input)).collect();
+    let mut taken = Vec::new();
+    for output in outputs {
+        // A pipe or a terminal loses nothing.
+        if output.metadata().is_ok_and(|existing| !existing.is_file()) {
+            continue;
+        }
+        let file = identity(output);
+        let problem = if inputs.contains(&file) {
+            "would overwrite an input".to_owned()
+        } else if let Some(extension) = program_extension(output).or(program_extension(&file)) {
+            format!("names a .{extension} file, which is a program")
+        } else if taken.contains(&file) {
+            "is given twice, so one output would be lost".to_owned()
+        } else {
+            taken.push(file);
+            continue;
+        };
+        return Err(Error::invalid(format!("{flag} {} {problem}; choose another path", output.display())));
+    }
+    Ok(())
+}
