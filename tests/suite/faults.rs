@@ -60,7 +60,7 @@ fn host_threads_share_a_device_with_programs_that_fail() {
 
 /// Runs with a cap on the address space. The one on CPU time only ends a run that would never stop.
 #[cfg(target_os = "linux")]
-fn capped(kibibytes: u32, arguments: &[&str]) -> Finished {
+pub fn capped(kibibytes: u32, arguments: &[&str]) -> Finished {
     let script = format!("ulimit -v {kibibytes}; ulimit -t 20; exec \"$0\" \"$@\"");
     finish(
         Command::new("sh")

@@ -11,8 +11,11 @@ mod compatibility;
 mod device;
 mod examples;
 mod faults;
+#[cfg(target_os = "linux")]
+mod growth;
 mod interleavings;
 mod kernels;
+mod large_programs;
 mod manual;
 mod profiles;
 mod property;

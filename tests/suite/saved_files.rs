@@ -65,6 +65,15 @@ fn every_way_of_saving_gives_the_same_findings() {
 }
 
 #[test]
+fn utf16_with_no_byte_order_mark_is_named_as_the_cause() {
+    let scratch = Scratch::new();
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let file = scratch.file("a.sync", "thread t".encode_utf16().flat_map(bytes).collect::<Vec<_>>());
+        finish(&mut coresync(["check", &file])).expect(2, &["UTF-16 with no byte-order mark; save it as UTF-8"]);
+    }
+}
+
+#[test]
 fn names_stay_plain_text() {
     let name = "\"><script>&\u{1b}[31m\u{9b}\n\u{0}";
     let mut builder = Program::builder();

@@ -1,4 +1,4 @@
-//! MSCCL schedules: small ones written here, and any published ones that `CORESYNC_SCHEDULES` names.
+//! MSCCL schedules, on small ones written here.
 
 use coresync::formats::msccl::{Call, Placement, Schedule};
 use coresync::{Error, FindingKind, Options, Report};
@@ -84,6 +84,60 @@ fn a_ring_is_right_for_every_type_operator_and_placement() {
             }
         }
     }
+}
+
+/// The ring with one rank's term left out of one chunk.
+fn ring_without_a_term(ranks: usize, which: usize) -> String {
+    let right = ring(ranks);
+    let (at, _) = right.match_indices("'rrs'").nth(which).unwrap();
+    format!("{}'rcs'{}", &right[..at], &right[at + 5..])
+}
+
+#[test]
+fn the_default_inputs_show_any_missing_term_under_every_operator() {
+    for element_type in ["f32", "f16", "bf16", "i32", "u32", "i8", "u8"] {
+        for operator in ["sum", "prod", "max", "min"] {
+            let call = Call::new().element_type(element_type.parse().unwrap()).operator(operator.parse().unwrap());
+            // Forty ranks are more than a chunk has elements by default.
+            for (ranks, every) in [(8, 1), (40, 307)] {
+                assert!(run(&ring(ranks), call).findings().is_empty(), "{call:?}");
+                for which in (0..ranks * (ranks - 2)).step_by(every) {
+                    let report = run(&ring_without_a_term(ranks, which), call);
+                    assert!(report.has(FindingKind::WrongResult), "{ranks} ranks, step {which}, {call:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_size_too_small_to_show_every_term_is_not_a_bare_pass() {
+    let call = Call::new().operator(coresync::Operator::Max);
+    let report = run(&ring(8), call.size(8 * 7 * 4));
+    assert_eq!(only(&report).kind(), FindingKind::NotExplored);
+    assert_says(&report.to_string(), &["warning[not-explored]", "needs 8 elements a chunk", "`--size 256`"]);
+    assert!(run(&ring(8), call.size(256)).findings().is_empty());
+}
+
+#[test]
+fn the_proof_follows_ranges_that_steps_cut_and_shift() {
+    let algo = "coll='allreduce' nchunksperloop='4' inplace='0'";
+    let with = |last: &str| {
+        let steps =
+            ["s i0 i0 cnt='4'", "r i0 s0 cnt='4'", "cpy s0 o0 cnt='3'", "re i1 o1 cnt='2'", "re i0 o0", "cpy i3 o3"];
+        xml(algo, &[&["gpu", "tb 1 1"], &steps[..], &["re s3 o3", "gpu", "tb 0 0"], &steps, &[last]].concat())
+            .replace("inplace", "proto='LL' inplace")
+    };
+    assert_right(&with("re s3 o3"));
+    let shifted = check(&with("re s2 o3"));
+    assert_says(
+        only(&shifted).message(),
+        &["chunk 3 of rank 1 is missing input chunk 3 of rank 0", "holds input chunk 2 of rank 0"],
+    );
+    assert_says(
+        check(&with("re s1 o1 cnt='3'")).findings()[0].message(),
+        &["chunk 1 of rank 1 holds input chunk 1 of rank 0 twice"],
+    );
 }
 
 #[test]
