@@ -2,7 +2,7 @@
 
 use coresync::{Buffer, Device, Launch, Operator, Options, Program};
 
-use crate::harness::{Subject, Table, Target, race, timed};
+use crate::harness::{Ratio, Subject, Table, race, timed};
 use crate::plain::{Plain, dispatches};
 
 const RANKS: usize = 8;
@@ -100,7 +100,7 @@ pub fn measure(device: &Device, table: &mut Table) {
             algorithm * STEPS as f64 / RANKS as f64
         );
         assert_eq!(wrong, 0);
-        for (size, name, least) in [(1 << 10, "1 KiB", 1.0), (4 << 20, "4 MiB a rank", 0.9)] {
+        for (size, name) in [(1 << 10, "1 KiB"), (4 << 20, "4 MiB a rank")] {
             if size == bytes {
                 table.row(
                     &format!("Ring all-reduce, 8 ranks, {name}"),
@@ -108,7 +108,7 @@ pub fn measure(device: &Device, table: &mut Table) {
                     own,
                     "one dispatch a step",
                     theirs,
-                    Target::Speed(least),
+                    Ratio::Speed,
                 );
             }
         }

@@ -64,54 +64,37 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-/// What a row is to reach on Debian's lavapipe.
+/// How a row compares the two sides.
 #[derive(Clone, Copy)]
-pub enum Target {
-    /// At least this multiple of the other side's speed.
-    Speed(f64),
-    /// At most this multiple of its cost.
-    Cost(f64),
-    None,
+pub enum Ratio {
+    /// As a multiple of the other side's speed.
+    Speed,
+    /// As a multiple of its cost.
+    Cost,
 }
 
 #[derive(Default)]
 pub struct Table {
-    reported: Vec<String>,
-    targeted: Vec<String>,
+    rows: Vec<String>,
 }
 
 impl Table {
-    pub fn row(&mut self, work: &str, workgroups: u32, seconds: f64, against: &str, theirs: f64, target: Target) {
-        let verdict = |met| if met { "met" } else { "MISSED" };
-        let (speed, cost) = (theirs / seconds, seconds / theirs);
-        let (rows, ratio, target) = match target {
-            Target::Speed(least) => (
-                &mut self.targeted,
-                format!("{speed:.2}x speed"),
-                format!("{least}x or more: {}", verdict(speed >= least)),
-            ),
-            Target::Cost(most) => {
-                (&mut self.targeted, format!("{cost:.2}x cost"), format!("{most}x or less: {}", verdict(cost <= most)))
-            }
-            Target::None => (&mut self.reported, format!("{cost:.2}x cost"), "none".to_owned()),
+    pub fn row(&mut self, work: &str, workgroups: u32, seconds: f64, against: &str, theirs: f64, ratio: Ratio) {
+        let ratio = match ratio {
+            Ratio::Speed => format!("{:.2}x speed", theirs / seconds),
+            Ratio::Cost => format!("{:.2}x cost", seconds / theirs),
         };
         eprintln!("measured: {work}");
-        rows.push(format!(
-            "| {work} | {workgroups} | {} | {against} | {} | {ratio} | {target} |",
-            duration(seconds),
-            duration(theirs)
-        ));
+        let (seconds, theirs) = (duration(seconds), duration(theirs));
+        self.rows.push(format!("| {work} | {workgroups} | {seconds} | {against} | {theirs} | {ratio} |"));
     }
 
     pub fn print(&self, device: &Device) {
-        println!(
-            "\nOn {}, with {} CPU cores:",
-            device.adapter(),
-            std::thread::available_parallelism().map_or(1, usize::from)
-        );
-        for rows in [&self.reported, &self.targeted].into_iter().filter(|rows| !rows.is_empty()) {
-            println!("\n| Work | Workgroups | coresync | Against | Its time | Ratio | Target on lavapipe |");
-            println!("| --- | --: | --: | --- | --: | --: | --- |\n{}", rows.join("\n"));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        println!("\nOn {}, with {cores} CPU cores.", device.adapter());
+        if !self.rows.is_empty() {
+            println!("\n| Work | Workgroups | coresync | Against | Its time | Ratio |");
+            println!("| --- | --: | --: | --- | --: | --: |\n{}", self.rows.join("\n"));
         }
     }
 }

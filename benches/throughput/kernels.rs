@@ -2,7 +2,7 @@
 
 use coresync::{Device, Kernel, KernelOptions};
 
-use crate::harness::{Table, Target, race, timed};
+use crate::harness::{Ratio, Table, race, timed};
 use crate::plain::{Plain, dispatches};
 
 const HEAT: &str = include_str!("../../examples/kernels/heat.wgsl");
@@ -25,13 +25,8 @@ fn by_hand(cores: u32, cells_per_lane: u32) -> String {
 
 pub fn measure(device: &Device, table: &mut Table) {
     let plain = Plain::new(device);
-    let shapes = [
-        (2, 16, 2000, Target::Cost(1.5)),
-        (2, 1, 2000, Target::Cost(1.5)),
-        (256, 16, 40, Target::Cost(2.5)),
-        (256, 1, 100, Target::None),
-    ];
-    for (cores, cells_per_lane, steps, target) in shapes {
+    let shapes = [(2, 16, 2000), (2, 1, 2000), (256, 16, 40), (256, 1, 100)];
+    for (cores, cells_per_lane, steps) in shapes {
         let start: Vec<_> = (0..2 * cores * 64 * cells_per_lane).map(|cell| (cell * 37 % 101) as f32).collect();
         let parameters = |first: u32| plain.buffer(&[first, 0.25f32.to_bits(), 0, 0]);
         let (own_cells, cells, status) = (plain.buffer(&start), plain.buffer(&start), plain.readback(4));
@@ -69,6 +64,6 @@ pub fn measure(device: &Device, table: &mut Table) {
             "Stencil step, {cores} cores, {cells_per_lane} {} a lane",
             if cells_per_lane == 1 { "cell" } else { "cells" }
         );
-        table.row(&work, cores, own, "one dispatch a step", theirs, target);
+        table.row(&work, cores, own, "one dispatch a step", theirs, Ratio::Cost);
     }
 }

@@ -4,7 +4,9 @@
 
 mod all_reduce;
 mod checker;
+mod growth;
 mod harness;
+mod heap;
 mod kernels;
 mod plain;
 mod signals;
@@ -18,8 +20,9 @@ type Section = fn(&Device, &mut Table);
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let sections: [(&str, Section); 5] = [
+    let sections: [(&str, Section); 6] = [
         ("check", checker::measure),
+        ("growth", growth::measure),
         ("kernels", kernels::measure),
         ("signals", signals::measure),
         ("transfers", transfers::measure),

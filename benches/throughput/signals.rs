@@ -4,7 +4,7 @@ use std::sync::{Barrier, mpsc};
 
 use coresync::{Device, Launch, Options, Program};
 
-use crate::harness::{Subject, Table, Target, parse, race, timed};
+use crate::harness::{Ratio, Subject, Table, parse, race, timed};
 use crate::plain::{Plain, dispatches};
 
 const THREADS: usize = 64;
@@ -101,21 +101,14 @@ pub fn measure(device: &Device, table: &mut Table) {
         hop,
         "one dispatch a hop, in one pass",
         dispatched,
-        Target::Speed(10.0),
+        Ratio::Speed,
     );
-    table.row("The same", small.workgroups, hop, "OS threads and channels", channel, Target::Speed(3.0));
-    table.row(
-        "Notify hop, 4,096 threads shuffled",
-        large.workgroups,
-        shuffled,
-        "the same with 64",
-        hop,
-        Target::Cost(2.0),
-    );
+    table.row("The same", small.workgroups, hop, "OS threads and channels", channel, Ratio::Speed);
+    table.row("Notify hop, 4,096 threads shuffled", large.workgroups, shuffled, "the same with 64", hop, Ratio::Cost);
 
     let mut meeting = Subject::new(device, &barriers(BARRIERS), Options::new());
     let [barrier, standard] = race([&mut || each(&mut meeting, BARRIERS), &mut std_barrier]);
-    table.row("Barrier of 64", meeting.workgroups, barrier, "`std::sync::Barrier`", standard, Target::Speed(5.0));
+    table.row("Barrier of 64", meeting.workgroups, barrier, "`std::sync::Barrier`", standard, Ratio::Speed);
 
     let mut pair = Subject::new(device, &ring(2, 1, false), Options::new());
     let [launch, trivial] = race([&mut || each(&mut pair, 1), &mut || dispatch(1)]);
@@ -125,7 +118,7 @@ pub fn measure(device: &Device, table: &mut Table) {
         launch,
         "one trivial dispatch and a read-back",
         trivial,
-        Target::Cost(1.5),
+        Ratio::Cost,
     );
 
     // Shuffled, so that about half the hops cross between 2 workgroups, and all between 64.
@@ -145,7 +138,7 @@ pub fn measure(device: &Device, table: &mut Table) {
                     own,
                     "one dispatch",
                     dispatched,
-                    Target::None,
+                    Ratio::Cost,
                 );
             }
         }

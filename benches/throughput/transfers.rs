@@ -2,7 +2,7 @@
 
 use coresync::{Device, Launch, Operator, Options, Program};
 
-use crate::harness::{Subject, Table, Target, race, timed};
+use crate::harness::{Ratio, Subject, Table, race, timed};
 use crate::plain::{Plain, dispatches};
 
 const ELEMENTS: usize = 8 << 20;
@@ -82,7 +82,7 @@ pub fn measure(device: &Device, table: &mut Table) {
 
         let (element, _, lanes, each) = SHAPES[best];
         let against = format!("the best of {} plain kernels ({lanes} lanes, {each} `{element}` each)", SHAPES.len());
-        table.row(work, subject.workgroups, own, &against, theirs, Target::Speed(0.9));
+        table.row(work, subject.workgroups, own, &against, theirs, Ratio::Speed);
         if operator.is_none() {
             plain.write(&dst, &vec![0f32; ELEMENTS]);
             let mut copy = || {
@@ -94,7 +94,7 @@ pub fn measure(device: &Device, table: &mut Table) {
             };
             let [own, ceiling] = race([&mut || subject.launch(Launch::new().keep_data()), &mut copy]);
             assert_times(plain.read(&dst), 1);
-            table.row(work, subject.workgroups, own, "`copy_buffer_to_buffer`, the ceiling", ceiling, Target::None);
+            table.row(work, subject.workgroups, own, "`copy_buffer_to_buffer`, the ceiling", ceiling, Ratio::Cost);
         }
     }
 }

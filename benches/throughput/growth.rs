@@ -1,0 +1,71 @@
+//! What ten times the work costs, on inputs that would take its square if handled naively.
+
+use coresync::Device;
+
+use crate::checker::exchange;
+use crate::harness::{Table, duration, parse, race, timed};
+use crate::heap::peak_mebibytes;
+
+/// N threads share a table of N bytes, and each does `body`.
+fn sharing_a_table(body: &str) -> impl Fn(usize) -> String {
+    move |count| {
+        format!(
+            "const N = {count}\nbuffer table u8 {{N}} = 0\nfor t in 0..{{N}}
+             buffer seen{{t}} u8 {{N}} private t{{t}}\nthread t{{t}}\n{body}\nend"
+        )
+    }
+}
+
+/// `between` comes after the writes, and may hand the table to another thread.
+fn pieces_read_again(between: &str) -> impl Fn(usize) -> String {
+    move |count| {
+        format!(
+            "const N = {count}\nbuffer table u8 {{N}}\nbuffer out u8 {{N}}\nthread a
+             for i in 0..{{N}}\nfill table[{{i}}] 1\nend\n{between}\nrepeat {{N}}\ncopy out table\nend"
+        )
+    }
+}
+
+fn staggered_delays(count: usize) -> String {
+    format!("for t in 0..{count}\nthread t{{t}}\ndelay {{t + 1}}\nend")
+}
+
+fn row(name: &str, count: usize, text: impl Fn(usize) -> String, work: impl Fn(&str)) {
+    let [small, large] = [count, 10 * count].map(text);
+    let [few, many] = race([&mut || timed(|| work(&small)), &mut || timed(|| work(&large))]);
+    let [less, more] = [small, large].map(|text| peak_mebibytes(|| work(&text)));
+    println!(
+        "| {name} | {} | {} | {:.1}x | {more:.1} MiB | {:.1}x |",
+        10 * count,
+        duration(many),
+        many / few,
+        more / less
+    );
+}
+
+pub fn measure(device: &Device, _: &mut Table) {
+    let check = |text: &str| assert!(coresync::check(&parse(text)).report.findings().is_empty());
+    let run = |text: &str| assert!(device.run(&parse(text)).unwrap().is_ok());
+    let (read, write) = ("copy seen{t} table", "fill table[{t}] 1");
+    println!("\n| Work | N | Time | Against N/10 | Peak heap | Against N/10 |\n| --- | --: | --: | --: | --: | --: |");
+    row("`check`: 256 threads exchange with credits for N rounds", 100, |rounds| exchange(256, rounds), check);
+    let (readers_first, writers_first) =
+        (format!("{read}\nbarrier table\n{write}"), format!("{write}\nbarrier table\n{read}"));
+    row(
+        "`check`: N threads read a table, meet, and write an entry each",
+        10_000,
+        sharing_a_table(&readers_first),
+        check,
+    );
+    row(
+        "`check`: N threads write an entry each, meet, and read the table",
+        10_000,
+        sharing_a_table(&writers_first),
+        check,
+    );
+    row("`check`: a thread writes N pieces and reads them all N times", 10_000, pieces_read_again(""), check);
+    let handed_over = pieces_read_again("record b 0\nthread b notifies 1\nwait 0");
+    row("`check`: the same, read by another thread", 10_000, handed_over, check);
+    row("`check`: N threads with a different delay each", 10_000, staggered_delays, check);
+    row("`run`: the same", 2_000, staggered_delays, run);
+}
