@@ -127,7 +127,7 @@ fn kernel(device: &Device, handoff: Handoff, cores: u32, rounds: u32) -> Result<
     let mut bound = kernel.bind(cores, &[(0, 0, cells.as_entire_binding())])?;
     Ok(Box::new(move |launch| {
         let outcome = bound.launch_with(launch)?;
-        let found: Vec<u32> = bytemuck::pod_collect_to_vec(&gpu.guard(|| gpu.read(&cells, 0, cells.size()))?);
+        let found: Vec<u32> = bytemuck::pod_collect_to_vec(&gpu.read_whole(&cells)?);
         let wrong = (0..).zip(found).filter(|&(cell, value)| value != (cell + rounds * 64) % count + rounds).count();
         Ok(failure(&outcome).or((wrong > 0).then(|| format!("wrong-result: {wrong} of {count} cells are wrong"))))
     }))

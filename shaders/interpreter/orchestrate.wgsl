@@ -9,6 +9,7 @@ override LANES: u32;
 override FUEL: i32;
 override USES_NOTIFIES: bool;
 override USES_BARRIERS: bool;
+override USES_DELAYS: bool;
 override USES_SMALL_TRANSFERS: bool;
 override USES_WIDE_TRANSFERS: bool;
 
@@ -16,14 +17,14 @@ override USES_WIDE_TRANSFERS: bool;
 const GO_ON = 0u;
 const TRY_AGAIN = 1u;
 const PARK = 2u;
-const PUT_OFF = 3u;
+const POSTPONE = 3u;
 
 // A thread's step within a barrier: these flags, its ticket, and the members left to wake.
 const STEP_ARRIVED = 0x80000000u;
 
 // What lane 0 asks of the workgroup, beside a small transfer.
-const REQUEST_EXIT = KIND_END;
-const REQUEST_FENCE = KIND_SKIP;
+const REQUEST_EXIT = OPCODE_END;
+const REQUEST_FENCE = OPCODE_SKIP;
 
 var<workgroup> request: vec4u;
 
@@ -40,11 +41,11 @@ var<private> completed: u32;
 var<private> busy: bool;
 
 fn after_test(answer: u32) -> u32 {
-    var verdict = PUT_OFF;
+    var verdict = POSTPONE;
     if answer == CORESYNC_PASSED {
         verdict = GO_ON;
     } else if POLLING && answer != CORESYNC_DEFERRED {
-        verdict = select(PUT_OFF, TRY_AGAIN, spins < spin_budget);
+        verdict = select(POSTPONE, TRY_AGAIN, spins < spin_budget);
         spins += 1u;
     } else if answer == CORESYNC_BLOCKED {
         verdict = PARK;
@@ -105,7 +106,7 @@ fn run_wide_transfer(transfer: Instruction) -> u32 {
             store(record + JOB_CURSOR, step);
         }
         busy = true;
-        verdict = PUT_OFF;
+        verdict = POSTPONE;
     }
     return verdict;
 }
@@ -114,6 +115,14 @@ fn save_position() {
     store(running + THREAD_PC, pc);
     if USES_BARRIERS || USES_WIDE_TRANSFERS {
         store(running + THREAD_STEP, step);
+    }
+    if USES_DELAYS {
+        let entry = atomicAdd(&coresync_state[STATUS_JOURNAL_LENGTH], 1u);
+        if entry < load(STATUS_JOURNAL_ROOM) {
+            let at = load(STATUS_JOURNAL) + entry * 2u;
+            store(at, running);
+            store(at + 1u, pc);
+        }
     }
 }
 
@@ -128,17 +137,17 @@ fn switch_thread() {
 }
 
 fn run_instruction(instruction: Instruction, crosses: bool) {
-    let kind = instruction.head & KIND_MASK;
+    let opcode = opcode_of(instruction);
     // The host wakes a thread that sleeps in a delay.
-    var verdict = select(GO_ON, PARK, kind == KIND_END || kind == KIND_DELAY);
-    unfinished -= u32(kind == KIND_END);
-    if USES_NOTIFIES && kind == KIND_RECORD {
+    var verdict = select(GO_ON, PARK, opcode == OPCODE_END || opcode == OPCODE_DELAY);
+    unfinished -= u32(opcode == OPCODE_END);
+    if USES_NOTIFIES && opcode == OPCODE_RECORD {
         run_record(instruction, crosses);
-    } else if USES_NOTIFIES && kind == KIND_WAIT {
+    } else if USES_NOTIFIES && opcode == OPCODE_WAIT {
         verdict = after_test(coresync_notify_take(instruction.a, dispatch));
-    } else if USES_BARRIERS && kind == KIND_BARRIER {
+    } else if USES_BARRIERS && opcode == OPCODE_BARRIER {
         verdict = run_barrier(instruction, crosses);
-    } else if USES_WIDE_TRANSFERS && kind == KIND_WIDE_TRANSFER {
+    } else if USES_WIDE_TRANSFERS && opcode == OPCODE_WIDE_TRANSFER {
         verdict = run_wide_transfer(instruction);
     }
 
@@ -149,8 +158,8 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
         completed += 1u;
     } else if verdict != TRY_AGAIN {
         save_position();
-        if (PEERS || USES_WIDE_TRANSFERS) && verdict == PUT_OFF {
-            put_off(running);
+        if (PEERS || USES_WIDE_TRANSFERS) && verdict == POSTPONE {
+            postpone(running);
         }
         running = NO_THREAD;
     }
@@ -182,9 +191,12 @@ fn run_threads() -> vec4u {
         }
         fenced = false;
         run_instruction(instruction, crosses);
-        if USES_SMALL_TRANSFERS && (instruction.head & KIND_MASK) == KIND_SMALL_TRANSFER {
+        let is_small = opcode_of(instruction) == OPCODE_SMALL_TRANSFER;
+        // The thread is still running once the quads of its wide transfer are done.
+        let has_ends_left = USES_WIDE_TRANSFERS && (instruction.head & RAGGED) != 0u && running != NO_THREAD;
+        if USES_SMALL_TRANSFERS && (is_small || has_ends_left) {
             asked = vec4(instruction.head, instruction.a, instruction.b, instruction.c);
-            fuel -= i32(instruction.c / (4u * LANES));
+            fuel -= i32(select(1u, instruction.c / (4u * LANES), is_small));
             break;
         }
     }
@@ -235,10 +247,7 @@ fn orchestrate(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index
         // Acquires for the signals taken so far, and releases for the one that may come next.
         storageBarrier();
         if USES_SMALL_TRANSFERS && asked.x != REQUEST_FENCE {
-            let transfer = Instruction(asked.x, asked.y, asked.z, asked.w);
-            for (var word = first_word(transfer) + lane; word < end_word(transfer); word += LANES) {
-                transfer_word(transfer, word);
-            }
+            transfer_words(Instruction(asked.x, asked.y, asked.z, asked.w), lane);
             storageBarrier();
         }
     }

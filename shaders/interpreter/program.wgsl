@@ -1,7 +1,7 @@
 // How a program is laid out on the device. src/wgsl/layout.rs is the twin of this file.
 
 struct Instruction {
-    // The kind, and for a transfer its element type and operator.
+    // The opcode, and the fields below.
     head: u32,
     // record:   the notify, its thread, that thread's workgroup
     // wait:     the notify
@@ -20,19 +20,35 @@ fn fetch(pc: u32) -> Instruction {
     return Instruction(words.x, words.y, words.z, words.w);
 }
 
-const KIND_MASK = 7u;
-const KIND_END = 0u;
-const KIND_RECORD = 1u;
-const KIND_WAIT = 2u;
-const KIND_BARRIER = 3u;
-const KIND_DELAY = 4u;
-const KIND_SMALL_TRANSFER = 5u;
-const KIND_WIDE_TRANSFER = 6u;
-const KIND_SKIP = 7u;
+// `head` has a byte each for the opcode, a transfer's operator and its element type, and then flags.
+const FIELD_MASK = 0xffu;
+const OPERATOR_SHIFT = 8u;
+const TYPE_SHIFT = 16u;
 // The instruction signals another workgroup.
-const CROSSES = 8u;
-const OPERATOR_SHIFT = 4u;
-const TYPE_SHIFT = 8u;
+const CROSSES = 0x01000000u;
+// The destination of a wide transfer starts or ends within a quad.
+const RAGGED = 0x02000000u;
+
+const OPCODE_END = 0u;
+const OPCODE_RECORD = 1u;
+const OPCODE_WAIT = 2u;
+const OPCODE_BARRIER = 3u;
+const OPCODE_DELAY = 4u;
+const OPCODE_SMALL_TRANSFER = 5u;
+const OPCODE_WIDE_TRANSFER = 6u;
+const OPCODE_SKIP = 7u;
+
+fn opcode_of(instruction: Instruction) -> u32 {
+    return instruction.head & FIELD_MASK;
+}
+
+fn operator_of(transfer: Instruction) -> u32 {
+    return (transfer.head >> OPERATOR_SHIFT) & FIELD_MASK;
+}
+
+fn type_of(transfer: Instruction) -> u32 {
+    return (transfer.head >> TYPE_SHIFT) & FIELD_MASK;
+}
 
 // Status words that only programs use.
 const STATUS_WORKGROUP_WORDS = 8u;
@@ -41,12 +57,19 @@ const STATUS_JOBS = 10u;
 const STATUS_JOB_PARITY = 11u;
 // Two counters, used in turn, so that one can be cleared while the other is filled.
 const STATUS_JOB_COUNTS = 12u;
+// The journal lists each thread that stops, with its pc. From it the host starts timers without reading
+// every thread's record. The length goes on counting when there is no more room.
+const STATUS_JOURNAL = 14u;
+const STATUS_JOURNAL_ROOM = 15u;
+const STATUS_JOURNAL_LENGTH = 16u;
 
 // A workgroup's record. The records follow the status words.
 const WORKGROUP_READY = 0u;
 const WORKGROUP_DISPATCH = 1u;
 const WORKGROUP_UNFINISHED = 2u;
 const WORKGROUP_INBOX_HEAD = 3u;
+// The record that the workgroup of this number takes as its own. A seed shuffles these.
+const WORKGROUP_STARTED_HERE = 4u;
 const WORKGROUP_INBOX_TAIL = 32u;
 const WORKGROUP_INBOX = 64u;
 
@@ -77,7 +100,11 @@ fn store(at: u32, value: u32) {
     atomicStore(&coresync_state[at], value);
 }
 
-// A wide transfer advances in quads: the aligned 16-byte blocks that its destination touches.
+// A wide transfer moves the quads, the aligned 16-byte blocks, that its destination covers whole.
+fn first_quad(transfer: Instruction) -> u32 {
+    return (transfer.a + 15u) / 16u;
+}
+
 fn quad_count(transfer: Instruction) -> u32 {
-    return ((transfer.a & 15u) + transfer.c + 15u) / 16u;
+    return (transfer.a + transfer.c) / 16u - first_quad(transfer);
 }

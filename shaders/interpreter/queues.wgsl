@@ -21,11 +21,12 @@ fn workgroup_record(index: u32) -> u32 {
 }
 
 fn open_queues(index: u32) {
+    own_record = CORESYNC_STATUS_WORDS;
     if PEERS {
         workgroup_words = load(STATUS_WORKGROUP_WORDS);
         inbox_mask = load(STATUS_INBOX_MASK);
+        own_record = load(workgroup_record(index) + WORKGROUP_STARTED_HERE);
     }
-    own_record = workgroup_record(index);
     ready = load(own_record + WORKGROUP_READY);
     inbox_head = load(own_record + WORKGROUP_INBOX_HEAD);
 }
@@ -44,7 +45,8 @@ fn make_ready(thread: u32) {
     ready = thread;
 }
 
-fn put_off(thread: u32) {
+// Until the next dispatch.
+fn postpone(thread: u32) {
     store(thread + THREAD_NEXT, later);
     later_tail = select(later_tail, thread, later == NO_THREAD);
     later = thread;

@@ -15,15 +15,16 @@ const OPERATOR_SUM = 0u;
 const OPERATOR_PROD = 1u;
 const OPERATOR_MAX = 2u;
 const OPERATOR_MIN = 3u;
-const OPERATOR_COPY = 4u;
-const OPERATOR_FILL = 5u;
+// The operators that combine two elements lie below these.
+const OPERATOR_COPY = 0x80u;
+const OPERATOR_FILL = 0x81u;
 
 fn combine_floats(op: u32, a_bits: vec4u, b_bits: vec4u) -> vec4u {
     let a = bitcast<vec4f>(a_bits);
     let b = bitcast<vec4f>(b_bits);
     let arithmetic = select(a + b, a * b, op == OPERATOR_PROD);
     let extreme = select(min(a, b), max(a, b), op == OPERATOR_MAX);
-    return bitcast<vec4u>(select(arithmetic, extreme, op >= OPERATOR_MAX));
+    return bitcast<vec4u>(select(arithmetic, extreme, op == OPERATOR_MAX || op == OPERATOR_MIN));
 }
 
 // `sign` is the sign bit, or zero: flipping it puts signed values in unsigned order.
@@ -31,7 +32,7 @@ fn combine_integers(op: u32, sign: u32, a: vec4u, b: vec4u) -> vec4u {
     let arithmetic = select(a + b, a * b, op == OPERATOR_PROD);
     let a_is_less = (a ^ vec4(sign)) < (b ^ vec4(sign));
     let extreme = select(a, b, a_is_less == vec4(op == OPERATOR_MAX));
-    return select(arithmetic, extreme, op >= OPERATOR_MAX);
+    return select(arithmetic, extreme, op == OPERATOR_MAX || op == OPERATOR_MIN);
 }
 
 // The conversions use integers, since `pack2x16float` may round either way and flush subnormals.

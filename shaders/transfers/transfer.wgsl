@@ -1,15 +1,7 @@
-// Fill, copy and reduce of one destination word, at any alignment.
+// Fill, copy and reduce by a thread's own workgroup, a word at a time and at any alignment.
 
 // All buffers of the program. Atomic, because narrow elements of different threads can share a word.
 @group(0) @binding(2) var<storage, read_write> memory: array<atomic<u32>>;
-
-fn operator_of(transfer: Instruction) -> u32 {
-    return (transfer.head >> OPERATOR_SHIFT) & 7u;
-}
-
-fn type_of(transfer: Instruction) -> u32 {
-    return transfer.head >> TYPE_SHIFT;
-}
 
 fn first_word(transfer: Instruction) -> u32 {
     return transfer.a / 4u;
@@ -58,5 +50,13 @@ fn transfer_word(transfer: Instruction, word: u32) {
         atomicXor(&memory[word], (old ^ value) & covered);
     } else {
         atomicStore(&memory[word], value);
+    }
+}
+
+// Does all of a small transfer, or the ends of a wide one around its quads.
+fn transfer_words(transfer: Instruction, lane: u32) {
+    let skipped = select(0u, quad_count(transfer) * 4u, USES_WIDE_TRANSFERS && (transfer.head & RAGGED) != 0u);
+    for (var word = first_word(transfer) + lane; word < end_word(transfer) - skipped; word += LANES) {
+        transfer_word(transfer, word + select(0u, skipped, word >= first_quad(transfer) * 4u));
     }
 }

@@ -1,5 +1,8 @@
 //! What can be said of a program with no device: time, hangs, order, races, and the picture of them.
 
+// A new action must not pass the lints until every match has said what it means.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod clock;
 mod hang;
 mod notifies;

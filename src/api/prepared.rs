@@ -25,8 +25,8 @@ pub struct Prepared {
 }
 
 enum Runner {
-    Threads(Machine),
-    Kernel(BoundKernel),
+    Threads(Box<Machine>),
+    Kernel(Box<BoundKernel>),
 }
 
 impl Prepared {
@@ -36,13 +36,13 @@ impl Prepared {
         let (runner, memory, written) = if let Some(kernel) = &model.kernel {
             let memory = Memory::in_separate_blocks(gpu, &buffers.raw)?;
             let (kernel, written) = prepare_kernel(gpu, &model.declarations, kernel, &memory, options.handoff)?;
-            (Runner::Kernel(kernel), memory, written.into_iter().collect())
+            (Runner::Kernel(Box::new(kernel)), memory, written.into_iter().collect())
         } else {
-            let memory = Memory::in_one_block(gpu, &buffers.raw)?;
+            let mut memory = Memory::in_one_block(gpu, &buffers.raw)?;
             let operations: PerThread<_> = model.operations.iter().map(Vec::as_slice).collect();
-            let machine = Machine::load(gpu, &model.declarations, &operations, &memory, options, None)?;
+            let machine = Machine::load(gpu, &model.declarations, &operations, &mut memory, options, None)?;
             let written = model.operations.iter().flatten().filter_map(|operation| operation.action().written());
-            (Runner::Threads(machine), memory, written.map(|region| region.buffer).collect())
+            (Runner::Threads(Box::new(machine)), memory, written.map(|region| region.buffer).collect())
         };
         let stale = buffers.keys().filter(|&index| buffers[index].initial.is_some()).collect();
         Ok(Self { program: program.clone(), runner, memory, inputs: BTreeMap::new(), stale, written, launched: false })
@@ -90,7 +90,7 @@ impl Prepared {
         let model = &self.program.0;
         let mut outcome = match &mut self.runner {
             Runner::Threads(machine) => launch_program(model, machine, &mut self.memory, launch)?,
-            Runner::Kernel(kernel) => kernel.launch_on(Some(&mut self.memory), launch)?,
+            Runner::Kernel(kernel) => kernel.launch_on(&mut self.memory, launch)?,
         };
         if outcome.all_finished() && !model.expectations.is_empty() {
             let mut findings: Vec<_> = outcome.report.into_iter().collect();

@@ -3,6 +3,7 @@
 pub(crate) mod interpreter;
 mod kernel;
 mod outcome;
+mod semaphore;
 
 pub use interpreter::Options;
 pub(crate) use interpreter::{Machine, launch_program};

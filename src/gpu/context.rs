@@ -1,18 +1,15 @@
 //! The only door to wgpu's failures: whatever it reports or panics with becomes an [`Error`].
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock, mpsc};
+
+use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
 use super::adapter::open_default;
 use super::pipelines::Pipelines;
 use super::{Adapter, Tuning};
 use crate::report::{Error, Result};
 use crate::wgsl::Shaders;
-
-/// How often a host thread that waits for the device looks up.
-const WAKE_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
@@ -22,6 +19,9 @@ pub(crate) struct Gpu {
     pub shaders: Shaders,
     pub(super) pipelines: Pipelines,
     lost: Arc<OnceLock<String>>,
+    /// Lets a test be a driver that drops work.
+    #[cfg(test)]
+    pub runs_the_next_submit: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 impl Gpu {
@@ -36,6 +36,8 @@ impl Gpu {
             shaders: Shaders::default(),
             pipelines: Pipelines::default(),
             lost: Arc::default(),
+            #[cfg(test)]
+            runs_the_next_submit: Box::new(|| true),
         }
     }
 
@@ -72,7 +74,7 @@ impl Gpu {
         self.lost.get().map_or(Ok(()), |reason| Err(Error::DeviceLost(reason.clone())))
     }
 
-    fn classify(&self, message: &str) -> Error {
+    pub(super) fn classify(&self, message: &str) -> Error {
         log::debug!("{message}");
         // wgpu's own frames and the dump of its flags say nothing of the cause.
         let is_frame =
@@ -126,8 +128,14 @@ impl Gpu {
         self.buffer(label, size, Usage::STORAGE | Usage::UNIFORM | Usage::COPY_SRC | Usage::COPY_DST)
     }
 
-    pub(crate) fn readback_buffer(&self, size: u64) -> wgpu::Buffer {
+    pub(super) fn readback_buffer(&self, size: u64) -> wgpu::Buffer {
         self.buffer("coresync read-back", size, wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST)
+    }
+
+    /// A buffer to copy from. The host fills it, so that takes no submit.
+    pub(super) fn staging_buffer(&self, contents: &[u8]) -> wgpu::Buffer {
+        let usage = wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC;
+        self.device.create_buffer_init(&BufferInitDescriptor { label: Some("coresync staging"), contents, usage })
     }
 
     pub(crate) fn bind_group(
@@ -144,48 +152,10 @@ impl Gpu {
         self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor { label: Some("coresync") })
     }
 
-    /// Submits, waits, and passes the first `size` bytes of `readback` to `take`. While the device
-    /// works, `keep_waiting` is asked now and then.
-    pub(crate) fn submit_and_read<T>(
-        &self,
-        encoder: wgpu::CommandEncoder,
-        readback: &wgpu::Buffer,
-        size: u64,
-        mut keep_waiting: impl FnMut() -> Result<()>,
-        take: impl FnOnce(&[u8]) -> T,
-    ) -> Result<T> {
-        let submission = self.queue.submit([encoder.finish()]).ok_or_else(|| self.classify("a submission failed"))?;
-        let (sender, mapped) = mpsc::sync_channel(1);
-        readback.map_async(wgpu::MapMode::Read, ..size, move |result| drop(sender.send(result)));
-        let outcome = loop {
-            let wait =
-                wgpu::PollType::Wait { submission_index: Some(submission.clone()), timeout: Some(WAKE_INTERVAL) };
-            // Another host thread's poll may be the one that runs the callback, a moment later.
-            let patience = match self.device.poll(wait) {
-                Ok(_) => Duration::from_millis(1),
-                Err(wgpu::PollError::Timeout) => Duration::ZERO,
-                Err(error) => return Err(self.classify(&error.to_string())),
-            };
-            match mapped.recv_timeout(patience) {
-                Err(RecvTimeoutError::Timeout) => {}
-                outcome => break outcome,
-            }
-            if let Err(error) = keep_waiting() {
-                readback.unmap();
-                return Err(error);
-            }
-        };
-        let view = outcome.ok().and_then(Result::ok).and_then(|()| readback.get_mapped_range(..size).ok());
-        let taken = take(&view.ok_or_else(|| self.classify("a result could not be read back"))?);
-        readback.unmap();
-        Ok(taken)
-    }
-
-    /// Reads bytes of a buffer. The range's ends are multiples of four.
-    pub(crate) fn read(&self, buffer: &wgpu::Buffer, offset: u64, size: u64) -> Result<Vec<u8>> {
-        let readback = self.readback_buffer(size);
-        let mut encoder = self.encoder();
-        encoder.copy_buffer_to_buffer(buffer, offset, &readback, 0, size);
-        self.submit_and_read(encoder, &readback, size, || Ok(()), <[u8]>::to_vec)
+    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
+        let commands = Some(encoder.finish());
+        #[cfg(test)]
+        let commands = commands.filter(|_| (self.runs_the_next_submit)());
+        self.queue.submit(commands).ok_or_else(|| self.classify("a submission failed"))
     }
 }

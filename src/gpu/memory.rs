@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Gpu;
+use super::submitter::{Part, SMALL_BYTES};
+use super::{Gpu, Submitter};
 use crate::ir::{BufferDecl, BufferIdx, ElementType, PerBuffer, Region};
 use crate::report::Result;
 
@@ -29,20 +30,27 @@ struct Window {
 /// The interpreter has all buffers in one block; a kernel has a block for each.
 pub(crate) struct Memory {
     gpu: Arc<Gpu>,
+    /// Carries the launches too, so that they follow the writes and vouch for them.
+    pub submitter: Submitter,
     blocks: Vec<wgpu::Buffer>,
     slots: PerBuffer<Slot>,
     window: Option<Window>,
 }
 
 impl Memory {
+    pub(crate) fn empty(gpu: &Arc<Gpu>) -> Result<Self> {
+        let submitter = gpu.guard(|| Ok(Submitter::new(gpu)))?;
+        Ok(Self { gpu: gpu.clone(), submitter, blocks: Vec::new(), slots: PerBuffer::new(), window: None })
+    }
+
     pub(crate) fn in_one_block(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
-        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: PerBuffer::new(), window: None };
+        let mut memory = Self::empty(gpu)?;
         memory.extend(buffers)?;
         Ok(memory)
     }
 
     pub(crate) fn in_separate_blocks(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
-        let mut memory = Self { gpu: gpu.clone(), blocks: Vec::new(), slots: PerBuffer::new(), window: None };
+        let mut memory = Self::empty(gpu)?;
         for (block, buffer) in buffers.iter().enumerate() {
             let bytes = buffer.bytes();
             gpu.check_fits(&format!("the elements of `{}`", buffer.name), bytes)?;
@@ -70,15 +78,13 @@ impl Memory {
         let capacity = self.blocks.first().map_or(0, wgpu::Buffer::size);
         if needed > capacity {
             let size = (capacity * 2).min(gpu.adapter.memory_limit() & !15).max(needed);
-            let block = gpu.guard(|| {
-                let block = gpu.storage_buffer("coresync buffers", size);
-                if let Some(old) = self.blocks.first() {
-                    let mut encoder = gpu.encoder();
-                    encoder.copy_buffer_to_buffer(old, 0, &block, 0, used.next_multiple_of(4));
-                    gpu.queue.submit([encoder.finish()]);
-                }
-                Ok(block)
-            })?;
+            let block = gpu.guard(|| Ok(gpu.storage_buffer("coresync buffers", size)))?;
+            if let Some(old) = self.blocks.first() {
+                gpu.guard(|| {
+                    self.submitter.encoder().copy_buffer_to_buffer(old, 0, &block, 0, used.next_multiple_of(4));
+                    self.submitter.submit()
+                })?;
+            }
             self.blocks = vec![block];
         }
         self.slots.extend(slots);
@@ -107,17 +113,25 @@ impl Memory {
         (slot.offset + u64::from(region.start) * size, u64::from(region.len) * size)
     }
 
-    /// The one block, if it is so small that it should come back with every status.
-    pub(super) fn small_block(&self) -> Option<&wgpu::Buffer> {
-        match &self.blocks[..] {
-            [block] if !self.slots.is_empty() && block.size() <= super::launcher::SMALL_BYTES => Some(block),
+    /// Waits for recorded dispatches, which may change the buffers, and returns the bytes of `parts`. A small
+    /// block comes back with them, which saves a round trip.
+    pub(super) fn read_after_dispatches(
+        &mut self,
+        parts: Vec<Part>,
+        keep_waiting: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        self.window = None;
+        let small = match &self.blocks[..] {
+            [block] if !self.slots.is_empty() && block.size() <= SMALL_BYTES => Some((block, 0..block.size())),
             _ => None,
-        }
-    }
-
-    /// Notes that the device has changed the buffers, and what the small block holds now.
-    pub(super) fn changed(&mut self, small_block: Option<&[u8]>) {
-        self.window = small_block.map(|bytes| Window { block: 0, offset: 0, bytes: bytes.to_vec() });
+        };
+        let block_bytes = small.as_ref().map_or(0, |(_, bytes)| bytes.end as usize);
+        let parts: Vec<_> = parts.into_iter().chain(small).collect();
+        self.submitter.read(&parts, keep_waiting, |bytes| {
+            let (wanted, block) = bytes.split_at(bytes.len() - block_bytes);
+            self.window = (block_bytes > 0).then(|| Window { block: 0, offset: 0, bytes: block.to_vec() });
+            wanted.to_vec()
+        })
     }
 
     /// The region's elements, packed.
@@ -134,7 +148,11 @@ impl Memory {
             None => {
                 let (buffer, start) = (&self.blocks[block], offset & !3);
                 let end = (offset + len.max(READ_AHEAD_BYTES)).next_multiple_of(4).min(buffer.size());
-                Window { block, offset: start, bytes: self.gpu.guard(|| self.gpu.read(buffer, start, end - start))? }
+                Window {
+                    block,
+                    offset: start,
+                    bytes: self.gpu.guard(|| self.submitter.read_to_vec((buffer, start..end)))?,
+                }
             }
         };
         let window = self.window.insert(window);
@@ -149,16 +167,14 @@ impl Memory {
         self.window = None;
         self.gpu.guard(|| {
             if size == len {
-                self.gpu.queue.write_buffer(block, offset, bytes);
+                self.submitter.write(block, offset, bytes)?;
             } else {
                 // wgpu writes whole words, and the ends of these hold neighbours.
-                let mut words = self.gpu.read(block, start, size)?;
+                let mut words = self.submitter.read_to_vec((block, start..start + size))?;
                 words[(offset - start) as usize..][..bytes.len()].copy_from_slice(bytes);
-                self.gpu.queue.write_buffer(block, start, &words);
+                self.submitter.write(block, start, &words)?;
             }
-            // Otherwise wgpu would keep a copy of every write until the next launch.
-            self.gpu.queue.submit([]);
-            Ok(())
+            self.submitter.release_staging()
         })
     }
 
@@ -169,7 +185,7 @@ impl Memory {
             return Ok(());
         }
         self.window = None;
-        let (gpu, slots, blocks) = (&self.gpu, &self.slots, &self.blocks);
+        let Self { gpu, submitter, slots, blocks, .. } = self;
         gpu.guard(|| {
             // Neighbouring buffers go up in one write.
             let mut pending = Vec::new();
@@ -178,13 +194,11 @@ impl Memory {
                 let slot = slots[index];
                 let mut offset = pending_offset.take().unwrap_or(slot.offset);
                 pending.resize((slot.offset - offset) as usize, 0);
-                let flush = |pending: &mut Vec<u8>, offset: &mut u64| -> Result<()> {
+                let mut flush = |pending: &mut Vec<u8>, offset: &mut u64| -> Result<()> {
                     pending.resize(pending.len().next_multiple_of(4), 0);
-                    gpu.queue.write_buffer(&blocks[slot.block], *offset, pending);
-                    if pending.len() as u64 > super::launcher::SMALL_BYTES {
-                        // Waiting frees wgpu's copy, and keeps the upload out of the launch's time.
-                        gpu.read(&blocks[slot.block], 0, 4)?;
-                    }
+                    submitter.write(&blocks[slot.block], *offset, pending)?;
+                    // This also keeps a large upload out of the launch's time.
+                    submitter.release_staging()?;
                     *offset += pending.len() as u64;
                     pending.clear();
                     Ok(())

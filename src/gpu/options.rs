@@ -1,7 +1,7 @@
 //! Choices for a launch.
 
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use crate::ir::ThreadIdx;
 use crate::report::named_enum;
@@ -76,10 +76,15 @@ impl<'a> Launch<'a> {
     /// The order in which to start `count` threads.
     pub(crate) fn start_order(&self, count: usize) -> Vec<ThreadIdx> {
         let mut order: Vec<_> = (0..count).map(ThreadIdx::from).collect();
-        if let Some(seed) = self.seed {
-            fastrand::Rng::with_seed(seed).shuffle(&mut order);
-        }
+        self.shuffle(&mut order);
         order
+    }
+
+    /// Orders threads that become ready together, if there is a seed.
+    pub(crate) fn shuffle(&self, threads: &mut [ThreadIdx]) {
+        if let Some(seed) = self.seed {
+            fastrand::Rng::with_seed(seed).shuffle(threads);
+        }
     }
 }
 
@@ -90,5 +95,25 @@ impl std::fmt::Debug for Launch<'_> {
             .field("seed", &self.seed)
             .field("deadline", &self.deadline)
             .finish_non_exhaustive()
+    }
+}
+
+/// A launch's controls and its start.
+pub(crate) struct Controls<'a> {
+    pub launch: Launch<'a>,
+    pub started: Instant,
+}
+
+impl<'a> Controls<'a> {
+    pub(crate) fn start(launch: Launch<'a>) -> Self {
+        Self { launch, started: Instant::now() }
+    }
+
+    pub(crate) fn reason_to_stop(&self) -> Option<String> {
+        if self.launch.stop.is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            return Some("the launch was interrupted".to_owned());
+        }
+        let passed = self.launch.deadline.filter(|&deadline| self.started.elapsed() >= deadline);
+        passed.map(|_| "the deadline passed".to_owned())
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct Tuning {
     pub small_transfer_bytes: u32,
     pub wide_workgroups: u32,
     pub wide_lanes: u32,
-    /// Quads that a lane moves in one wide dispatch; a misaligned one takes four loop trips.
+    /// Quads that a lane moves in one wide dispatch.
     pub wide_trips: u32,
     /// Words from one thread's flags to the next one's when workgroups share them: a cache line.
     pub line_words: u32,

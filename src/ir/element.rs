@@ -119,9 +119,6 @@ impl ElementType {
     /// Rounds to the nearest value of a float type, ties to even.
     pub(crate) fn round(self, value: f64) -> u32 {
         let nearest = value as f32;
-        if self == Self::F32 {
-            return nearest.to_bits();
-        }
         // Rounding to odd first makes the second rounding as good as a single one.
         let mut odd = nearest.to_bits();
         if nearest.is_finite() && f64::from(nearest) != value {
@@ -129,8 +126,10 @@ impl ElementType {
             odd |= 1;
         }
         match self {
+            Self::F32 => nearest.to_bits(),
             Self::F16 => f16::from_f32(f32::from_bits(odd)).to_bits().into(),
-            _ => bf16::from_f32(f32::from_bits(odd)).to_bits().into(),
+            Self::Bf16 => bf16::from_f32(f32::from_bits(odd)).to_bits().into(),
+            Self::I32 | Self::U32 | Self::I8 | Self::U8 => unreachable!("only a float is rounded"),
         }
     }
 
@@ -143,7 +142,7 @@ impl ElementType {
         let bits = match self {
             Self::F32 => text.parse().map_or_else(|_| self.round(value), f32::to_bits),
             Self::F16 | Self::Bf16 => self.round(value),
-            _ => self.encode_integer(value as i64),
+            Self::I32 | Self::U32 | Self::I8 | Self::U8 => self.encode_integer(value as i64),
         };
         let held = self.value(bits);
         if held.is_finite() && (self.is_float() || held == value) {

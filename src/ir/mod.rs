@@ -1,5 +1,8 @@
 //! What a front end builds and the device or the checker takes: buffers, threads and operations.
 
+// A new action must not pass the lints until every match has said what it means.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod action;
 mod buffer;
 mod builder;

@@ -151,7 +151,13 @@ impl Profile {
         match self {
             Self::NeuronCoreV2 => Some(1),
             Self::NeuronCoreV3 { lnc } | Self::NeuronCoreV4 { lnc } => Some(lnc),
-            _ => None,
+            Self::Generic
+            | Self::AtlasA3
+            | Self::AtlasA2(_)
+            | Self::Atlas350
+            | Self::Atlas200i500A2
+            | Self::AtlasInference
+            | Self::AtlasTraining => None,
         }
     }
 
@@ -177,7 +183,9 @@ impl Profile {
             Self::Atlas200i500A2 | Self::AtlasInference | Self::AtlasTraining => {
                 Err(format!("profile `{self}` does not support notify record and wait"))
             }
-            _ => Err(format!("profile `{self}` has no notifies; its cores meet at barriers")),
+            Self::NeuronCoreV2 | Self::NeuronCoreV3 { .. } | Self::NeuronCoreV4 { .. } => {
+                Err(format!("profile `{self}` has no notifies; its cores meet at barriers"))
+            }
         }
     }
 

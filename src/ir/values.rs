@@ -34,7 +34,9 @@ impl Values {
         match self {
             Self::List(list) => bytes.extend_from_slice(&list[range.start * size..range.end * size]),
             Self::Each(bits) => bytes.append(&mut bits.to_le_bytes()[..size].repeat(range.len())),
-            _ => range.for_each(|index| element_type.append(bytes, self.at(element_type, index))),
+            Self::Iota | Self::Computed(_) => {
+                range.for_each(|index| element_type.append(bytes, self.at(element_type, index)))
+            }
         }
     }
 }

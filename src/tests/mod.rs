@@ -1,6 +1,9 @@
 //! Tests that cross the layers and need what the crate does not export.
 
-mod device;
+mod faulty_driver;
+mod fences;
 mod kernels;
 mod layers;
+mod panics;
+mod shaders;
 pub(crate) mod support;

@@ -1,4 +1,4 @@
-//! The shaders against their host twins, and the device under settings and faults that no option offers.
+//! The interpreter's shaders: against their twins on the host, in every language, and under any tuning.
 
 use naga::{Expression, Literal, Module, TypeInner};
 
@@ -6,9 +6,7 @@ use crate::exec::Options;
 use crate::exec::interpreter::{Entry, Variant};
 use crate::front::sync;
 use crate::gpu::Tuning;
-use crate::ir::{ElementType, Operator};
-use crate::report::Error;
-use crate::tests::support::{Translations, altered_device, broken_device, device, translate};
+use crate::tests::support::{Translations, altered_device, device, translate};
 use crate::wgsl::Shaders;
 use crate::wgsl::layout::{Instruction, SHARED};
 
@@ -24,12 +22,9 @@ fn constant(module: &Module, name: &str) -> Option<u32> {
 fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
     let interpreter = Variant::default().module(&Shaders::default()).unwrap();
     let kernel = naga::front::wgsl::parse_str(&Shaders::default().kernel_runtime).unwrap();
-    let types = ElementType::ALL.iter().map(|&ty| (format!("TYPE_{}", ty.name().to_uppercase()), ty as u32));
-    let operators =
-        Operator::ALL.iter().map(|&operator| (format!("OPERATOR_{}", operator.name().to_uppercase()), operator as u32));
-    for (name, value) in SHARED.iter().map(|&(name, value)| (name.to_owned(), value)).chain(types).chain(operators) {
+    for &(name, value) in SHARED {
         assert_eq!(
-            constant(&kernel, &format!("CORESYNC_{name}")).or_else(|| constant(&interpreter, &name)),
+            constant(&kernel, &format!("CORESYNC_{name}")).or_else(|| constant(&interpreter, name)),
             Some(value),
             "{name}"
         );
@@ -65,6 +60,7 @@ fn every_shader_translates_and_the_fences_and_coherence_are_pinned() {
     let all = Variant {
         notifies: true,
         barriers: true,
+        delays: true,
         small_transfers: true,
         wide_transfers: true,
         narrow: true,
@@ -80,6 +76,23 @@ fn every_shader_translates_and_the_fences_and_coherence_are_pinned() {
         assert_eq!(output.coherent_buffers(), if peers && !next_dispatch { (2, 2) } else { (0, 0) });
     }
     translated(Entry::WideTransfer, all);
+}
+
+/// WebGPU and Metal forbid it for a writable buffer, though Vulkan lets it pass.
+#[test]
+fn no_dispatch_binds_the_memory_twice() {
+    let module = Variant::default().module(&Shaders::default()).unwrap();
+    let info =
+        naga::valid::Validator::new(Default::default(), naga::valid::Capabilities::all()).validate(&module).unwrap();
+    for entry in [Entry::Orchestrate, Entry::WideTransfer] {
+        let uses =
+            info.get_entry_point(module.entry_points.iter().position(|point| point.name == entry.name()).unwrap());
+        let used = module.global_variables.iter().filter(|&(handle, _)| !uses[handle].is_empty());
+        let mut bindings: Vec<_> = used.filter_map(|(_, global)| Some(global.binding?.binding)).collect();
+        bindings.sort_unstable();
+        // One binding each for the state, the code and the memory.
+        assert_eq!(bindings, entry.bindings());
+    }
 }
 
 const MIXED: &str = "
@@ -112,26 +125,4 @@ fn results_depend_on_no_tuning() {
             }
         }
     }
-}
-
-#[test]
-fn success_must_be_proved() {
-    let program = sync::parse("pair", "thread a notifies 1\nwait 0\nthread b\nrecord a 0", &[]).unwrap();
-    let faults = [
-        ("if lane == 0u || !intact {", "if !intact {", "no completion mark"),
-        ("if trips >= wanted {", "if trips >= 1u || wanted == 0u {", "ended a loop early"),
-        // The waiter is never woken, which must not pass for the program's deadlock.
-        (
-            "return select(before, CORESYNC_NOTIFY_SET, before > CORESYNC_NOTIFY_SET);",
-            "return 0u;",
-            "although thread 0 can run",
-        ),
-    ];
-    for (right, wrong, says) in faults {
-        match broken_device(right, wrong).prepare_with(&program, Options::new().workgroups(1)).unwrap().launch() {
-            Err(Error::CutShort(cause)) => assert!(cause.contains(says), "{cause}"),
-            other => panic!("{other:?}"),
-        }
-    }
-    assert!(device().run(&program).unwrap().is_ok());
 }

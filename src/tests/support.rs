@@ -4,6 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
+use rspirv::dr;
+use rspirv::spirv::{Decoration, MemorySemantics, Op, Scope};
 
 use crate::api::Device;
 use crate::gpu::Gpu;
@@ -66,34 +68,32 @@ pub(crate) fn translate(module: &naga::Module) -> Translations {
 }
 
 impl Translations {
-    fn instructions(&self, opcode: u32) -> impl Iterator<Item = &[u32]> {
-        let mut rest = &self.spirv[5..];
-        let all = std::iter::from_fn(move || rest.split_off(..(*rest.first()? >> 16) as usize));
-        all.filter(move |words| words[0] & 0xffff == opcode).map(|words| &words[1..])
+    fn parsed(&self) -> dr::Module {
+        dr::load_words(&self.spirv).unwrap()
     }
 
     /// The barriers that acquire and release storage at device scope, in SPIR-V and in HLSL.
     pub(crate) fn device_fences(&self) -> (usize, usize) {
-        const OP_CONSTANT: u32 = 43;
-        const OP_CONTROL_BARRIER: u32 = 224;
-        const DEVICE_SCOPE: u32 = 1;
-        const ACQUIRE_RELEASE_OF_UNIFORM_MEMORY: u32 = 0x8 | 0x40;
-        let constant = |id| self.instructions(OP_CONSTANT).find(|words| words[1] == id).unwrap()[2];
-        let is_fence = |words: &&[u32]| {
-            (constant(words[1]), constant(words[2])) == (DEVICE_SCOPE, ACQUIRE_RELEASE_OF_UNIFORM_MEMORY)
+        let module = self.parsed();
+        let constant = |operand: &dr::Operand| {
+            let declared = module.types_global_values.iter().find(|value| value.result_id == operand.id_ref_any());
+            declared.unwrap().operands[0].unwrap_literal_bit32()
         };
-        (
-            self.instructions(OP_CONTROL_BARRIER).filter(is_fence).count(),
-            self.hlsl.matches("DeviceMemoryBarrierWithGroupSync()").count(),
-        )
+        let wanted =
+            (Scope::Device as u32, (MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::UNIFORM_MEMORY).bits());
+        let barriers = module.all_inst_iter().filter(|instruction| instruction.class.opcode == Op::ControlBarrier);
+        let fences =
+            barriers.filter(|barrier| (constant(&barrier.operands[1]), constant(&barrier.operands[2])) == wanted);
+        (fences.count(), self.hlsl.matches("DeviceMemoryBarrierWithGroupSync()").count())
     }
 
     /// The coherent buffers, in SPIR-V and in HLSL.
     pub(crate) fn coherent_buffers(&self) -> (usize, usize) {
-        const OP_DECORATE: u32 = 71;
-        const COHERENT: u32 = 23;
         assert!(!self.hlsl.contains("globallycoherent ByteAddressBuffer"), "a read-only buffer cannot be coherent");
-        let decorated = self.instructions(OP_DECORATE).filter(|words| words[1] == COHERENT).count();
+        let is_coherent = |annotation: &&dr::Instruction| {
+            annotation.class.opcode == Op::Decorate && annotation.operands[1] == Decoration::Coherent.into()
+        };
+        let decorated = self.parsed().annotations.iter().filter(is_coherent).count();
         (decorated, self.hlsl.matches("globallycoherent RWByteAddressBuffer").count())
     }
 }

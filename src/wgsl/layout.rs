@@ -25,32 +25,44 @@ shared_constants! {
     CANARY_LENGTH = 4;
     // notify.wgsl
     NOTIFY_SET = 2;
+    // barrier.wgsl
+    BARRIER_COUNT = 0x001f_ffff;
+    BARRIER_GENERATION = 0x0020_0000;
+    // orchestrate.wgsl
+    STEP_ARRIVED = 0x8000_0000;
     // program.wgsl
-    KIND_END = 0;
-    KIND_RECORD = 1;
-    KIND_WAIT = 2;
-    KIND_BARRIER = 3;
-    KIND_DELAY = 4;
-    KIND_SMALL_TRANSFER = 5;
-    KIND_WIDE_TRANSFER = 6;
-    KIND_SKIP = 7;
-    CROSSES = 8;
-    OPERATOR_SHIFT = 4;
-    TYPE_SHIFT = 8;
+    OPERATOR_SHIFT = 8;
+    TYPE_SHIFT = 16;
+    CROSSES = 0x0100_0000;
+    RAGGED = 0x0200_0000;
+    OPCODE_END = 0;
+    OPCODE_RECORD = 1;
+    OPCODE_WAIT = 2;
+    OPCODE_BARRIER = 3;
+    OPCODE_DELAY = 4;
+    OPCODE_SMALL_TRANSFER = 5;
+    OPCODE_WIDE_TRANSFER = 6;
+    OPCODE_SKIP = 7;
     STATUS_WORKGROUP_WORDS = 8;
     STATUS_INBOX_MASK = 9;
     STATUS_JOBS = 10;
+    STATUS_JOURNAL = 14;
+    STATUS_JOURNAL_ROOM = 15;
+    STATUS_JOURNAL_LENGTH = 16;
     WORKGROUP_READY = 0;
     WORKGROUP_UNFINISHED = 2;
+    WORKGROUP_STARTED_HERE = 4;
     WORKGROUP_INBOX_TAIL = 32;
     WORKGROUP_INBOX = 64;
+    NO_THREAD = 0;
     THREAD_PC = 0;
     THREAD_STEP = 1;
     THREAD_NEXT = 2;
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;
     JOB_WORDS = 3;
-    // kernel.wgsl
+    // runtime.wgsl
+    SEMAPHORE = 32;
     CORES = 64;
     CORE_STARTED_HERE = 0;
     CORE_STATE = 2;
@@ -70,9 +82,20 @@ shared_constants! {
     SITE_SHIFT = 3;
     GO = 0x8000_0000;
     SAVE = 0x4000_0000;
-    // elements.wgsl; the types and the other operators are numbered as their enums are.
-    OPERATOR_COPY = 4;
-    OPERATOR_FILL = 5;
+    // elements.wgsl
+    TYPE_F32 = 0;
+    TYPE_I32 = 1;
+    TYPE_U32 = 2;
+    TYPE_F16 = 3;
+    TYPE_BF16 = 4;
+    TYPE_I8 = 5;
+    TYPE_U8 = 6;
+    OPERATOR_SUM = 0;
+    OPERATOR_PROD = 1;
+    OPERATOR_MAX = 2;
+    OPERATOR_MIN = 3;
+    OPERATOR_COPY = 0x80;
+    OPERATOR_FILL = 0x81;
 }
 
 /// `Instruction` in `program.wgsl`.

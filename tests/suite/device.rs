@@ -1,5 +1,6 @@
 //! The library's device: status, relaunching, scale, and root causes.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -160,6 +161,70 @@ fn a_seed_changes_the_order_in_which_threads_start() {
     let writers: Vec<_> = (0..16).map(&mut last_writer).collect();
     assert!(writers.iter().any(|&writer| writer != writers[0]));
     assert_eq!(last_writer(5), writers[5]);
+}
+
+#[test]
+fn a_seed_can_put_any_thread_last_in_every_mapping_and_after_a_delay() {
+    for first in ["", "delay 1"] {
+        let program = parse(&format!("buffer last u32 1\nfor t in 0..8\nthread t{{t}}\n{first}\nfill last {{t}}\nend"));
+        // Threads that wake together in different workgroups go on in the order in which those start.
+        for options in mappings(&[1, 4, 8]) {
+            let mut prepared = device().prepare_with(&program, options).unwrap();
+            let last_writer = |seed| {
+                assert!(prepared.launch_with(Launch::new().seed(seed)).unwrap().is_ok());
+                prepared.read(program.buffer::<u32>("last").unwrap()).unwrap()[0]
+            };
+            let writers: BTreeSet<_> = (0..200).map(last_writer).collect();
+            assert_eq!(writers.len(), 8, "{options:?} {first}");
+        }
+    }
+}
+
+/// So many threads that the host learns of them from the journal, some by themselves and some in crowds.
+#[test]
+fn delays_of_many_threads_end_in_order() {
+    let text = "const N = 6000\nbuffer last u32 2
+        for t in 0..{N}
+          thread t{t} notifies 1
+            repeat {1 - (t + N - 200) / N}
+              delay {200 - t}
+              fill last[0] {t}
+              record t{t + 200} 0
+            end
+            repeat {(t + N - 200) / N - (t + N - 400) / N}
+              wait 0 timeout 200
+              delay 1000
+              fill last[1] {t}
+            end
+            repeat {(t + N - 400) / N}
+              delay {t % 3 * 500}
+            end
+        end
+        expect last = 0 200";
+    for options in mappings(&[1, 5]) {
+        let outcome = launch(&parse(text), options);
+        assert!(outcome.is_ok() && outcome.stats.device_clock_ms == 1200, "{:?}\n{}", outcome.stats, outcome.report);
+        let late = launch(&parse(&text.replace("timeout 200", "timeout 199")), options);
+        assert_says(only(&late.report).message(), &["`t200` timed out after 199 ms", "`t0` is still asleep"]);
+    }
+}
+
+#[test]
+fn wide_transfers_take_every_alignment_and_leave_their_neighbours_alone() {
+    const LEN: usize = 20_000;
+    let source: Vec<_> = (0..LEN + 64).map(|index| (index * 7 + index / 256) as u8).collect();
+    let mut builder = Program::builder();
+    let (src, thread) = (builder.buffer_with("src", &source), builder.thread("t", 0));
+    for (from, to, len) in (0..256).map(|pair| (pair % 16, pair / 16, LEN + pair % 17)) {
+        let mut expected = vec![9u8; LEN + 64];
+        let dst = builder.buffer_with(&format!("dst{from}.{to}"), &expected);
+        let (dst_range, src_range) = (dst.slice(to..to + len), src.slice(from..from + len));
+        builder.on(thread).copy(dst_range, src_range).reduce(Operator::Sum, dst_range, src_range);
+        expected[to..to + len].iter_mut().zip(&source[from..]).for_each(|(old, new)| *old = new.wrapping_mul(2));
+        builder.expect(dst, &expected);
+    }
+    let outcome = launch(&builder.build().unwrap(), Options::new());
+    assert!(outcome.is_ok(), "{}", outcome.report);
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! Lays threads out in the state binding, and turns their operations into instructions.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::variant::Variant;
 use crate::gpu::{Memory, Tuning};
-use crate::ir::{Action, Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, Region, ThreadIdx};
+use crate::ir::{
+    Action, Declarations, ElementType, GroupIdx, Meeting, NotifyId, Operation, Operator, PerThread, Region, ThreadIdx,
+};
 use crate::wgsl::layout::*;
 
 #[derive(Clone, Copy)]
@@ -21,7 +24,7 @@ impl ThreadSlot {
     }
 }
 
-/// The state is: status, workgroups, threads with their notifies, barrier groups, transfer jobs.
+/// The state is: status, workgroups, threads with their notifies, barrier groups, the journal, transfer jobs.
 pub(super) struct Encoding {
     pub threads: PerThread<ThreadSlot>,
     pub workgroups: u32,
@@ -29,6 +32,9 @@ pub(super) struct Encoding {
     /// The state at the start, before any thread is made ready. The jobs lie beyond it.
     pub image: Vec<u32>,
     pub state_words: u64,
+    pub semaphores: HashMap<GroupIdx, u32>,
+    /// Empty in a program without delays, which comes to rest only once.
+    pub journal: Range<u32>,
     pub variant: Variant,
 }
 
@@ -65,16 +71,28 @@ pub(super) fn encode(
         tuning,
         line_words: if peers { tuning.line_words as usize } else { 1 },
         groups: HashMap::new(),
-        encoding: Encoding { threads: PerThread::new(), workgroups, workgroup_words, image, state_words: 0, variant },
+        encoding: Encoding {
+            threads: PerThread::new(),
+            workgroups,
+            workgroup_words,
+            image,
+            state_words: 0,
+            semaphores: HashMap::new(),
+            journal: 0..0,
+            variant,
+        },
     };
     encoder.place_threads(operations);
 
     let mut code = Vec::with_capacity(operations.iter().map(|own| own.len() + 1).sum());
     for (thread, own) in operations.iter_enumerated() {
         code.extend(own.iter().map(|operation| encoder.instruction(thread, operation.action())));
-        code.push(bare(KIND_END));
+        code.push(bare(OPCODE_END));
     }
 
+    if encoder.encoding.variant.delays {
+        encoder.place_journal();
+    }
     let mut encoding = encoder.encoding;
     encoding.image[STATUS_JOBS as usize] = encoding.image.len() as u32;
     encoding.state_words = encoding.image.len() as u64 + u64::from(tuning.wide_workgroups * JOB_WORDS);
@@ -83,6 +101,27 @@ pub(super) fn encode(
 
 fn bare(head: u32) -> Instruction {
     Instruction { head, a: 0, b: 0, c: 0 }
+}
+
+fn type_code(element_type: ElementType) -> u32 {
+    match element_type {
+        ElementType::F32 => TYPE_F32,
+        ElementType::I32 => TYPE_I32,
+        ElementType::U32 => TYPE_U32,
+        ElementType::F16 => TYPE_F16,
+        ElementType::Bf16 => TYPE_BF16,
+        ElementType::I8 => TYPE_I8,
+        ElementType::U8 => TYPE_U8,
+    }
+}
+
+fn operator_code(operator: Operator) -> u32 {
+    match operator {
+        Operator::Sum => OPERATOR_SUM,
+        Operator::Prod => OPERATOR_PROD,
+        Operator::Max => OPERATOR_MAX,
+        Operator::Min => OPERATOR_MIN,
+    }
 }
 
 impl Encoding {
@@ -116,6 +155,16 @@ impl Encoder<'_> {
         }
     }
 
+    /// When it overflows the host reads all threads' records. With this much room, that costs no more than a
+    /// few times the switches that filled it.
+    fn place_journal(&mut self) {
+        let room = (self.encoding.threads.len() / 256).max(64);
+        let start = self.reserve(room * 2);
+        self.encoding.journal = start..start + room as u32 * 2;
+        self.encoding.image[STATUS_JOURNAL as usize] = start;
+        self.encoding.image[STATUS_JOURNAL_ROOM as usize] = room as u32;
+    }
+
     fn instruction(&mut self, thread: ThreadIdx, action: &Action) -> Instruction {
         let own = self.encoding.threads[thread];
         match *action {
@@ -124,7 +173,7 @@ impl Encoder<'_> {
                 let target = self.encoding.threads[owner];
                 let crosses = if target.workgroup == own.workgroup { 0 } else { CROSSES };
                 Instruction {
-                    head: KIND_RECORD | crosses,
+                    head: OPCODE_RECORD | crosses,
                     a: target.notify(index),
                     b: target.record,
                     c: target.workgroup,
@@ -132,15 +181,18 @@ impl Encoder<'_> {
             }
             Action::Wait { notify, .. } => {
                 self.encoding.variant.notifies = true;
-                Instruction { a: own.notify(notify.index), ..bare(KIND_WAIT) }
+                Instruction { a: own.notify(notify.index), ..bare(OPCODE_WAIT) }
             }
             Action::Barrier(Meeting { group, .. }) => self.barrier(group),
-            Action::Delay { .. } => bare(KIND_DELAY),
+            Action::Delay { .. } => {
+                self.encoding.variant.delays = true;
+                bare(OPCODE_DELAY)
+            }
             Action::Release(_) | Action::Acquire(_) => unreachable!("a program with links is only ever checked"),
-            Action::Copy { dst, src } if dst == src => bare(KIND_SKIP),
+            Action::Copy { dst, src } if dst == src => bare(OPCODE_SKIP),
             Action::Copy { dst, src } => self.transfer(OPERATOR_COPY, dst, self.memory.locate(src).0 as u32),
             Action::Reduce { operator, dst, src } => {
-                self.transfer(operator as u32, dst, self.memory.locate(src).0 as u32)
+                self.transfer(operator_code(operator), dst, self.memory.locate(src).0 as u32)
             }
             Action::Fill { dst, bits } => {
                 self.transfer(OPERATOR_FILL, dst, self.memory.element_type(dst.buffer).replicate(bits))
@@ -155,6 +207,7 @@ impl Encoder<'_> {
         self.encoding.variant.barriers = true;
         let members = &self.declarations.groups[group];
         let semaphore = self.reserve(1);
+        self.encoding.semaphores.insert(group, semaphore);
         let list = self.reserve(members.len() * 2);
         let Encoding { threads, image, .. } = &mut self.encoding;
         let mut crosses = 0;
@@ -165,7 +218,8 @@ impl Encoder<'_> {
                 crosses = CROSSES;
             }
         }
-        let instruction = Instruction { head: KIND_BARRIER | crosses, a: semaphore, b: list, c: members.len() as u32 };
+        let instruction =
+            Instruction { head: OPCODE_BARRIER | crosses, a: semaphore, b: list, c: members.len() as u32 };
         *self.groups.entry(group).or_insert(instruction)
     }
 
@@ -174,14 +228,16 @@ impl Encoder<'_> {
         let (offset, bytes) = self.memory.locate(dst);
         let variant = &mut self.encoding.variant;
         variant.narrow |= element_type.size() < 4;
-        let kind = if bytes > self.tuning.small_transfer_bytes.into() {
+        let opcode = if bytes > self.tuning.small_transfer_bytes.into() {
             variant.wide_transfers = true;
-            KIND_WIDE_TRANSFER
+            let is_ragged = !offset.is_multiple_of(16) || !bytes.is_multiple_of(16);
+            variant.small_transfers |= is_ragged;
+            OPCODE_WIDE_TRANSFER | if is_ragged { RAGGED } else { 0 }
         } else {
             variant.small_transfers = true;
-            KIND_SMALL_TRANSFER
+            OPCODE_SMALL_TRANSFER
         };
-        let head = kind | operator << OPERATOR_SHIFT | (element_type as u32) << TYPE_SHIFT;
+        let head = opcode | operator << OPERATOR_SHIFT | type_code(element_type) << TYPE_SHIFT;
         Instruction { head, a: offset as u32, b: source, c: bytes as u32 }
     }
 }

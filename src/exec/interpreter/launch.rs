@@ -3,7 +3,7 @@
 use crate::analysis::{Clock, Ending, Progress, Stall, Standstill};
 use crate::exec::{Machine, Outcome, Stats, ThreadStatus, stopped};
 use crate::gpu::{Controls, Halt, Launch, Memory};
-use crate::ir::{Action, Model, Operation, PerThread, ThreadIdx};
+use crate::ir::{Model, OpId, Operation, PerThread, ThreadIdx};
 use crate::report::Result;
 
 enum End {
@@ -22,6 +22,10 @@ pub(crate) fn launch_program(
     let controls = Controls::start(launch);
     let mut clock = Clock::default();
     let end = run(model, machine, memory, &mut clock, &controls)?;
+    machine.fetch(memory)?;
+    if let End::Ended(_) = end {
+        machine.verify_at_rest(declarations, operations)?;
+    }
     let run_time = controls.started.elapsed();
 
     let progress: PerThread<_> =
@@ -65,17 +69,18 @@ fn run(
         if let Halt::Stopped(reason) = machine.advance(memory, controls)? {
             return Ok(End::Stopped(reason));
         }
-        for (thread, own) in model.operations.iter_enumerated() {
-            let position = machine.position(thread);
-            let next = own.get(position).map(Operation::action);
-            machine.verify_at_rest(thread, next)?;
-            clock.observe(thread, position as u64, next.and_then(Action::blocks_on));
+        for thread in machine.moved_threads(memory)? {
+            let at = OpId::new(thread, machine.position(thread));
+            clock.observe(thread, at.position.into(), model.get(at).and_then(|next| next.action().blocks_on()));
         }
         if let Some(reason) = clock.until_next_timer().and_then(|_| controls.reason_to_stop()) {
             return Ok(End::Stopped(reason));
         }
         match clock.resolve_stall() {
-            Stall::Wake(threads) => threads.into_iter().rev().for_each(|thread| machine.wake(thread)),
+            Stall::Wake(mut threads) => {
+                controls.launch.shuffle(&mut threads);
+                machine.wake(&threads);
+            }
             Stall::End(ending) => return Ok(End::Ended(ending)),
         }
     }

@@ -1,5 +1,8 @@
 //! Runs threads of operations: the host's side of `shaders/interpreter`.
 
+// A new action must not pass the lints until every match has said what it means.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod encode;
 mod launch;
 mod machine;

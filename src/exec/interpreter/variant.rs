@@ -12,6 +12,7 @@ pub(crate) struct Variant {
     pub next_dispatch: bool,
     pub notifies: bool,
     pub barriers: bool,
+    pub delays: bool,
     pub small_transfers: bool,
     pub wide_transfers: bool,
     pub narrow: bool,
@@ -31,11 +32,11 @@ impl Entry {
         }
     }
 
-    /// How many of the bindings it uses: state, code, memory, and memory as quads.
-    pub(super) fn bindings(self) -> usize {
+    /// The bindings of the state, the code and the memory.
+    pub(crate) fn bindings(self) -> [u32; 3] {
         match self {
-            Self::Orchestrate => 3,
-            Self::WideTransfer => 4,
+            Self::Orchestrate => [0, 1, 2],
+            Self::WideTransfer => [0, 1, 3],
         }
     }
 }
@@ -57,6 +58,7 @@ impl Variant {
             ("POLLING", self.polling.into()),
             ("USES_NOTIFIES", self.notifies.into()),
             ("USES_BARRIERS", self.barriers.into()),
+            ("USES_DELAYS", self.delays.into()),
             ("USES_SMALL_TRANSFERS", self.small_transfers.into()),
             ("USES_WIDE_TRANSFERS", self.wide_transfers.into()),
             ("NARROW", self.narrow.into()),

@@ -18,6 +18,8 @@ pub struct BoundKernel {
     cores: u32,
     launcher: Launcher,
     round: [Dispatch; 1],
+    /// It has no buffers, since those are the caller's, but it carries the submits.
+    memory: Option<Memory>,
 }
 
 impl BoundKernel {
@@ -33,8 +35,10 @@ impl BoundKernel {
         gpu.check_fits("the values that the cores keep across a wait", words * 4)?;
         let launcher = Launcher::new(gpu, words * 4)?;
 
-        let state =
-            wgpu::BindGroupEntry { binding: interface.state_binding, resource: launcher.state().as_entire_binding() };
+        let state = wgpu::BindGroupEntry {
+            binding: interface.state_binding,
+            resource: launcher.state.buffer().as_entire_binding(),
+        };
         let mut groups = BTreeMap::from([(0, vec![state])]);
         for wanted in &interface.resources {
             let naga::ResourceBinding { group, binding } = wanted.binding;
@@ -51,7 +55,7 @@ impl BoundKernel {
             error => error,
         })?;
         let round = [Dispatch { pipeline: pipeline.clone(), bind_groups, workgroups: cores, is_bounded: false }];
-        Ok(Self { kernel: kernel.clone(), cores, launcher, round })
+        Ok(Self { kernel: kernel.clone(), cores, launcher, round, memory: None })
     }
 
     /// Runs the kernel on what its buffers hold now, after all that was submitted to the queue, until it
@@ -62,11 +66,15 @@ impl BoundKernel {
 
     /// As [`launch`](Self::launch), with a seed, a deadline or progress reports.
     pub fn launch_with(&mut self, launch: Launch<'_>) -> Result<Outcome> {
-        self.launch_on(None, launch)
+        let mut memory = self.memory.take().map_or_else(|| Memory::empty(&self.kernel.gpu), Ok)?;
+        // A launch starts afresh, so after a failure the next may do so with new receipts.
+        let outcome = self.launch_on(&mut memory, launch)?;
+        self.memory = Some(memory);
+        Ok(outcome)
     }
 
-    /// `memory` is told that its buffers have changed.
-    pub(crate) fn launch_on(&mut self, memory: Option<&mut Memory>, launch: Launch<'_>) -> Result<Outcome> {
+    /// `memory` has the buffers that the kernel is bound to, if they are ours.
+    pub(crate) fn launch_on(&mut self, memory: &mut Memory, launch: Launch<'_>) -> Result<Outcome> {
         let Kernel { gpu, interface, profile, .. } = &self.kernel;
         let stride = core_words(interface.notifies);
         let mut image = vec![0; (CORES + self.cores * stride) as usize];
@@ -76,12 +84,13 @@ impl BoundKernel {
         {
             record[CORE_STARTED_HERE as usize] = usize::from(core) as u32;
         }
-        self.launcher.start(image, self.cores);
+        self.launcher.start(image, 0..0, self.cores);
 
         let controls = Controls::start(launch);
         let halt = self.launcher.advance(&self.round, memory, &controls)?;
+        self.launcher.state.fetch(memory)?;
         let run_time = controls.started.elapsed();
-        let records = Records { launcher: &self.launcher, interface, count: self.cores };
+        let records = Records { state: &self.launcher.state, interface, count: self.cores };
         let Conclusion { report, cores: threads, device_clock_ms } = conclude(&records, *profile, halt)?;
         let (dispatches, operations) = (self.launcher.dispatches, self.launcher.operations);
         let stats = Stats {

@@ -33,6 +33,8 @@ pub(super) fn conclude(records: &Records, profile: Profile, halt: Halt) -> Resul
             return Err(Error::CutShort("the device went quiet although a core can run".to_owned()));
         }
         Halt::Quiet => {
+            let at_barrier = cores.iter().filter(|core| core.state == ThreadState::AtBarrier);
+            records.semaphore().verify(at_barrier.count(), cores.len())?;
             records.cores().for_each(|core| clock.observe(core, 0, timed_wait(records, profile, core)));
             let Stall::End(ending) = clock.resolve_stall() else { unreachable!("a kernel has no delays") };
             findings.extend(snapshot(records, &cores).findings(&ending));
@@ -49,9 +51,11 @@ fn name(core: ThreadIdx) -> String {
 fn status(records: &Records, core: ThreadIdx) -> ThreadStatus {
     let state = match records.stop(core) {
         Stop::Returned => ThreadState::Finished,
-        Stop::Barrier { .. } => ThreadState::AtBarrier,
+        Stop::Barrier { ticket } if records.semaphore().holds(ticket) => ThreadState::AtBarrier,
         Stop::Wait { index, .. } if !records.is_set(NotifyId { owner: core, index }) => ThreadState::Waiting,
-        Stop::Ready | Stop::Wait { .. } | Stop::BadWait { .. } | Stop::BadRecord { .. } => ThreadState::Running,
+        Stop::Ready | Stop::Barrier { .. } | Stop::Wait { .. } | Stop::BadWait { .. } | Stop::BadRecord { .. } => {
+            ThreadState::Running
+        }
     };
     let place = records.place_of(records.site(core)).filter(|_| state != ThreadState::Finished);
     ThreadStatus { name: name(core), state, position: records.calls(core).into(), place }

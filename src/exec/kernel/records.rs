@@ -1,6 +1,7 @@
 //! Reads the cores' records in the state binding, as `shaders/kernel/runtime.wgsl` leaves them.
 
-use crate::gpu::Launcher;
+use crate::exec::semaphore::Semaphore;
+use crate::gpu::State;
 use crate::ir::{NotifyId, ThreadIdx};
 use crate::source::Place;
 use crate::wgsl::layout::*;
@@ -31,7 +32,7 @@ pub(super) enum Stop {
 }
 
 pub(super) struct Records<'a> {
-    pub launcher: &'a Launcher,
+    pub state: &'a State,
     pub interface: &'a Interface,
     pub count: u32,
 }
@@ -46,7 +47,7 @@ impl Records<'_> {
     }
 
     fn word(&self, core: ThreadIdx, offset: u32) -> u32 {
-        self.launcher.word(self.address(core) + offset)
+        self.state.word(self.address(core) + offset)
     }
 
     /// Word 0 of a notify is its state; 1 and 2 are the site and the core of its last record.
@@ -73,6 +74,10 @@ impl Records<'_> {
             RECORD => Stop::BadRecord { core: a, index: b },
             _ => Stop::Ready,
         }
+    }
+
+    pub(super) fn semaphore(&self) -> Semaphore {
+        Semaphore(self.state.word(SEMAPHORE))
     }
 
     pub(super) fn calls(&self, core: ThreadIdx) -> u32 {

@@ -52,8 +52,14 @@ impl Engine {
         let (batch, mut machine) = match (batch, self.interrupted.take(), self.machine.take()) {
             (Some(batch), _, earlier) => {
                 let operations: PerThread<_> = batch.operations.iter().map(Vec::as_slice).collect();
-                let mut machine =
-                    Machine::load(&self.gpu, &batch.declarations, &operations, &self.memory, self.options, earlier)?;
+                let mut machine = Machine::load(
+                    &self.gpu,
+                    &batch.declarations,
+                    &operations,
+                    &mut self.memory,
+                    self.options,
+                    earlier,
+                )?;
                 machine.start(&controls.launch.start_order(operations.len()), &batch.set_notifies);
                 (batch, machine)
             }
@@ -64,7 +70,10 @@ impl Engine {
             _ => return Ok(None),
         };
         let rest = match machine.advance(&mut self.memory, controls)? {
-            Halt::Quiet => Some(read_rest(&machine, &batch)?),
+            Halt::Quiet => {
+                machine.fetch(&mut self.memory)?;
+                Some(read_rest(&machine, &batch)?)
+            }
             Halt::Stopped(_) => None,
         };
         (self.machine, self.interrupted) = (Some(machine), rest.is_none().then_some(batch));
@@ -73,11 +82,11 @@ impl Engine {
 }
 
 fn read_rest(machine: &Machine, Batch { declarations, operations, .. }: &Batch) -> Result<Rest> {
+    machine.verify_at_rest(declarations, operations)?;
     let set_notifies = machine.set_notifies(declarations);
     let mut rest = Rest { progress: PerThread::new(), set_notifies, lost_records: Vec::new() };
     for (thread, own) in operations.iter_enumerated() {
         let position = machine.position(thread);
-        machine.verify_at_rest(thread, own.get(position).map(Operation::action))?;
         rest.progress.push((position, position == own.len()));
         rest.lost_records.extend(machine.lost_record(declarations, thread, own).map(|finding| (thread, finding)));
     }

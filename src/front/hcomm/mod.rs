@@ -17,6 +17,9 @@
 //! # Ok::<(), coresync::Error>(())
 //! ```
 
+// A new action must not pass the lints until every match has said what it means.
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod backlog;
 mod communicator;
 mod coordinator;

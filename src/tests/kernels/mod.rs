@@ -33,7 +33,7 @@ fn output(run: impl FnOnce(wgpu::BindingResource)) -> Vec<u32> {
     let gpu = &device().0;
     let out = gpu.storage_buffer("out", u64::from(CORES) * LANES as u64 * 4);
     run(out.as_entire_binding());
-    bytemuck::pod_collect_to_vec(&gpu.read(&out, 0, out.size()).unwrap())
+    bytemuck::pod_collect_to_vec(&gpu.read_whole(&out).unwrap())
 }
 
 /// Compares the rewritten kernel, in every hand-off mode, with a plain dispatch. `NextDispatch` suspends

@@ -1,0 +1,187 @@
+//! A device that does not do its work must give an error: not a pass, and not a finding that blames the user.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::api::Device;
+use crate::exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome};
+use crate::front::hcomm::Communicator;
+use crate::front::sync;
+use crate::gpu::Handoff;
+use crate::ir::{Profile, ThreadEngine};
+use crate::report::{Error, Result};
+use crate::tests::support::{altered_device, broken_device, device};
+
+#[track_caller]
+fn assert_cut_short<T: std::fmt::Debug>(result: Result<T>, says: &str) {
+    match result {
+        Err(Error::CutShort(cause)) => assert!(cause.contains(says), "{cause}"),
+        other => panic!("{other:?}"),
+    }
+}
+
+fn launch(device: &Device, text: &str) -> Result<Outcome> {
+    device.prepare_with(&sync::parse("test.sync", text, &[])?, Options::new().workgroups(1))?.launch()
+}
+
+fn bind(device: &Device, body: &str, cores: u32) -> Result<(BoundKernel, wgpu::Buffer)> {
+    let wgsl = format!(
+        "@group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+         @compute @workgroup_size(1) fn main() {{ {body} cells[core_id()] += 1u; }}"
+    );
+    let kernel = Kernel::compile(device, "test.wgsl", &wgsl, &KernelOptions::new().handoff(Handoff::NextDispatch))?;
+    let cells = device.0.storage_buffer("cells", u64::from(cores) * 4);
+    Ok((kernel.bind(cores, &[(0, 0, cells.as_entire_binding())])?, cells))
+}
+
+#[test]
+fn a_workgroup_that_ends_early_or_is_never_woken_is_noticed() {
+    let pair = "thread a notifies 1\nwait 0\nthread b\nrecord a 0";
+    let faults = [
+        ("if lane == 0u || !intact {", "if !intact {", "no completion mark"),
+        ("if trips >= wanted {", "if trips >= 1u || wanted == 0u {", "ended a loop early"),
+        (
+            "return select(before, CORESYNC_NOTIFY_SET, before > CORESYNC_NOTIFY_SET);",
+            "return 0u;",
+            "although `a` can run",
+        ),
+    ];
+    for (right, wrong, says) in faults {
+        assert_cut_short(launch(&broken_device(right, wrong), pair), says);
+    }
+    assert!(launch(device(), pair).unwrap().is_ok());
+}
+
+#[test]
+fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
+    let meeting = "buffer x u8 1\nfor t in 0..3\nthread t{t}\nbarrier x\nend";
+    let lost_wake_up = broken_device("if member != running {", "if false {");
+    assert_cut_short(launch(&lost_wake_up, meeting), "although `t0` can run");
+    // Nor must a wait that times out behind it get the blame.
+    let with_a_timeout = meeting.replace("barrier x", "barrier x cores t0 t1 t2")
+        + "\nthread late notifies 1\ndelay 5\nwait 0 timeout 5";
+    assert_cut_short(launch(&lost_wake_up, &with_a_timeout), "although `t0` can run");
+
+    let opening_unseen = broken_device(
+        "return select(open, CORESYNC_STILL_BLOCKED,",
+        "return select(CORESYNC_STILL_BLOCKED, CORESYNC_STILL_BLOCKED,",
+    );
+    assert_cut_short(bind(&opening_unseen, "core_barrier();", 3).unwrap().0.launch(), "although a core can run");
+
+    let arrival = "let before = atomicAdd(&coresync_state[at], 1u);";
+    let faults = [
+        (broken_device(arrival, "let before = atomicMax(&coresync_state[at], 1u);"), "it counts 1"),
+        (broken_device("+ 1u == members;", "+ 1u == 0u;"), "it counts 3"),
+    ];
+    for (device, says) in faults {
+        assert_cut_short(launch(&device, meeting), says);
+        assert_cut_short(bind(&device, "core_barrier();", 3).unwrap().0.launch(), says);
+    }
+}
+
+/// A device that counts its submits, and drops the one whose number the second counter holds.
+fn counting_device() -> (Device, Arc<[AtomicU64; 2]>) {
+    let counters = Arc::new([0, u64::MAX].map(AtomicU64::new));
+    let shared = counters.clone();
+    let runs = move || shared[0].fetch_add(1, Ordering::Relaxed) != shared[1].load(Ordering::Relaxed);
+    (altered_device(|gpu| gpu.runs_the_next_submit = Box::new(runs)), counters)
+}
+
+/// Runs `work` once for each of its submits, with that one dropped. It must fail before it can see a wrong result.
+fn drop_each_submit(work: impl Fn(&Device) -> Result<()>) {
+    let (device, counters) = counting_device();
+    let [submits, doomed] = &*counters;
+    let mut tried = 0;
+    loop {
+        submits.store(0, Ordering::Relaxed);
+        doomed.store(tried, Ordering::Relaxed);
+        let result = work(&device);
+        if submits.load(Ordering::Relaxed) <= tried {
+            return assert!(result.is_ok() && tried > 3, "{result:?} after {tried} submits");
+        }
+        assert_cut_short(result, "dropped a submit");
+        tried += 1;
+    }
+}
+
+#[test]
+fn a_program_notices_any_dropped_submit() {
+    // Small buffers and states travel with the status, and large ones by themselves.
+    for (len, threads) in [(4, 1), (400_000, 5000)] {
+        let text = format!(
+            "buffer step u32 {len}\nbuffer total u32 {len} = 1\nfor t in 0..{threads}\nthread t{{t}}\ndelay {{t % 2}}\nend
+             repeat 12\nreduce sum total step\nend"
+        );
+        let program = sync::parse("test.sync", &text, &[]).unwrap();
+        drop_each_submit(|device| {
+            let mut prepared = device.prepare(&program)?;
+            for step in [1u32, 2, 3] {
+                prepared.set_input(program.buffer("step")?, &vec![step; len])?;
+                assert!(prepared.launch()?.is_ok());
+                assert!(prepared.read(program.buffer::<u32>("total")?)?.iter().all(|&total| total == 1 + 12 * step));
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_kernel_notices_any_dropped_submit() {
+    drop_each_submit(|device| {
+        let (mut kernel, cells) = bind(device, "for (var i = 0; i < 10; i++) { core_barrier(); }", 2)?;
+        for launches in 1..4u32 {
+            assert!(kernel.launch()?.is_ok());
+            assert_eq!(device.0.read_whole(&cells)?, bytemuck::cast_slice(&[launches; 2]));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stream_notices_any_dropped_submit() {
+    drop_each_submit(|device| {
+        let communicator = Communicator::new(device, Profile::Generic)?;
+        let (thread, data) = (communicator.acquire(ThreadEngine::AicpuTs, 0)?, communicator.buffer::<u8>("data", 6)?);
+        for value in 1..4 {
+            communicator.write(data.slice(1..3), &[value; 2])?;
+            // The buffers move to a larger block.
+            communicator.buffer::<u32>(&format!("more{value}"), 1000 << (2 * value))?;
+            thread.copy(data.slice(3..5), data.slice(1..3))?;
+            thread.synchronize()?;
+            assert_eq!(communicator.read(data)?, [0, value, value, value, value, 0]);
+        }
+        communicator.destroy()
+    });
+}
+
+#[test]
+fn after_a_dropped_submit_a_program_stays_failed_and_a_kernel_starts_afresh() {
+    let (device, counters) = counting_device();
+    let drop_the_next = || counters[1].store(counters[0].load(Ordering::Relaxed), Ordering::Relaxed);
+    let program = sync::parse("test.sync", "buffer x u32 1 = 7\nthread t", &[]).unwrap();
+    let mut prepared = device.prepare(&program).unwrap();
+    drop_the_next();
+    assert_cut_short(prepared.launch(), "dropped a submit");
+    assert_cut_short(prepared.launch(), "dropped a submit");
+    assert_cut_short(prepared.read(program.buffer::<u32>("x").unwrap()), "dropped a submit");
+
+    let (mut kernel, _cells) = bind(&device, "core_barrier();", 2).unwrap();
+    drop_the_next();
+    assert_cut_short(kernel.launch(), "dropped a submit");
+    assert!(kernel.launch().unwrap().is_ok());
+}
+
+/// The rounds might as well turn heavy after the cheap ones, and a watchdog times a whole submit.
+#[test]
+fn no_submit_holds_more_than_a_few_rounds() {
+    let (device, counters) = counting_device();
+    let (mut kernel, _cells) = bind(&device, "for (var i = 0; i < 300; i++) { core_barrier(); }", 2).unwrap();
+    let dispatches = kernel.launch().unwrap().stats.dispatches;
+    assert!(dispatches > 300 && counters[0].swap(0, Ordering::Relaxed) >= dispatches / 4);
+
+    let program =
+        sync::parse("test.sync", "buffer x u8 1\nfor t in 0..2\nthread t{t}\nrepeat 300\nbarrier x\nend\nend", &[]);
+    let options = Options::new().handoff(Handoff::NextDispatch).workgroups(2);
+    let dispatches = device.prepare_with(&program.unwrap(), options).unwrap().launch().unwrap().stats.dispatches;
+    assert!(dispatches > 300 && counters[0].load(Ordering::Relaxed) >= dispatches / 8);
+}

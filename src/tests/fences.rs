@@ -1,0 +1,117 @@
+//! Every fence of `same-dispatch` stands where it must.
+//!
+//! A software driver on x86 gives right results without any. So the real shaders run with a monitor in each
+//! lane, which fails the launch if a signal leaves the workgroup before a release, or if memory is touched
+//! after a wait and before an acquire. Taking away any one fence must trip it.
+
+use crate::exec::{Kernel, KernelOptions, Options, Outcome};
+use crate::front::sync;
+use crate::gpu::Handoff;
+use crate::report::{Error, Result};
+use crate::tests::support::{altered_device, device};
+use crate::wgsl::Shaders;
+
+const FENCE: &str = "storageBarrier();";
+
+/// A kernel's rewrite saves the variables that the user's code writes, so each has one side that writes it.
+const MONITOR: &str = "
+    var<private> coresync_accessed: bool;
+    var<private> coresync_waited: bool;
+    var<private> coresync_accessed_early: bool;
+    var<private> coresync_signalled_early: bool;
+    fn coresync_on_fence() { coresync_accessed = false; coresync_waited = false; }
+    fn coresync_on_access() { coresync_accessed_early |= coresync_waited; coresync_accessed = true; }
+    // Order is transitive, so what a wait has brought must be released too.
+    fn coresync_on_signal(crosses: bool) { coresync_signalled_early |= crosses && (coresync_accessed || coresync_waited); }";
+
+/// What the monitor adds after each of these pieces of the protocol.
+const HOOKS: [(&str, &str); 5] = [
+    ("crosses_workgroups: bool, dispatch: u32) -> u32 {", "coresync_on_signal(crosses_workgroups);"),
+    (") -> CoresyncArrival {", "coresync_on_signal(crosses_workgroups);"),
+    ("atomicStore(&coresync_state[at], CORESYNC_NOTIFY_CLEAR);", "coresync_waited = true;"),
+    (
+        "let seen = atomicLoad(&coresync_state[at]);",
+        "coresync_waited |= (seen & CORESYNC_BARRIER_GENERATION) != ticket;",
+    ),
+    (
+        "fn coresync_prove_completion(lane: u32) {",
+        "if coresync_accessed_early || coresync_signalled_early { atomicAdd(&coresync_state[CORESYNC_CUT_SHORT], 1u); }",
+    ),
+];
+
+fn monitored(source: &str) -> String {
+    let mut source = source.replace(FENCE, &format!("{FENCE} coresync_on_fence();"));
+    for (piece, hook) in HOOKS {
+        assert_eq!(source.matches(piece).count(), 1, "{piece}");
+        source = source.replace(piece, &format!("{piece} {hook}"));
+    }
+    let access = "fn transfer_word(transfer: Instruction, word: u32) {";
+    source.replace(access, &format!("{access} coresync_on_access();")) + MONITOR
+}
+
+/// The source without each of its fences in turn.
+fn without_a_fence(source: &str) -> Vec<String> {
+    source.match_indices(FENCE).map(|(at, _)| [&source[..at], &source[at + FENCE.len()..]].concat()).collect()
+}
+
+/// `passes` launches with a source in `same-dispatch`, which not every adapter has.
+fn assert_each_is_caught(right: &str, wrong: &[String], passes: impl Fn(String) -> Result<Outcome>) {
+    if !device().adapter().handoffs().contains(&Handoff::SameDispatch) {
+        return assert!(matches!(passes(monitored(right)), Err(Error::Unsupported(_))));
+    }
+    assert!(passes(monitored(right)).unwrap().is_ok());
+    for (index, source) in wrong.iter().enumerate() {
+        assert_ne!(source, right);
+        let result = passes(monitored(source));
+        assert!(matches!(result, Err(Error::CutShort(_))), "fault {index} gave {result:?}");
+    }
+}
+
+#[test]
+fn the_interpreter_releases_before_each_signal_and_acquires_after_each_wait() {
+    let text = "buffer x u32 2 = 0
+        for t in 0..2
+          thread t{t} notifies 2
+            fill x[{t}] 1
+            record t{1 - t} 0
+            wait 0
+            record t{1 - t} 1
+            wait 1
+            barrier x
+            fill x[{1 - t}] 2
+            barrier x
+        end";
+    let program = sync::parse("fences.sync", text, &[]).unwrap();
+    let right = Shaders::default().interpreter;
+    let mut wrong = without_a_fence(&right);
+    assert_eq!(wrong.len(), 2);
+    // The release is asked for only where it is needed.
+    wrong.push(right.replace("crosses && step == 0u && !fenced", "false"));
+    wrong.push(right.replace("&& !fenced", "&& !fenced && opcode_of(instruction) == OPCODE_RECORD"));
+    wrong.push(right.replace("&& !fenced", "&& !fenced && opcode_of(instruction) == OPCODE_BARRIER"));
+    assert_each_is_caught(&right, &wrong, |source| {
+        let device = altered_device(|gpu| gpu.shaders.interpreter = source.into());
+        device.prepare_with(&program, Options::new().handoff(Handoff::SameDispatch).workgroups(2))?.launch()
+    });
+}
+
+#[test]
+fn a_kernel_releases_before_each_call_and_acquires_after_it() {
+    let wgsl = "@compute @workgroup_size(8) fn main() {
+        coresync_on_access();
+        notify_record(core_id(), 0u);
+        notify_wait(0u, 0u);
+        coresync_on_access();
+        core_barrier();
+        coresync_on_access();
+    }";
+    let right = Shaders::default().kernel_runtime;
+    let wrong = without_a_fence(&right);
+    assert_eq!(wrong.len(), 3);
+    assert_each_is_caught(&right, &wrong, |source| {
+        // With no polling, the cores that come first pass the barrier in a later dispatch.
+        let device = altered_device(|gpu| (gpu.shaders.kernel_runtime, gpu.tuning.kernel_spins) = (source.into(), 0));
+        let options = KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch);
+        Kernel::compile(&device, "fences.wgsl", wgsl, &options)?.bind(4096, &[])?.launch()
+    });
+}
