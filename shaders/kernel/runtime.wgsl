@@ -32,8 +32,8 @@ const CORESYNC_BAD_WAIT = 5u;
 const CORESYNC_KIND_MASK = 7u;
 const CORESYNC_SITE_SHIFT = 3u;
 
-// Flags beside the site in an answer. Zero must mean stop: where a workgroup does not fill its SIMD
-// register, the spare lanes of Mesa 22's lavapipe read zeros, and keep a loop going.
+// Flags beside the site in an answer. Zero must mean stop, since that is what Mesa 22's spare lanes
+// read: see src/wgsl/rewrite/spare_lanes.rs.
 const CORESYNC_GO = 0x80000000u;
 const CORESYNC_SAVE = 0x40000000u;
 
@@ -43,7 +43,7 @@ const CORESYNC_TRIP_BUDGET = 4096u;
 const CORESYNC_POLL_BUDGET = 24576u;
 
 var<workgroup> coresync_answer: vec2u;
-var<workgroup> coresync_tired: atomic<u32>;
+var<workgroup> coresync_out_of_fuel: atomic<u32>;
 
 var<private> coresync_core: u32;
 var<private> coresync_cores: u32;
@@ -77,7 +77,7 @@ fn coresync_poll() {
     let kind = coresync_status.x & CORESYNC_KIND_MASK;
     var answer = CORESYNC_BLOCKED;
     if kind == CORESYNC_BARRIER || kind == CORESYNC_WAIT {
-        let patience = coresync_polls + coresync_spins;
+        let last_poll = coresync_polls + coresync_spins;
         loop {
             if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_WAIT {
                 answer = coresync_notify_take(coresync_notify_of(coresync_own, coresync_status.y), coresync_dispatch);
@@ -85,7 +85,7 @@ fn coresync_poll() {
                 answer = coresync_barrier_test(CORESYNC_SEMAPHORE, coresync_status.y, coresync_dispatch);
             }
             let settled = answer == CORESYNC_PASSED || answer == CORESYNC_DEFERRED;
-            if settled || coresync_polls >= patience || coresync_polls >= CORESYNC_POLL_BUDGET {
+            if settled || coresync_polls >= last_poll || coresync_polls >= CORESYNC_POLL_BUDGET {
                 break;
             }
             coresync_polls += 1u;
@@ -134,7 +134,7 @@ fn coresync_enter(lane: u32, workgroup: u32, cores: u32) -> u32 {
 // SAVE if it may in a later one.
 fn coresync_call(lane: u32, site: u32, kind: u32, a: u32, b: u32) -> u32 {
     if coresync_trips > CORESYNC_TRIP_BUDGET {
-        atomicStore(&coresync_tired, 1u);
+        atomicStore(&coresync_out_of_fuel, 1u);
     }
     storageBarrier();
     workgroupBarrier();
@@ -155,7 +155,7 @@ fn coresync_call(lane: u32, site: u32, kind: u32, a: u32, b: u32) -> u32 {
         coresync_poll();
 
         let state = coresync_status.x & CORESYNC_KIND_MASK;
-        let yields = state == CORESYNC_READY && atomicLoad(&coresync_tired) != 0u;
+        let yields = state == CORESYNC_READY && atomicLoad(&coresync_out_of_fuel) != 0u;
         coresync_busy |= yields;
         let stopped = select(0u, CORESYNC_SAVE, state <= CORESYNC_WAIT);
         let flags = select(stopped, CORESYNC_GO, state == CORESYNC_READY && !yields);

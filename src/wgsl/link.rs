@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
+use naga::valid::{Capabilities, FunctionInfo, GlobalUse, ModuleInfo, ValidationError, ValidationFlags, Validator};
 use naga::{Function, GlobalVariable, Handle, Module, ShaderStage, Span, WithSpan};
 
 use crate::report::{Error, Finding, FindingKind, Result};
@@ -180,6 +180,19 @@ fn override_error(
 impl Linked {
     pub(super) fn entry(&self) -> &Function {
         &self.module.entry_points[0].function
+    }
+
+    /// The entry point, and the functions that it or the runtime calls.
+    pub(super) fn functions(&self) -> impl Iterator<Item = (&Function, &FunctionInfo)> {
+        let helpers = self.module.functions.iter().map(|(handle, function)| (function, &self.info[handle]));
+        helpers.chain([(self.entry(), self.info.get_entry_point(0))])
+    }
+
+    /// The globals that the user's entry point uses, and how.
+    pub(super) fn used_globals(&self) -> impl Iterator<Item = (Handle<GlobalVariable>, &GlobalVariable, GlobalUse)> {
+        let info = self.info.get_entry_point(0);
+        let globals = self.module.global_variables.iter().map(|(handle, global)| (handle, global, info[handle]));
+        globals.filter(|(.., usage)| !usage.is_empty())
     }
 
     pub(super) fn refuse(&self, span: Span, message: impl Into<String>, label: &str) -> Finding {

@@ -1,13 +1,14 @@
 //! The operands and sub-blocks of naga's expressions and statements.
 
-use naga::{AtomicFunction, Block, Expression, GatherMode, Handle, ImageQuery, SampleLevel, Statement};
+use naga::{
+    AtomicFunction, Block, Expression, GatherMode, Handle, ImageQuery, RayQueryFunction, SampleLevel, Statement,
+};
 
 pub(super) type Operands<'a> = Vec<&'a mut Handle<Expression>>;
 
-/// `None` for ray tracing and cooperative matrices, which the rewrite does not know.
-pub(super) fn of_expression(expression: &mut Expression) -> Option<Operands<'_>> {
+pub(super) fn of_expression(expression: &mut Expression) -> Operands<'_> {
     use Expression as E;
-    Some(match expression {
+    match expression {
         E::Literal(_)
         | E::Constant(_)
         | E::Override(_)
@@ -18,6 +19,7 @@ pub(super) fn of_expression(expression: &mut Expression) -> Option<Operands<'_>>
         | E::CallResult(_)
         | E::AtomicResult { .. }
         | E::WorkGroupUniformLoadResult { .. }
+        | E::RayQueryProceedResult
         | E::SubgroupBallotResult
         | E::SubgroupOperationResult { .. } => Vec::new(),
         E::AccessIndex { base: only, .. }
@@ -29,6 +31,9 @@ pub(super) fn of_expression(expression: &mut Expression) -> Option<Operands<'_>>
         | E::Relational { argument: only, .. }
         | E::As { expr: only, .. }
         | E::Bitcast { expr: only, .. }
+        | E::RayQueryVertexPositions { query: only, .. }
+        | E::RayQueryGetIntersection { query: only, .. }
+        | E::HitObjectQuery { hit_object: only, .. }
         | E::ArrayLength(only) => vec![only],
         E::Compose { components, .. } => components.iter_mut().collect(),
         E::Access { base, index } => vec![base, index],
@@ -54,23 +59,27 @@ pub(super) fn of_expression(expression: &mut Expression) -> Option<Operands<'_>>
                 .chain(level)
                 .collect()
         }
-        _ => return None,
-    })
+        E::CooperativeLoad { data, .. } => vec![&mut data.pointer, &mut data.stride],
+        E::CooperativeMultiplyAdd { a, b, c } => vec![a, b, c],
+    }
 }
 
 pub(super) fn read_by_expression(expression: &Expression) -> Vec<Handle<Expression>> {
-    of_expression(&mut expression.clone()).into_iter().flatten().map(|operand| *operand).collect()
+    of_expression(&mut expression.clone()).into_iter().map(|operand| *operand).collect()
 }
 
-/// The operands and the result of a statement that has no block and is no `Emit` or jump. `None` for
-/// the others, and for those that the rewrite does not know.
-pub(super) fn of_statement(statement: &mut Statement) -> Option<(Operands<'_>, Option<&mut Handle<Expression>>)> {
+/// The operands and the result of a statement itself, without those of its blocks.
+pub(super) fn of_statement(statement: &mut Statement) -> (Operands<'_>, Option<&mut Handle<Expression>>) {
     use Statement as S;
     fn compared(function: &mut AtomicFunction) -> Option<&mut Handle<Expression>> {
         if let AtomicFunction::Exchange { compare } = function { compare.as_mut() } else { None }
     }
-    Some(match statement {
-        S::ControlBarrier(_) | S::MemoryBarrier(_) => (Vec::new(), None),
+    match statement {
+        S::Emit(_) | S::Block(_) | S::Break | S::Continue | S::Kill | S::ControlBarrier(_) | S::MemoryBarrier(_) => {
+            (Vec::new(), None)
+        }
+        S::If { condition: only, .. } | S::Switch { selector: only, .. } => (vec![only], None),
+        S::Loop { break_if: optional, .. } | S::Return { value: optional } => (optional.iter_mut().collect(), None),
         S::Store { pointer, value } => (vec![pointer, value], None),
         S::ImageStore { image, coordinate, array_index, value } => {
             ([image, coordinate, value].into_iter().chain(array_index).collect(), None)
@@ -95,8 +104,30 @@ pub(super) fn of_statement(statement: &mut Statement) -> Option<(Operands<'_>, O
             | GatherMode::ShuffleXor(lane)
             | GatherMode::QuadBroadcast(lane) => (vec![argument, lane], Some(result)),
         },
-        _ => return None,
-    })
+        S::CooperativeStore { target, data } => (vec![target, &mut data.pointer, &mut data.stride], None),
+        S::DebugPrintf { arguments, .. } => (arguments.iter_mut().collect(), None),
+        S::RayQuery { query, fun } => match fun {
+            RayQueryFunction::Initialize { acceleration_structure, descriptor } => {
+                (vec![query, acceleration_structure, descriptor], None)
+            }
+            RayQueryFunction::Proceed { result } => (vec![query], Some(result)),
+            RayQueryFunction::GenerateIntersection { hit_t } => (vec![query, hit_t], None),
+            RayQueryFunction::ConfirmIntersection | RayQueryFunction::Terminate | RayQueryFunction::Begin => {
+                (vec![query], None)
+            }
+        },
+        // Only ray tracing stages may have these.
+        S::RayPipelineFunction(_) | S::HitObject { .. } => (Vec::new(), None),
+    }
+}
+
+/// The values that a statement brings into scope.
+pub(super) fn defined_by(statement: &Statement) -> Vec<Handle<Expression>> {
+    match statement {
+        Statement::Emit(range) => range.clone().collect(),
+        _ if !blocks_of(statement).is_empty() => Vec::new(),
+        _ => of_statement(&mut statement.clone()).1.map(|result| *result).into_iter().collect(),
+    }
 }
 
 pub(super) fn blocks_of(statement: &Statement) -> Vec<&Block> {
@@ -122,6 +153,17 @@ pub(super) fn blocks_of_mut(statement: &mut Statement) -> Vec<&mut Block> {
 /// Whether `test` holds for the statement or any within it.
 pub(super) fn contains(statement: &Statement, test: &impl Fn(&Statement) -> bool) -> bool {
     test(statement) || blocks_of(statement).into_iter().any(|block| block.iter().any(|inner| contains(inner, test)))
+}
+
+/// A literal or a constant, or a composite of such.
+pub(super) fn is_constant(expressions: &naga::Arena<Expression>, value: Handle<Expression>) -> bool {
+    match &expressions[value] {
+        Expression::Literal(_) | Expression::Constant(_) | Expression::ZeroValue(_) => true,
+        composite @ (Expression::Compose { .. } | Expression::Splat { .. }) => {
+            read_by_expression(composite).into_iter().all(|operand| is_constant(expressions, operand))
+        }
+        _ => false,
+    }
 }
 
 /// The expression that a chain of accesses starts from.

@@ -9,7 +9,7 @@ use naga::{AddressSpace, Binding, Block, BuiltIn, Expression, Function, Handle, 
 
 use super::calls::Calls;
 use super::link::{Linked, place};
-use super::operands::{of_statement, read_by_expression};
+use super::operands::{defined_by, read_by_expression};
 use crate::report::{Error, Result};
 
 /// Statements that the analysis may visit, in all its passes over loops.
@@ -234,7 +234,7 @@ impl<'a> Analysis<'a> {
                     Statement::Atomic { .. } => "each lane gets another result from this atomic update",
                     _ => "this may differ between lanes",
                 };
-                if let Some((_, Some(result))) = of_statement(&mut other.clone()) {
+                for result in defined_by(other) {
                     frame.values[result.index()].taint = Some(Cause { what, span });
                 }
             }

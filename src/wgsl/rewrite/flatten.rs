@@ -3,15 +3,15 @@
 //! A statement is cut if it synchronises or jumps out of itself. A loop that does not synchronise is
 //! always kept whole, since its lanes may leave at different times.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use naga::valid::FunctionInfo;
 use naga::{BinaryOperator, Block, Expression, Function, Handle, Span, Statement, SwitchCase, Type, UniqueArena};
 
-use super::CallSite;
+use super::interface::CallSite;
+use super::prologue::{Entry, Registers};
 use super::values::Value;
 use super::writer::{Expr, Local, Writer, declare};
-use crate::report::Result;
 use crate::wgsl::Builtin;
 use crate::wgsl::calls::Calls;
 use crate::wgsl::layout::{BARRIER, RECORD, RETURN, WAIT};
@@ -42,20 +42,18 @@ pub(super) struct FlatBlock {
     pub site: CallSite,
 }
 
+impl FlatBlock {
+    pub(super) fn parts(&self) -> [&Block; 4] {
+        [&self.imports, &self.body, &self.exports, &self.jump]
+    }
+}
+
 /// One inlined call of a function, or the entry point.
 pub(super) struct Instance<'a> {
     pub function: &'a Function,
     pub info: &'a FunctionInfo,
     pub arguments: Vec<Value>,
     pub locals: Vec<Local>,
-}
-
-/// The variables through which blocks hand over control.
-#[derive(Clone, Copy)]
-pub(super) struct Registers {
-    pub next: Local,
-    /// The site, the kind and the two arguments of the call to be made.
-    pub call: [Local; 4],
 }
 
 /// Where the jumps of a cut statement lead.
@@ -75,7 +73,7 @@ pub(super) struct Flattener<'a> {
     pub function: &'a mut Function,
     pub registers: Registers,
     /// The entry point's arguments, and what `core_id` and `core_count` return. In scope everywhere.
-    pub entry_arguments: Vec<Expr>,
+    pub entry_arguments: &'a [Expr],
     pub constants: HashMap<Handle<Function>, Expr>,
     pub instances: Vec<Instance<'a>>,
     pub blocks: Vec<FlatBlock>,
@@ -84,6 +82,7 @@ pub(super) struct Flattener<'a> {
     pub definitions: HashMap<Value, (usize, Expr)>,
     /// The variables that carry values between blocks.
     pub carriers: HashMap<Value, Local>,
+    pub uniform_carriers: HashSet<Local>,
     /// The values that the current block has imported.
     pub imported: HashMap<Value, Expr>,
 }
@@ -105,17 +104,39 @@ fn returns(statement: &Statement) -> bool {
     contains(statement, &|inner| matches!(inner, Statement::Return { .. }))
 }
 
-impl<'a> Flattener<'a> {
-    /// Block 0 is the start of the kernel.
-    pub(super) fn flatten_entry_point(&mut self) -> Result<()> {
-        let (linked, start) = (self.linked, self.new_block());
-        self.enter(start);
-        let instance = self.instantiate(linked.entry(), linked.info.get_entry_point(0), Vec::new())?;
-        let targets = Targets { instance, on_break: 0, on_continue: 0, on_return: None };
-        self.cut_block(&linked.entry().body, targets)?;
-        self.cut(&Statement::Return { value: None }, Span::UNDEFINED, targets)
-    }
+/// The user's entry point, cut into blocks. Block 0 is its start.
+pub(super) struct Flattened {
+    pub blocks: Vec<FlatBlock>,
+    /// The variables that carry a value which is the same in all lanes.
+    pub uniform_carriers: HashSet<Local>,
+}
 
+pub(super) fn flatten(linked: &Linked, calls: &Calls, types: &mut UniqueArena<Type>, entry: &mut Entry) -> Flattened {
+    let constants = [("core_id", entry.builtins.core), ("core_count", entry.builtins.cores)];
+    let mut flattener = Flattener {
+        linked,
+        calls,
+        types,
+        function: &mut entry.function,
+        registers: entry.registers,
+        entry_arguments: &entry.arguments,
+        constants: constants.into_iter().filter_map(|(name, value)| Some((linked.function(name)?, value))).collect(),
+        instances: Vec::new(),
+        blocks: vec![FlatBlock::default()],
+        current: 0,
+        definitions: HashMap::new(),
+        carriers: HashMap::new(),
+        uniform_carriers: HashSet::new(),
+        imported: HashMap::new(),
+    };
+    let instance = flattener.instantiate(linked.entry(), linked.info.get_entry_point(0), Vec::new());
+    let targets = Targets { instance, on_break: 0, on_continue: 0, on_return: None };
+    flattener.cut_block(&linked.entry().body, targets);
+    flattener.cut(&Statement::Return { value: None }, Span::UNDEFINED, targets);
+    Flattened { blocks: flattener.blocks, uniform_carriers: flattener.uniform_carriers }
+}
+
+impl<'a> Flattener<'a> {
     fn new_block(&mut self) -> usize {
         self.blocks.push(FlatBlock::default());
         self.blocks.len() - 1
@@ -148,7 +169,7 @@ impl<'a> Flattener<'a> {
         self.blocks[self.current].jump.push(Statement::If { condition, accept, reject }, Span::UNDEFINED);
     }
 
-    fn instantiate(&mut self, function: &'a Function, info: &'a FunctionInfo, arguments: Vec<Value>) -> Result<usize> {
+    fn instantiate(&mut self, function: &'a Function, info: &'a FunctionInfo, arguments: Vec<Value>) -> usize {
         let instance = self.instances.len();
         let declare = |(_, local): (_, &naga::LocalVariable)| {
             declare(self.function, local.name.as_deref().unwrap_or("local"), local.ty)
@@ -157,7 +178,7 @@ impl<'a> Flattener<'a> {
         self.instances.push(Instance { function, info, arguments, locals: locals.clone() });
         for ((_, declared), local) in function.local_variables.iter().zip(locals) {
             let initial = match declared.init {
-                Some(init) => self.value((instance, init))?,
+                Some(init) => self.value((instance, init)),
                 None => self.body().emit(Expression::ZeroValue(declared.ty)),
             };
             // A variable of the entry point that still has its first value then needs no saving.
@@ -166,42 +187,42 @@ impl<'a> Flattener<'a> {
                 _ => self.body().set(local, initial),
             }
         }
-        Ok(instance)
+        instance
     }
 
-    fn cut_block(&mut self, block: &Block, targets: Targets) -> Result<()> {
-        block.span_iter().try_for_each(|(statement, &span)| self.cut(statement, span, targets))
+    fn cut_block(&mut self, block: &Block, targets: Targets) {
+        block.span_iter().for_each(|(statement, &span)| self.cut(statement, span, targets))
     }
 
-    fn cut(&mut self, statement: &Statement, span: Span, targets: Targets) -> Result<()> {
+    fn cut(&mut self, statement: &Statement, span: Span, targets: Targets) {
         let synchronises = self.calls.synchronises(statement);
         let of = |expression: &Expr| (targets.instance, *expression);
         match statement {
             _ if !synchronises && !jumps_out(statement, false, false) => {
                 let mut kept = Block::new();
-                self.keep(&mut kept, statement, span, targets, 0)?;
+                self.keep(&mut kept, statement, span, targets, 0);
                 self.blocks[self.current].body.extend_block(kept);
             }
-            Statement::Block(block) => self.cut_block(block, targets)?,
+            Statement::Block(block) => self.cut_block(block, targets),
             Statement::If { condition, accept, reject } => {
-                let condition = self.value(of(condition))?;
+                let condition = self.value(of(condition));
                 let [first, second, after] = [(); 3].map(|()| self.new_block());
                 self.fork(condition, (first, Edge::Forward), (second, Edge::Forward));
                 self.enter(first);
-                self.cut_block(accept, targets)?;
+                self.cut_block(accept, targets);
                 self.jump(after, Edge::Forward, second);
-                self.cut_block(reject, targets)?;
+                self.cut_block(reject, targets);
                 self.jump(after, Edge::Forward, after);
             }
-            Statement::Switch { selector, cases } => self.cut_switch(of(selector), cases, targets)?,
+            Statement::Switch { selector, cases } => self.cut_switch(of(selector), cases, targets),
             Statement::Loop { body, continuing, break_if } if synchronises => {
                 let [head, on_continue, on_break] = [(); 3].map(|()| self.new_block());
                 let inner = Targets { on_break, on_continue, ..targets };
                 self.jump(head, Edge::Forward, head);
-                self.cut_block(body, inner)?;
+                self.cut_block(body, inner);
                 self.jump(on_continue, Edge::Forward, on_continue);
-                self.cut_block(continuing, inner)?;
-                match break_if.as_ref().map(|condition| self.value(of(condition))).transpose()? {
+                self.cut_block(continuing, inner);
+                match break_if.as_ref().map(|condition| self.value(of(condition))) {
                     Some(condition) => self.fork(condition, (on_break, Edge::Forward), (head, Edge::Back)),
                     None => self.jump(head, Edge::Back, on_break),
                 }
@@ -211,35 +232,33 @@ impl<'a> Flattener<'a> {
                 // It has a `return`, which sets `next` to something else and breaks out.
                 let after = self.new_block();
                 let mut kept = self.goto(after, Edge::Forward);
-                self.keep(&mut kept, statement, span, targets, after)?;
+                self.keep(&mut kept, statement, span, targets, after);
                 self.blocks[self.current].body.extend_block(kept);
                 self.enter(after);
             }
             Statement::Call { function, arguments, result } => match self.calls.builtin(*function) {
                 Some(builtin) => {
-                    let arguments =
-                        arguments.iter().map(|argument| self.value(of(argument))).collect::<Result<Vec<_>>>()?;
+                    let arguments = arguments.iter().map(|argument| self.value(of(argument))).collect::<Vec<_>>();
                     let after = self.call_site(self.current, Some(builtin), &arguments, span);
                     self.blocks[self.current].successors.push((after, Edge::Resume));
                     self.enter(after);
                 }
-                None => self.inline(*function, arguments.iter().map(of).collect(), result.as_ref().map(of))?,
+                None => self.inline(*function, arguments.iter().map(of).collect(), result.as_ref().map(of)),
             },
             jump => {
                 self.blocks[self.current].jump = match jump {
                     Statement::Break => self.goto(targets.on_break, Edge::Forward),
                     Statement::Continue => self.goto(targets.on_continue, Edge::Forward),
-                    _ => self.leave_function(jump, span, targets)?,
+                    _ => self.leave_function(jump, span, targets),
                 };
                 let unreachable = self.new_block();
                 self.enter(unreachable);
             }
         }
-        Ok(())
     }
 
-    fn cut_switch(&mut self, selector: Value, cases: &[SwitchCase], targets: Targets) -> Result<()> {
-        let selector = self.value(selector)?;
+    fn cut_switch(&mut self, selector: Value, cases: &[SwitchCase], targets: Targets) {
+        let selector = self.value(selector);
         let starts: Vec<_> = (0..=cases.len()).map(|_| self.new_block()).collect();
         let after = starts[cases.len()];
         let arm = |(case, &start): (&SwitchCase, _)| SwitchCase {
@@ -251,27 +270,25 @@ impl<'a> Flattener<'a> {
         self.blocks[self.current].jump.push(Statement::Switch { selector, cases: arms }, Span::UNDEFINED);
         self.enter(starts[0]);
         for (case, &next) in cases.iter().zip(&starts[1..]) {
-            self.cut_block(&case.body, Targets { on_break: after, ..targets })?;
+            self.cut_block(&case.body, Targets { on_break: after, ..targets });
             self.jump(if case.fall_through { next } else { after }, Edge::Forward, next);
         }
-        Ok(())
     }
 
-    fn inline(&mut self, function: Handle<Function>, arguments: Vec<Value>, result: Option<Value>) -> Result<()> {
+    fn inline(&mut self, function: Handle<Function>, arguments: Vec<Value>, result: Option<Value>) {
         let (linked, after) = (self.linked, self.new_block());
         let callee = &linked.module.functions[function];
         let variable = callee.result.as_ref().map(|result| declare(self.function, "result", result.ty));
-        let instance = self.instantiate(callee, &linked.info[function], arguments)?;
+        let instance = self.instantiate(callee, &linked.info[function], arguments);
         self.cut_block(
             &callee.body,
             Targets { instance, on_break: 0, on_continue: 0, on_return: Some((after, variable)) },
-        )?;
+        );
         self.jump(after, Edge::Forward, after);
         if let Some((result, variable)) = result.zip(variable) {
             let value = self.body().get(variable);
             self.definitions.insert(result, (after, value));
         }
-        Ok(())
     }
 
     /// Ends `block` with a call of a built-in, or with the kernel's return. Returns the site.
@@ -294,73 +311,66 @@ impl<'a> Flattener<'a> {
     }
 
     /// The statements that stand for a `return`.
-    fn leave_function(&mut self, statement: &Statement, span: Span, targets: Targets) -> Result<Block> {
+    fn leave_function(&mut self, statement: &Statement, span: Span, targets: Targets) -> Block {
         let Some((after, variable)) = targets.on_return else {
             let exit = self.new_block();
             self.call_site(exit, None, &[], span);
-            return Ok(self.goto(exit, Edge::Forward));
+            return self.goto(exit, Edge::Forward);
         };
         let mut block = self.goto(after, Edge::Forward);
         if let (Statement::Return { value: Some(value) }, Some(variable)) = (statement, variable) {
-            let value = self.value((targets.instance, *value))?;
+            let value = self.value((targets.instance, *value));
             Writer { function: self.function, block: &mut block }.set(variable, value);
         }
-        Ok(block)
+        block
     }
 
     /// Copies a statement into `out`. Where it has a `return`, `after` is the block that follows otherwise.
-    fn keep(
-        &mut self,
-        out: &mut Block,
-        statement: &Statement,
-        span: Span,
-        targets: Targets,
-        after: usize,
-    ) -> Result<()> {
+    fn keep(&mut self, out: &mut Block, statement: &Statement, span: Span, targets: Targets, after: usize) {
         let of = |expression: &Expr| (targets.instance, *expression);
         let keep_block = |this: &mut Self, block: &Block| {
             let mut kept = Block::new();
             for (inner, &span) in block.span_iter() {
-                this.keep(&mut kept, inner, span, targets, after)?;
+                this.keep(&mut kept, inner, span, targets, after);
                 if matches!(inner, Statement::Loop { .. } | Statement::Switch { .. }) && returns(inner) {
                     let mut writer = Writer { function: this.function, block: &mut kept };
                     let has_returned = writer.test(this.registers.next, BinaryOperator::NotEqual, after as u32);
                     writer.break_when(has_returned);
                 }
             }
-            Result::<Block>::Ok(kept)
+            kept
         };
         let copy = match statement {
             Statement::Emit(range) => {
-                return range.clone().try_for_each(|expression| self.define(out, of(&expression)));
+                return range.clone().for_each(|expression| self.define(out, of(&expression)));
             }
-            Statement::Call { function, .. } if self.constants.contains_key(function) => return Ok(()),
-            Statement::Block(block) => Statement::Block(keep_block(self, block)?),
+            Statement::Call { function, .. } if self.constants.contains_key(function) => return,
+            Statement::Block(block) => Statement::Block(keep_block(self, block)),
             Statement::If { condition, accept, reject } => Statement::If {
-                condition: self.value(of(condition))?,
-                accept: keep_block(self, accept)?,
-                reject: keep_block(self, reject)?,
+                condition: self.value(of(condition)),
+                accept: keep_block(self, accept),
+                reject: keep_block(self, reject),
             },
             Statement::Switch { selector, cases } => {
-                let selector = self.value(of(selector))?;
-                let case = |case: &SwitchCase| Ok(SwitchCase { body: keep_block(self, &case.body)?, ..*case });
-                Statement::Switch { selector, cases: cases.iter().map(case).collect::<Result<_>>()? }
+                let selector = self.value(of(selector));
+                let case = |case: &SwitchCase| SwitchCase { body: keep_block(self, &case.body), ..*case };
+                Statement::Switch { selector, cases: cases.iter().map(case).collect() }
             }
             Statement::Loop { body, continuing, break_if } => Statement::Loop {
-                body: keep_block(self, body)?,
-                continuing: keep_block(self, continuing)?,
-                break_if: break_if.as_ref().map(|condition| self.value(of(condition))).transpose()?,
+                body: keep_block(self, body),
+                continuing: keep_block(self, continuing),
+                break_if: break_if.as_ref().map(|condition| self.value(of(condition))),
             },
             Statement::Break | Statement::Continue => statement.clone(),
             Statement::Return { .. } => {
-                out.extend_block(self.leave_function(statement, span, targets)?);
+                out.extend_block(self.leave_function(statement, span, targets));
                 Statement::Break
             }
             simple => {
                 let mut copy = simple.clone();
-                let (operands, result) = of_statement(&mut copy).ok_or_else(|| self.unsupported(span))?;
+                let (operands, result) = of_statement(&mut copy);
                 for operand in operands {
-                    *operand = self.value(of(operand))?;
+                    *operand = self.value(of(operand));
                 }
                 if let Some(result) = result {
                     *result = self.define_result(of(result));
@@ -369,6 +379,5 @@ impl<'a> Flattener<'a> {
             }
         };
         out.push(copy, span);
-        Ok(())
     }
 }

@@ -1,31 +1,68 @@
 //! Counts the user's loop trips, so that a core yields at its next call before a dispatch grows long.
 
-use naga::{BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Statement};
+use naga::{Arena, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Statement};
 
+use super::flatten::FlatBlock;
+use super::runtime::Runtime;
 use super::writer::Writer;
 use crate::wgsl::calls::Calls;
+use crate::wgsl::link::Linked;
 use crate::wgsl::operands::blocks_of_mut;
 
 /// Above the budget, and far from wrapping.
 const MOST_FOR_A_TRIP: u64 = 1 << 13;
+/// The runtime's loops that a call goes through, and the one around it.
+const TRIPS_OF_A_CALL: u64 = 4;
 
-pub(super) fn charge(writer: &mut Writer, counter: Handle<GlobalVariable>, trips: u64) {
-    let pointer = writer.emit(Expression::GlobalVariable(counter));
-    let so_far = writer.emit(Expression::Load { pointer });
-    let value = writer.with_number(BinaryOperator::Add, so_far, trips.min(MOST_FOR_A_TRIP) as u32);
-    writer.push(Statement::Store { pointer, value });
+pub(super) struct Fuel<'a> {
+    calls: &'a Calls,
+    counter: Handle<GlobalVariable>,
+    trips_of_a_pass: u64,
 }
 
-/// Each trip pays for itself and for the loops within it, which lavapipe enters even under an empty mask.
-pub(super) fn charge_loops(function: &mut Function, block: &mut Block, calls: &Calls, counter: Handle<GlobalVariable>) {
-    for statement in block.iter_mut() {
-        blocks_of_mut(statement).into_iter().for_each(|inner| charge_loops(function, inner, calls, counter));
-        if let Statement::Loop { body, continuing, .. } = statement {
-            let mut charged = Block::new();
-            let trips = 1 + calls.extent(body).loops + calls.extent(continuing).loops;
-            charge(&mut Writer { function, block: &mut charged }, counter, trips);
-            charged.append(body);
-            *body = charged;
+impl<'a> Fuel<'a> {
+    pub(super) fn new(linked: &Linked, calls: &'a Calls, runtime: &Runtime) -> Self {
+        let trips_of_a_pass = TRIPS_OF_A_CALL + calls.extent(&linked.entry().body).loops;
+        Self { calls, counter: runtime.trips, trips_of_a_pass }
+    }
+
+    pub(super) fn charge_helpers(&self, functions: &mut Arena<Function>) {
+        for (_, function) in functions.iter_mut() {
+            if !function.name.as_ref().is_some_and(|name| name.starts_with("coresync_")) {
+                let mut body = std::mem::take(&mut function.body);
+                self.charge_loops(function, &mut body);
+                function.body = body;
+            }
         }
+    }
+
+    pub(super) fn charge_blocks(&self, function: &mut Function, blocks: &mut [FlatBlock]) {
+        blocks.iter_mut().for_each(|block| self.charge_loops(function, &mut block.body));
+    }
+
+    /// Pays for one pass over the blocks, and the call that follows.
+    pub(super) fn charge_pass(&self, writer: &mut Writer) {
+        self.charge(writer, self.trips_of_a_pass);
+    }
+
+    /// Each trip pays for itself and for the loops within it, which lavapipe enters even under an empty mask.
+    fn charge_loops(&self, function: &mut Function, block: &mut Block) {
+        for statement in block.iter_mut() {
+            blocks_of_mut(statement).into_iter().for_each(|inner| self.charge_loops(function, inner));
+            if let Statement::Loop { body, continuing, .. } = statement {
+                let mut charged = Block::new();
+                let trips = 1 + self.calls.extent(body).loops + self.calls.extent(continuing).loops;
+                self.charge(&mut Writer { function, block: &mut charged }, trips);
+                charged.append(body);
+                *body = charged;
+            }
+        }
+    }
+
+    fn charge(&self, writer: &mut Writer, trips: u64) {
+        let pointer = writer.emit(Expression::GlobalVariable(self.counter));
+        let so_far = writer.emit(Expression::Load { pointer });
+        let value = writer.with_number(BinaryOperator::Add, so_far, trips.min(MOST_FOR_A_TRIP) as u32);
+        writer.push(Statement::Store { pointer, value });
     }
 }

@@ -11,9 +11,10 @@ use naga::{
     UniqueArena,
 };
 
-use super::flatten::{Edge, FlatBlock};
-use super::order::flood;
-use super::spill::Mover;
+use super::flatten::{Edge, FlatBlock, Flattened};
+use super::order::reachable_from;
+use super::save_area::Saved;
+use super::spill::SavedBy;
 use super::writer::{Expr, Local};
 use crate::wgsl::link::Linked;
 use crate::wgsl::operands::{blocks_of, root_of};
@@ -92,7 +93,7 @@ fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> V
     for &index in order {
         let block = &blocks[index];
         let mut scan = Scan { expressions: &function.expressions, uses: &mut uses, block: index, replaced: Vec::new() };
-        [&block.imports, &block.body, &block.exports, &block.jump].into_iter().for_each(|part| scan.statements(part));
+        block.parts().into_iter().for_each(|part| scan.statements(part));
         for variable in scan.replaced {
             uses[variable].replaced.insert(index);
         }
@@ -109,8 +110,8 @@ fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> V
         }
         let passes_on =
             |block: usize| predecessors[block].iter().copied().filter(|earlier| !replaced.contains(earlier));
-        let live = flood(blocks.len(), read.iter().copied(), passes_on);
-        let changed = flood(blocks.len(), written.iter().copied().flat_map(successors), successors);
+        let live = reachable_from(blocks.len(), read.iter().copied(), passes_on);
+        let changed = reachable_from(blocks.len(), written.iter().copied().flat_map(successors), successors);
         resumptions.iter().any(|&block| live[block] && changed[block])
     };
     function
@@ -121,22 +122,15 @@ fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> V
         .collect()
 }
 
-/// A variable that is saved.
-pub(super) struct Saved {
-    pub pointer: Expression,
-    pub inner: TypeInner,
-    pub mover: Mover,
-}
-
 /// `order` has the blocks that can be reached.
 pub(super) fn saved_variables(
     linked: &Linked,
     types: &UniqueArena<Type>,
     function: &Function,
-    blocks: &[FlatBlock],
+    flat: &Flattened,
     order: &[usize],
 ) -> Vec<Saved> {
-    let saved = |pointer, ty: Handle<Type>, mover| {
+    let saved = |pointer, ty: Handle<Type>, saved_by| {
         let mut inner = types[ty].inner.clone();
         // An override may give the length of a workgroup array, but of no array within one.
         if let TypeInner::Array { size, .. } = &mut inner
@@ -145,26 +139,29 @@ pub(super) fn saved_variables(
         {
             *size = ArraySize::Constant(len);
         }
-        Saved { pointer, inner, mover }
+        Saved { pointer, inner, saved_by }
     };
-    let local = |local| saved(Expression::LocalVariable(local), function.local_variables[local].ty, Mover::EachLane);
+    let local = |local| {
+        let saved_by = if flat.uniform_carriers.contains(&local) { SavedBy::FirstLane } else { SavedBy::EachLane };
+        saved(Expression::LocalVariable(local), function.local_variables[local].ty, saved_by)
+    };
     // naga counts a variable as only read where a callee writes it through a pointer.
-    let lent = lent_globals(linked);
+    let passed = globals_passed_by_pointer(linked);
     let written = linked
         .used_globals()
-        .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || lent.contains(handle));
+        .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || passed.contains(handle));
     let globals = written.filter_map(|(handle, global, _)| match global.space {
-        AddressSpace::Private => Some(saved(Expression::GlobalVariable(handle), global.ty, Mover::EachLane)),
-        AddressSpace::WorkGroup => Some(saved(Expression::GlobalVariable(handle), global.ty, Mover::Workgroup)),
+        AddressSpace::Private => Some(saved(Expression::GlobalVariable(handle), global.ty, SavedBy::EachLane)),
+        AddressSpace::WorkGroup => Some(saved(Expression::GlobalVariable(handle), global.ty, SavedBy::Workgroup)),
         _ => None,
     });
-    saved_locals(function, blocks, order).into_iter().map(local).chain(globals).collect()
+    saved_locals(function, &flat.blocks, order).into_iter().map(local).chain(globals).collect()
 }
 
 /// The globals whose address some call passes.
-fn lent_globals(linked: &Linked) -> HashSet<Handle<GlobalVariable>> {
-    let mut lent = HashSet::new();
-    for function in linked.module.functions.iter().map(|(_, function)| function).chain([linked.entry()]) {
+fn globals_passed_by_pointer(linked: &Linked) -> HashSet<Handle<GlobalVariable>> {
+    let mut passed = HashSet::new();
+    for (function, _) in linked.functions() {
         let mut open = vec![&function.body];
         while let Some(block) = open.pop() {
             open.extend(block.iter().flat_map(blocks_of));
@@ -172,11 +169,11 @@ fn lent_globals(linked: &Linked) -> HashSet<Handle<GlobalVariable>> {
                 Statement::Call { arguments, .. } => &arguments[..],
                 _ => &[],
             });
-            lent.extend(arguments.filter_map(|&argument| match root_of(&function.expressions, argument) {
+            passed.extend(arguments.filter_map(|&argument| match root_of(&function.expressions, argument) {
                 Expression::GlobalVariable(global) => Some(*global),
                 _ => None,
             }));
         }
     }
-    lent
+    passed
 }

@@ -5,58 +5,40 @@
 //! either goes on or saves what is live. All other code keeps its shape.
 
 mod assemble;
+mod continuing;
+mod copy_in_out;
 mod flatten;
 mod fuel;
-mod lending;
+mod handoff;
+mod interface;
 mod liveness;
+mod matrices;
 mod order;
+mod prologue;
+mod runtime;
+mod save_area;
+mod spare_lanes;
 mod spill;
+mod unsupported;
 mod values;
 mod writer;
 
 use std::sync::Arc;
 
-use naga::valid::GlobalUse;
-use naga::{AddressSpace, ImageClass, Module, ResourceBinding, StorageAccess, TypeInner};
+use naga::Module;
+use naga::valid::ModuleInfo;
 
-use super::calls::{Builtin, Calls};
-use super::link::{self, Linked, link, place};
+use self::assemble::Parts;
+use self::fuel::Fuel;
+pub(crate) use self::interface::{Interface, Resource};
+use self::runtime::Runtime;
+use self::save_area::SaveArea;
+use super::calls::Calls;
+use super::link::{self, Linked, link};
 use super::uniformity;
 use crate::report::{Error, Result};
-use crate::source::{Place, Source};
+use crate::source::Source;
 use crate::wgsl::{Settings, make_coherent};
-
-/// A variable that the user must bind.
-pub(crate) struct Resource {
-    pub name: String,
-    pub binding: ResourceBinding,
-    pub space: AddressSpace,
-    /// Its size, with one element of a runtime-sized array.
-    pub least_bytes: u64,
-    pub place: Option<Place>,
-}
-
-/// A call of a built-in, or without one a return.
-#[derive(Clone, Default)]
-pub(crate) struct CallSite {
-    pub builtin: Option<Builtin>,
-    pub place: Option<Place>,
-}
-
-/// What the host must know of a rewritten kernel.
-pub(crate) struct Interface {
-    pub entry_point: String,
-    /// Signals count at once. Some kernels cannot have that, although the device would allow it.
-    pub same_dispatch: bool,
-    pub notifies: u32,
-    pub resources: Vec<Resource>,
-    /// In group 0.
-    pub state_binding: u32,
-    /// For each core.
-    pub saved_words: u64,
-    /// By the number of the block that follows the site.
-    pub sites: Vec<CallSite>,
-}
 
 /// naga and the passes recurse as deep as the source nests, which a caller's stack may not allow.
 const STACK_BYTES: usize = 256 << 20;
@@ -75,79 +57,70 @@ pub(crate) fn rewrite(source: &Arc<Source>, settings: &Settings, runtime: &str) 
     })
 }
 
-fn run_passes(source: &Arc<Source>, settings: &Settings, runtime: &str) -> Result<(Module, Interface)> {
-    let linked = link(source, settings, runtime)?;
-    if settings.same_dispatch && writes_a_texture(&linked) {
-        // Nothing makes a texture coherent within a dispatch.
-        return run_passes(source, &Settings { same_dispatch: false, ..settings.clone() }, runtime);
-    }
-    if let Some((handle, ..)) = linked.used_globals().find(|(_, global, _)| global.space == AddressSpace::Immediate) {
-        let span = linked.module.global_variables.get_span(handle);
-        return Err(linked.refuse(span, "a kernel cannot have immediates; use a uniform buffer", "").into());
-    }
+fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> Result<(Module, Interface)> {
+    // Check the kernel.
+    let (linked, same_dispatch) = link_for_its_handoff(source, settings, runtime_wgsl)?;
+    let runtime = Runtime::find(&linked)?;
     let calls = Calls::new(&linked)?;
+    unsupported::refuse(&linked, &calls)?;
     uniformity::verify(&linked, &calls)?;
-    let assemble::Assembled { mut module, sites, saved_words } = assemble::assemble(&linked, &calls)?;
 
-    lending::lend_parts_by_copy(&mut module);
+    // Make it resumable.
+    let mut module = linked.module.clone();
+    let mut entry = prologue::prologue(&linked, &runtime, &mut module.types);
+    let builtins = entry.builtins;
+    let mut flat = flatten::flatten(&linked, &calls, &mut module.types, &mut entry);
+    let order = order::order(&flat.blocks);
+    let saved = liveness::saved_variables(&linked, &module.types, &entry.function, &flat, &order.blocks);
+    let save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
+    let fuel = Fuel::new(&linked, &calls, &runtime);
+    fuel.charge_helpers(&mut module.functions);
+    fuel.charge_blocks(&mut entry.function, &mut flat.blocks);
+    let parts = Parts { runtime: &runtime, blocks: &flat.blocks, order: &order, save_area: &save_area, fuel: &fuel };
+    module.entry_points[0].function = assemble::assemble(entry, &parts);
 
-    let resources = resources(&linked);
-    let is_free =
-        |&binding: &u32| resources.iter().all(|resource| resource.binding != ResourceBinding { group: 0, binding });
-    let state_binding = (0..).find(is_free).unwrap_or_default();
-    if let Some(state) = linked.global("coresync_state") {
-        module.global_variables[state].binding = Some(ResourceBinding { group: 0, binding: state_binding });
-    }
-    if settings.same_dispatch {
+    // Fit it to its bindings.
+    let resources = interface::resources(&linked);
+    let state_binding = interface::bind_state(&mut module, &runtime, &resources);
+    if same_dispatch {
         make_coherent(&mut module);
     }
-    link::validate(&module).map_err(|error| {
-        let cause = link::with_causes(error.as_inner());
-        Error::invalid(format!("{}: the rewritten kernel is invalid, which is a bug in coresync: {cause}", source.name))
-    })?;
-    naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
 
-    let entry_point = module.entry_points[0].name.clone();
+    // Work round the faults of drivers and of naga's writers.
+    spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.counts);
+    copy_in_out::pass_parts_by_copy(&mut module);
+    let info = validate(source, &module)?;
+    matrices::keep_a_type(&mut module, &info);
+    continuing::carry_values(&mut module, &info);
+
+    validate(source, &module)?;
+    naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
     let interface = Interface {
-        entry_point,
-        same_dispatch: settings.same_dispatch,
+        entry_point: module.entry_points[0].name.clone(),
+        same_dispatch,
         notifies: settings.notifies,
         resources,
         state_binding,
-        saved_words,
-        sites,
+        saved_words: save_area.words(),
+        sites: flat.blocks.into_iter().map(|block| block.site).collect(),
     };
     Ok((module, interface))
 }
 
-impl Linked {
-    /// The globals that the user's entry point uses, and how.
-    fn used_globals(
-        &self,
-    ) -> impl Iterator<Item = (naga::Handle<naga::GlobalVariable>, &naga::GlobalVariable, GlobalUse)> {
-        let info = self.info.get_entry_point(0);
-        let globals = self.module.global_variables.iter().map(|(handle, global)| (handle, global, info[handle]));
-        globals.filter(|(.., usage)| !usage.is_empty())
+/// Also returns whether signals count at once. That is an override of the runtime, so a kernel that turns out
+/// not to allow it is linked again.
+fn link_for_its_handoff(source: &Arc<Source>, settings: &Settings, runtime: &str) -> Result<(Linked, bool)> {
+    let linked = link(source, settings, runtime)?;
+    if settings.same_dispatch && handoff::needs_next_dispatch(&linked) {
+        let settings = Settings { same_dispatch: false, ..settings.clone() };
+        return Ok((link(source, &settings, runtime)?, false));
     }
+    Ok((linked, settings.same_dispatch))
 }
 
-fn writes_a_texture(linked: &Linked) -> bool {
-    linked.used_globals().any(|(_, global, _)| match linked.module.types[global.ty].inner {
-        TypeInner::Image { class: ImageClass::Storage { access, .. }, .. } => access != StorageAccess::LOAD,
-        _ => false,
+fn validate(source: &Source, module: &Module) -> Result<ModuleInfo> {
+    link::validate(module).map_err(|error| {
+        let cause = link::with_causes(error.as_inner());
+        Error::invalid(format!("{}: the rewritten kernel is invalid, which is a bug in coresync: {cause}", source.name))
     })
-}
-
-fn resources(linked: &Linked) -> Vec<Resource> {
-    let module = &linked.module;
-    let resource = |(handle, global, _): (_, &naga::GlobalVariable, _)| {
-        Some(Resource {
-            name: global.name.clone().unwrap_or_default(),
-            binding: global.binding?,
-            space: global.space,
-            least_bytes: module.types[global.ty].inner.size(module.to_ctx()).into(),
-            place: place(&linked.source, module.global_variables.get_span(handle)),
-        })
-    };
-    linked.used_globals().filter_map(resource).collect()
 }

@@ -16,7 +16,7 @@ pub(super) struct Order {
 }
 
 /// Marks all that `starts` lead to.
-pub(super) fn flood<I: IntoIterator<Item = usize>>(
+pub(super) fn reachable_from<I: IntoIterator<Item = usize>>(
     count: usize,
     starts: impl IntoIterator<Item = usize>,
     next: impl Fn(usize) -> I,
@@ -32,7 +32,8 @@ pub(super) fn flood<I: IntoIterator<Item = usize>>(
 }
 
 pub(super) fn order(blocks: &[FlatBlock]) -> Order {
-    let reachable = flood(blocks.len(), [0], |block| blocks[block].successors.iter().map(|&(target, _)| target));
+    let reachable =
+        reachable_from(blocks.len(), [0], |block| blocks[block].successors.iter().map(|&(target, _)| target));
     let edges = |kind| {
         let live = blocks.iter().enumerate().filter(|&(from, _)| reachable[from]);
         live.flat_map(move |(from, block)| {
@@ -43,7 +44,7 @@ pub(super) fn order(blocks: &[FlatBlock]) -> Order {
     edges(Edge::Forward).for_each(|(from, to)| below[from].push(to));
     let mut has_cycle = false;
     for (from, head) in edges(Edge::Back) {
-        if flood(blocks.len(), [head], |block| below[block].iter().copied())[from] {
+        if reachable_from(blocks.len(), [head], |block| below[block].iter().copied())[from] {
             has_cycle = true;
         } else {
             below[from].push(head);

@@ -1,11 +1,11 @@
-//! Saves variables to the state binding and restores them, a word at a time.
+//! Moves one variable to or from the state binding, a word at a time.
 
 use naga::{
     ArraySize, BinaryOperator, Expression, GlobalVariable, Handle, Scalar, ScalarKind, Statement, Type, TypeInner,
     UniqueArena,
 };
 
-use super::writer::{Expr, Writer, declare};
+use super::writer::{Expr, Writer, add_type, declare};
 
 /// A lane's array of more words is walked in a loop.
 const UNROLLED_WORDS: u64 = 32;
@@ -17,13 +17,7 @@ impl WordTypes {
     pub(super) fn new(types: &mut UniqueArena<Type>) -> Self {
         // Those that turn out unused are compacted away before wgpu sees them.
         let scalars = [Scalar::U32, Scalar::I32, Scalar::F32, Scalar::U64, Scalar::I64, Scalar::F64];
-        Self(
-            scalars
-                .map(|scalar| {
-                    (scalar, types.insert(Type { name: None, inner: TypeInner::Scalar(scalar) }, naga::Span::UNDEFINED))
-                })
-                .into(),
-        )
+        Self(scalars.map(|scalar| (scalar, add_type(types, TypeInner::Scalar(scalar)))).into())
     }
 
     pub(super) fn of(&self, scalar: Scalar) -> Handle<Type> {
@@ -51,14 +45,16 @@ pub(super) fn words(types: &UniqueArena<Type>, inner: &TypeInner) -> u64 {
     }
 }
 
-/// Who moves a variable.
+/// Who saves a variable.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mover {
+pub(super) enum SavedBy {
     /// Each lane its own. The lanes' words are interleaved, so that the accesses coalesce.
     EachLane,
+    /// Lane 0 saves a value that is the same in all lanes, and each lane restores it.
+    FirstLane,
     /// The lanes share out the elements of arrays, and lane 0 does the rest.
     Workgroup,
-    /// The lane that has come to this part of a workgroup variable.
+    /// The lane that has come to this part of a variable that is saved once.
     ThisLane,
 }
 
@@ -73,13 +69,21 @@ pub(super) struct Spill<'a> {
 
 impl Spill<'_> {
     /// Moves what `pointer` points at to or from the words at `address`.
-    pub(super) fn transfer(&self, writer: &mut Writer, pointer: Expr, inner: &TypeInner, address: Expr, mover: Mover) {
-        let stride = if mover == Mover::EachLane { self.lanes } else { 1 };
+    pub(super) fn transfer(
+        &self,
+        writer: &mut Writer,
+        pointer: Expr,
+        inner: &TypeInner,
+        address: Expr,
+        saved_by: SavedBy,
+    ) {
+        let stride = if saved_by == SavedBy::EachLane { self.lanes } else { 1 };
         match *inner {
+            _ if saved_by == SavedBy::FirstLane && self.saves => self.in_first_lane(writer, pointer, inner, address),
             TypeInner::Array { base, size: ArraySize::Constant(len), .. }
-                if mover == Mover::Workgroup || words(self.types, inner) > UNROLLED_WORDS =>
+                if saved_by == SavedBy::Workgroup || words(self.types, inner) > UNROLLED_WORDS =>
             {
-                let (element, shared) = (&self.types[base].inner, mover == Mover::Workgroup);
+                let (element, shared) = (&self.types[base].inner, saved_by == SavedBy::Workgroup);
                 let counter = declare(writer.function, "element", self.word_types.of(Scalar::U32));
                 let first = if shared { self.lane } else { writer.number(0) };
                 writer.set(counter, first);
@@ -94,16 +98,15 @@ impl Spill<'_> {
                     );
                     let address = writer.binary(BinaryOperator::Add, address, offset);
                     let pointer = writer.emit(Expression::Access { base: pointer, index });
-                    self.transfer(writer, pointer, element, address, if shared { Mover::ThisLane } else { mover });
+                    self.transfer(writer, pointer, element, address, if shared { SavedBy::ThisLane } else { saved_by });
                     let next = writer.with_number(BinaryOperator::Add, index, if shared { self.lanes } else { 1 });
                     writer.set(counter, next);
                 });
             }
             TypeInner::Scalar(_) | TypeInner::Atomic(_) | TypeInner::Vector { .. } | TypeInner::Matrix { .. }
-                if mover == Mover::Workgroup =>
+                if saved_by == SavedBy::Workgroup =>
             {
-                let is_first = writer.with_number(BinaryOperator::Equal, self.lane, 0);
-                writer.when(is_first, |writer| self.transfer(writer, pointer, inner, address, Mover::ThisLane));
+                self.in_first_lane(writer, pointer, inner, address)
             }
             TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => {
                 self.scalar(writer, pointer, scalar, address, stride)
@@ -114,12 +117,17 @@ impl Spill<'_> {
                     for _ in 0..count {
                         let address = writer.with_number(BinaryOperator::Add, address, offset.wrapping_mul(stride));
                         let pointer = writer.emit(Expression::AccessIndex { base: pointer, index });
-                        self.transfer(writer, pointer, &member, address, mover);
+                        self.transfer(writer, pointer, &member, address, saved_by);
                         (index, offset) = (index + 1, offset.wrapping_add(words(self.types, &member) as u32));
                     }
                 }
             }
         }
+    }
+
+    fn in_first_lane(&self, writer: &mut Writer, pointer: Expr, inner: &TypeInner, address: Expr) {
+        let is_first = writer.with_number(BinaryOperator::Equal, self.lane, 0);
+        writer.when(is_first, |writer| self.transfer(writer, pointer, inner, address, SavedBy::ThisLane));
     }
 
     fn scalar(&self, writer: &mut Writer, pointer: Expr, scalar: Scalar, address: Expr, stride: u32) {

@@ -3,19 +3,19 @@
 //! In its own block a value is itself. In another it is computed again if that is cheap and exact, as a
 //! pointer always is; otherwise it travels in a variable.
 
-use naga::proc::TypeResolution;
-use naga::{AddressSpace, Block, Expression, ScalarKind, Span, StorageAccess, Type, TypeInner};
+use naga::{AddressSpace, Binding, Block, BuiltIn, Expression, ScalarKind, Span, StorageAccess, TypeInner};
 
 use super::flatten::Flattener;
-use super::writer::{Expr, Local, Writer, declare};
-use crate::report::{Error, Result};
-use crate::wgsl::operands::{of_expression, read_by_expression};
+use super::writer::{Expr, Local, Writer, declare, is_reference, type_handle};
+use crate::wgsl::operands::{is_constant, of_expression, read_by_expression};
 
 /// An instance of a function, and one of its expressions.
 pub(super) type Value = (usize, Expr);
 
 /// The most expressions that are computed again to avoid saving one.
 const CHEAP: usize = 24;
+/// The most expressions that are looked at to show that a value is the same in all lanes.
+const MOST_TRACED: usize = 256;
 
 impl<'a> Flattener<'a> {
     fn original(&self, (instance, expression): Value) -> &'a Expression {
@@ -30,30 +30,23 @@ impl<'a> Flattener<'a> {
         self.instances[instance].function.expressions.get_span(expression)
     }
 
-    pub(super) fn unsupported(&self, span: Span) -> Error {
-        let message =
-            "ray queries, cooperative matrices and debug printing work only in functions that do not synchronise";
-        self.linked.refuse(span, message, "").with_help("move this into a helper function").into()
-    }
-
     fn imports(&mut self) -> Writer<'_> {
         Writer { function: self.function, block: &mut self.blocks[self.current].imports }
     }
 
-    fn with_new_operands(&mut self, value: Value) -> Result<Expression> {
+    fn with_new_operands(&mut self, value: Value) -> Expression {
         let mut copy = self.original(value).clone();
-        for operand in of_expression(&mut copy).ok_or_else(|| self.unsupported(self.span_of(value)))? {
-            *operand = self.value((value.0, *operand))?;
+        for operand in of_expression(&mut copy) {
+            *operand = self.value((value.0, *operand));
         }
-        Ok(copy)
+        copy
     }
 
     /// Evaluates an expression where the user's code does.
-    pub(super) fn define(&mut self, out: &mut Block, value: Value) -> Result<()> {
-        let copy = self.with_new_operands(value)?;
+    pub(super) fn define(&mut self, out: &mut Block, value: Value) {
+        let copy = self.with_new_operands(value);
         let handle = Writer { function: self.function, block: out }.emit(copy);
         self.definitions.insert(value, (self.current, handle));
-        Ok(())
     }
 
     /// The expression for a statement's result.
@@ -64,98 +57,82 @@ impl<'a> Flattener<'a> {
     }
 
     /// The value as the current block may use it.
-    pub(super) fn value(&mut self, value: Value) -> Result<Expr> {
+    pub(super) fn value(&mut self, value: Value) -> Expr {
         let definition = self.definitions.get(&value).copied();
         if let Some((_, handle)) = definition.filter(|&(block, _)| block == self.current) {
-            return Ok(handle);
+            return handle;
         }
         if let Some(&handle) = self.imported.get(&value) {
-            return Ok(handle);
+            return handle;
         }
         let instance = &self.instances[value.0];
         let handle = match (self.original(value), definition) {
             (&Expression::FunctionArgument(index), _) if value.0 == 0 => self.entry_arguments[index as usize],
-            (&Expression::FunctionArgument(index), _) => self.argument(instance.arguments[index as usize])?,
+            (&Expression::FunctionArgument(index), _) => self.argument(instance.arguments[index as usize]),
             (Expression::CallResult(function), None) => self.constants[function],
             (Expression::LocalVariable(local), _) => {
                 let local = instance.locals[local.index()];
                 self.imports().emit(Expression::LocalVariable(local))
             }
-            (_, Some((block, handle))) if !self.is_reference(value) && !self.is_cheap(value, &mut { CHEAP }) => {
-                self.carry(value, block, handle)
-            }
+            (_, Some((block, handle))) if !self.is_computed_again(value) => self.carry(value, block, handle),
             _ => {
-                let copy = self.with_new_operands(value)?;
+                let copy = self.with_new_operands(value);
                 self.imports().emit(copy)
             }
         };
         self.imported.insert(value, handle);
-        Ok(handle)
+        handle
     }
 
     /// A constant argument goes through a variable that is never written. Otherwise a compiler would refuse,
     /// say, a division by it that the callee has guarded.
-    fn argument(&mut self, value: Value) -> Result<Expr> {
-        if !self.is_constant(value) {
+    fn argument(&mut self, value: Value) -> Expr {
+        if !is_constant(&self.instances[value.0].function.expressions, value.1) {
             return self.value(value);
         }
-        let (variable, init) = (self.variable_for(value), self.constant(value)?);
+        let (variable, init) = (self.variable_for(value), self.constant(value));
         self.function.local_variables[variable].init = Some(init);
-        Ok(self.imports().get(variable))
+        self.imports().get(variable)
     }
 
     fn variable_for(&mut self, (instance, expression): Value) -> Local {
         let instance = &self.instances[instance];
-        let ty = match &instance.info[expression].ty {
-            TypeResolution::Handle(ty) => *ty,
-            TypeResolution::Value(inner) => {
-                self.types.insert(Type { name: None, inner: inner.clone() }, Span::UNDEFINED)
-            }
-        };
+        let ty = type_handle(self.types, &instance.info[expression].ty);
         declare(self.function, instance.function.named_expressions.get(&expression).map_or("value", String::as_str), ty)
     }
 
-    fn is_constant(&self, value: Value) -> bool {
-        match self.original(value) {
-            Expression::Literal(_) | Expression::Constant(_) | Expression::ZeroValue(_) => true,
-            composite @ (Expression::Compose { .. } | Expression::Splat { .. }) => {
-                read_by_expression(composite).into_iter().all(|operand| self.is_constant((value.0, operand)))
-            }
-            _ => false,
-        }
-    }
-
-    fn constant(&mut self, value: Value) -> Result<Expr> {
+    fn constant(&mut self, value: Value) -> Expr {
         let mut copy = self.original(value).clone();
-        for operand in of_expression(&mut copy).into_iter().flatten() {
-            *operand = self.constant((value.0, *operand))?;
+        for operand in of_expression(&mut copy) {
+            *operand = self.constant((value.0, *operand));
         }
-        Ok(self.imports().emit(copy))
+        self.imports().emit(copy)
     }
 
-    /// No variable can hold it.
-    fn is_reference(&self, value: Value) -> bool {
-        use TypeInner::{BindingArray, Image, Pointer, Sampler, ValuePointer};
-        matches!(
-            self.type_of(value),
-            Pointer { .. } | ValuePointer { .. } | Image { .. } | Sampler { .. } | BindingArray { .. }
-        )
+    fn is_computed_again(&self, value: Value) -> bool {
+        is_reference(self.type_of(value)) || self.holds_throughout(value, Self::is_repeatable, &mut { CHEAP })
     }
 
-    /// Whether it can be computed again from things that never change, in `budget` expressions.
-    fn is_cheap(&self, value: Value, budget: &mut usize) -> bool {
+    /// Whether `test` holds for the value and for all that it is computed from, which are at most `budget`.
+    fn holds_throughout(&self, value: Value, test: fn(&Self, Value) -> bool, budget: &mut usize) -> bool {
         let Some(left) = budget.checked_sub(1) else { return false };
         *budget = left;
-        let expression = self.original(value);
-        let is_stable = match *expression {
-            Expression::FunctionArgument(index) => {
-                return value.0 == 0 || self.is_cheap(self.instances[value.0].arguments[index as usize], budget);
+        match self.original(value) {
+            &Expression::FunctionArgument(index) if value.0 != 0 => {
+                self.holds_throughout(self.instances[value.0].arguments[index as usize], test, budget)
             }
-            Expression::CallResult(function) => return self.constants.contains_key(&function),
-            Expression::Load { pointer } => match self.type_of((value.0, pointer)).pointer_space() {
-                Some(AddressSpace::Storage { access }) => access == StorageAccess::LOAD,
-                space => space == Some(AddressSpace::Uniform),
-            },
+            expression => {
+                let mut operands = read_by_expression(expression).into_iter();
+                test(self, value) && operands.all(|operand| self.holds_throughout((value.0, operand), test, budget))
+            }
+        }
+    }
+
+    /// Whether the same operands give the same result in a later dispatch. No load does, not even from a
+    /// uniform or a texture: the host may write those between two submits.
+    fn is_repeatable(&self, value: Value) -> bool {
+        match self.original(value) {
+            Expression::CallResult(function) => self.constants.contains_key(function),
             // A compiler may fuse float arithmetic differently in two places.
             Expression::Unary { .. } | Expression::Binary { .. } | Expression::Math { .. } | Expression::As { .. } => {
                 matches!(
@@ -172,9 +149,26 @@ impl<'a> Flattener<'a> {
             | Expression::Relational { .. }
             | Expression::Bitcast { .. }
             | Expression::ArrayLength(_) => true,
-            _ => expression.needs_pre_emit(),
-        };
-        is_stable && read_by_expression(expression).into_iter().all(|operand| self.is_cheap((value.0, operand), budget))
+            other => other.needs_pre_emit(),
+        }
+    }
+
+    /// Whether the same operands give the same result in all lanes of a workgroup.
+    fn is_uniform(&self, value: Value) -> bool {
+        match *self.original(value) {
+            Expression::FunctionArgument(index) => matches!(
+                self.linked.entry().arguments[index as usize].binding,
+                Some(Binding::BuiltIn(BuiltIn::WorkGroupId | BuiltIn::NumWorkGroups))
+            ),
+            Expression::Load { pointer } => match self.type_of((value.0, pointer)).pointer_space() {
+                Some(AddressSpace::Storage { access }) => access == StorageAccess::LOAD,
+                space => space == Some(AddressSpace::Uniform),
+            },
+            Expression::Unary { .. } | Expression::Binary { .. } | Expression::Math { .. } | Expression::As { .. } => {
+                true
+            }
+            _ => self.is_repeatable(value),
+        }
     }
 
     /// Has `block` put `handle` in a variable, and reads that.
@@ -183,6 +177,9 @@ impl<'a> Flattener<'a> {
             let carrier = self.variable_for(value);
             Writer { function: self.function, block: &mut self.blocks[block].exports }.set(carrier, handle);
             self.carriers.insert(value, carrier);
+            if self.holds_throughout(value, Self::is_uniform, &mut { MOST_TRACED }) {
+                self.uniform_carriers.insert(carrier);
+            }
             carrier
         });
         self.imports().get(carrier)

@@ -1,6 +1,10 @@
 //! Appends expressions and statements to a function.
 
-use naga::{BinaryOperator, Block, Expression, Function, Handle, Literal, LocalVariable, Span, Statement, Type};
+use naga::proc::TypeResolution;
+use naga::{
+    BinaryOperator, Block, Expression, Function, Handle, Literal, LocalVariable, Span, Statement, Type, TypeInner,
+    UniqueArena,
+};
 
 pub(super) type Expr = Handle<Expression>;
 pub(super) type Local = Handle<LocalVariable>;
@@ -12,6 +16,32 @@ pub(super) struct Writer<'a> {
 
 pub(super) fn declare(function: &mut Function, name: &str, ty: Handle<Type>) -> Local {
     function.local_variables.append(LocalVariable { name: Some(name.to_owned()), ty, init: None }, Span::UNDEFINED)
+}
+
+pub(super) fn add_type(types: &mut UniqueArena<Type>, inner: TypeInner) -> Handle<Type> {
+    types.insert(Type { name: None, inner }, Span::UNDEFINED)
+}
+
+/// An expression's type, as a variable names it.
+pub(super) fn type_handle(types: &mut UniqueArena<Type>, resolution: &TypeResolution) -> Handle<Type> {
+    match resolution {
+        TypeResolution::Handle(ty) => *ty,
+        TypeResolution::Value(inner) => add_type(types, inner.clone()),
+    }
+}
+
+/// No variable can hold it.
+pub(super) fn is_reference(inner: &TypeInner) -> bool {
+    use TypeInner as T;
+    matches!(
+        inner,
+        T::Pointer { .. }
+            | T::ValuePointer { .. }
+            | T::Image { .. }
+            | T::Sampler { .. }
+            | T::AccelerationStructure { .. }
+            | T::BindingArray { .. }
+    )
 }
 
 impl Writer<'_> {

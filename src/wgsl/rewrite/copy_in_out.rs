@@ -13,7 +13,7 @@ use crate::wgsl::operands::blocks_of_mut;
 /// For each function and each of its parameters, what that points at.
 type Pointees = Vec<Vec<Option<(Handle<Type>, AddressSpace)>>>;
 
-pub(super) fn lend_parts_by_copy(module: &mut Module) {
+pub(super) fn pass_parts_by_copy(module: &mut Module) {
     let pointee = |argument: &naga::FunctionArgument| match module.types[argument.ty].inner {
         TypeInner::Pointer { base, space: space @ (AddressSpace::Function | AddressSpace::Private) } => {
             Some((base, space))
@@ -34,7 +34,7 @@ fn rewrite_calls(function: &mut Function, block: &mut Block, pointees: &Pointees
     for (mut statement, span) in std::mem::take(block).span_into_iter() {
         blocks_of_mut(&mut statement).into_iter().for_each(|inner| rewrite_calls(function, inner, pointees, globals));
         let mut writer = Writer { function, block };
-        let mut lent = Vec::new();
+        let mut copied = Vec::new();
         if let Statement::Call { function: callee, arguments, .. } = &mut statement {
             for (argument, pointee) in arguments.iter_mut().zip(&pointees[callee.index()]) {
                 let is_part = matches!(
@@ -43,20 +43,20 @@ fn rewrite_calls(function: &mut Function, block: &mut Block, pointees: &Pointees
                 );
                 let Some((ty, space)) = pointee.filter(|_| is_part) else { continue };
                 let stand_in = match space {
-                    AddressSpace::Function => Expression::LocalVariable(declare(writer.function, "lent", ty)),
+                    AddressSpace::Function => Expression::LocalVariable(declare(writer.function, "part", ty)),
                     _ => {
-                        let (name, memory_decorations) = (Some("lent".to_owned()), Default::default());
+                        let (name, memory_decorations) = (Some("part".to_owned()), Default::default());
                         let global = GlobalVariable { name, space, binding: None, ty, init: None, memory_decorations };
                         Expression::GlobalVariable(globals.append(global, Span::UNDEFINED))
                     }
                 };
                 let (pointer, value) = (writer.emit(stand_in), writer.emit(Expression::Load { pointer: *argument }));
                 writer.push(Statement::Store { pointer, value });
-                lent.push((std::mem::replace(argument, pointer), pointer));
+                copied.push((std::mem::replace(argument, pointer), pointer));
             }
         }
         writer.block.push(statement, span);
-        for (part, stand_in) in lent {
+        for (part, stand_in) in copied {
             let value = writer.emit(Expression::Load { pointer: stand_in });
             writer.push(Statement::Store { pointer: part, value });
         }

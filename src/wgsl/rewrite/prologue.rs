@@ -1,0 +1,119 @@
+//! Starts the new entry point: it asks the runtime what to run, and makes the user's built-in values.
+
+use naga::{
+    BinaryOperator, Binding, Block, BuiltIn, Expression, Function, FunctionArgument, Handle, Scalar, Type, TypeInner,
+    UniqueArena, VectorSize,
+};
+
+use super::runtime::Runtime;
+use super::writer::{Expr, Local, Writer, add_type, declare};
+use crate::wgsl::link::Linked;
+
+/// The new entry point, while it is being built. Its values are in scope everywhere.
+pub(super) struct Entry {
+    /// Its body is the prologue so far.
+    pub function: Function,
+    pub registers: Registers,
+    pub builtins: Builtins,
+    /// What stands for each argument of the user's entry point.
+    pub arguments: Vec<Expr>,
+    /// The answer of `coresync_enter`.
+    pub start: Expr,
+}
+
+/// The variables through which blocks hand over control.
+#[derive(Clone, Copy)]
+pub(super) struct Registers {
+    pub next: Local,
+    /// The site, the kind and the two arguments of the call to be made.
+    pub call: [Local; 4],
+}
+
+/// The built-in values as the new entry point has them.
+#[derive(Clone, Copy)]
+pub(super) struct Builtins {
+    pub lane: Expr,
+    pub core: Expr,
+    pub cores: Expr,
+    pub counts: Expr,
+    local_id: Expr,
+    word: Handle<Type>,
+    triple: Handle<Type>,
+    width: u32,
+}
+
+pub(super) fn prologue(linked: &Linked, runtime: &Runtime, types: &mut UniqueArena<Type>) -> Entry {
+    let word = add_type(types, TypeInner::Scalar(Scalar::U32));
+    let triple = add_type(types, TypeInner::Vector { size: VectorSize::Tri, scalar: Scalar::U32 });
+    let original = linked.entry();
+    let mut function = Function {
+        name: original.name.clone(),
+        diagnostic_filter_leaf: original.diagnostic_filter_leaf,
+        ..Function::default()
+    };
+    let registers = Registers {
+        next: declare(&mut function, "next", word),
+        call: ["site", "kind", "a", "b"].map(|name| declare(&mut function, name, word)),
+    };
+
+    let mut body = Block::new();
+    let mut writer = Writer { function: &mut function, block: &mut body };
+    let lane = builtin_argument(&mut writer, BuiltIn::LocalInvocationIndex, word);
+    let [local_id, workgroup, counts] = [BuiltIn::LocalInvocationId, BuiltIn::WorkGroupId, BuiltIn::NumWorkGroups]
+        .map(|builtin| builtin_argument(&mut writer, builtin, triple));
+    let [workgroup, cores] = [workgroup, counts].map(|base| writer.emit(Expression::AccessIndex { base, index: 0 }));
+    let start = writer.call(runtime.enter, vec![lane, workgroup, cores]);
+    let core = writer.load(Expression::GlobalVariable(runtime.core));
+
+    let width = linked.module.entry_points[0].workgroup_size[0];
+    let builtins = Builtins { lane, core, cores, counts, local_id, word, triple, width };
+    let stand_in = |argument: &FunctionArgument| builtins.argument(&mut writer, types, argument.ty, &argument.binding);
+    let arguments = original.arguments.iter().map(stand_in).collect();
+    function.body = body;
+    Entry { function, registers, builtins, arguments, start }
+}
+
+fn builtin_argument(writer: &mut Writer, builtin: BuiltIn, ty: Handle<Type>) -> Expr {
+    let arguments = &mut writer.function.arguments;
+    arguments.push(FunctionArgument {
+        name: Some(format!("{builtin:?}")),
+        ty,
+        binding: Some(Binding::BuiltIn(builtin)),
+    });
+    let index = arguments.len() as u32 - 1;
+    writer.emit(Expression::FunctionArgument(index))
+}
+
+impl Builtins {
+    /// What the user's argument would be in a plain dispatch. A seed makes cores differ from workgroups.
+    fn argument(
+        &self,
+        writer: &mut Writer,
+        types: &UniqueArena<Type>,
+        ty: Handle<Type>,
+        binding: &Option<Binding>,
+    ) -> Expr {
+        let along_x = |writer: &mut Writer, x| {
+            let zero = writer.number(0);
+            writer.emit(Expression::Compose { ty: self.triple, components: vec![x, zero, zero] })
+        };
+        match (binding, &types[ty].inner) {
+            (Some(Binding::BuiltIn(BuiltIn::LocalInvocationIndex)), _) => self.lane,
+            (Some(Binding::BuiltIn(BuiltIn::LocalInvocationId)), _) => self.local_id,
+            (Some(Binding::BuiltIn(BuiltIn::NumWorkGroups)), _) => self.counts,
+            (Some(Binding::BuiltIn(BuiltIn::WorkGroupId)), _) => along_x(writer, self.core),
+            (Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)), _) => {
+                let x = writer.with_number(BinaryOperator::Multiply, self.core, self.width);
+                let first = along_x(writer, x);
+                writer.binary(BinaryOperator::Add, first, self.local_id)
+            }
+            (Some(Binding::BuiltIn(of_subgroups)), _) => builtin_argument(writer, *of_subgroups, self.word),
+            (_, TypeInner::Struct { members, .. }) => {
+                let components =
+                    members.iter().map(|member| self.argument(writer, types, member.ty, &member.binding)).collect();
+                writer.emit(Expression::Compose { ty, components })
+            }
+            _ => writer.emit(Expression::ZeroValue(ty)),
+        }
+    }
+}

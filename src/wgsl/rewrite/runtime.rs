@@ -1,0 +1,34 @@
+//! The parts of `shaders/kernel/runtime.wgsl` that the new entry point uses.
+
+use naga::{Function, GlobalVariable, Handle};
+
+use crate::report::{Error, Result};
+use crate::wgsl::link::Linked;
+
+pub(super) struct Runtime {
+    pub enter: Handle<Function>,
+    pub call: Handle<Function>,
+    pub leave: Handle<Function>,
+    pub saved_values: Handle<Function>,
+    pub state: Handle<GlobalVariable>,
+    pub core: Handle<GlobalVariable>,
+    pub trips: Handle<GlobalVariable>,
+}
+
+impl Runtime {
+    pub(super) fn find(linked: &Linked) -> Result<Self> {
+        let missing =
+            || Error::invalid(format!("{} redefines a name that starts with `coresync_`", linked.source.name));
+        let function = |name| linked.function(name).ok_or_else(missing);
+        let global = |name| linked.global(name).ok_or_else(missing);
+        Ok(Self {
+            enter: function("coresync_enter")?,
+            call: function("coresync_call")?,
+            leave: function("coresync_leave")?,
+            saved_values: function("coresync_saved_values")?,
+            state: global("coresync_state")?,
+            core: global("coresync_core")?,
+            trips: global("coresync_trips")?,
+        })
+    }
+}

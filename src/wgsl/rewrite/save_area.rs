@@ -1,0 +1,88 @@
+//! Lays out the variables that a core saves, one after another, in its part of the state binding.
+
+use naga::{
+    Barrier, BinaryOperator, Expression, Function, GlobalVariable, Handle, Module, Statement, Type, TypeInner,
+    UniqueArena,
+};
+
+use super::prologue::Builtins;
+use super::runtime::Runtime;
+use super::spill::{SavedBy, Spill, WordTypes, words};
+use super::writer::{Expr, Writer};
+
+/// Cores do not share a cache line.
+const LINE_WORDS: u64 = 32;
+
+/// A variable that is saved.
+pub(super) struct Saved {
+    pub pointer: Expression,
+    pub inner: TypeInner,
+    pub saved_by: SavedBy,
+}
+
+pub(super) struct SaveArea {
+    variables: Vec<Saved>,
+    types: UniqueArena<Type>,
+    word_types: WordTypes,
+    state: Handle<GlobalVariable>,
+    /// Returns the address of core 0's area.
+    first_area: Handle<Function>,
+    builtins: Builtins,
+    lanes: u32,
+}
+
+impl SaveArea {
+    pub(super) fn new(module: &mut Module, runtime: &Runtime, builtins: Builtins, variables: Vec<Saved>) -> Self {
+        let word_types = WordTypes::new(&mut module.types);
+        let lanes = module.entry_points[0].workgroup_size.into_iter().fold(1, u32::saturating_mul);
+        let types = module.types.clone();
+        Self { variables, types, word_types, state: runtime.state, first_area: runtime.saved_values, builtins, lanes }
+    }
+
+    /// For each core.
+    pub(super) fn words(&self) -> u64 {
+        self.variables.iter().map(|variable| self.words_of(variable)).sum::<u64>().next_multiple_of(LINE_WORDS)
+    }
+
+    fn words_of(&self, variable: &Saved) -> u64 {
+        let copies = if variable.saved_by == SavedBy::EachLane { self.lanes } else { 1 };
+        words(&self.types, &variable.inner) * u64::from(copies)
+    }
+
+    pub(super) fn save_when(&self, writer: &mut Writer, condition: Expr) {
+        writer.when(condition, |writer| self.transfer_all(writer, true));
+    }
+
+    pub(super) fn restore_when(&self, writer: &mut Writer, condition: Expr) {
+        writer.when(condition, |writer| self.transfer_all(writer, false));
+        // Lanes read parts of a workgroup variable that others have restored.
+        if self.variables.iter().any(|variable| variable.saved_by == SavedBy::Workgroup) {
+            writer.push(Statement::ControlBarrier(Barrier::WORK_GROUP));
+        }
+    }
+
+    fn transfer_all(&self, writer: &mut Writer, saves: bool) {
+        let Builtins { lane, core, .. } = self.builtins;
+        let spill = Spill {
+            types: &self.types,
+            word_types: &self.word_types,
+            state: self.state,
+            lane,
+            lanes: self.lanes,
+            saves,
+        };
+        // The host refuses a launch whose addresses would wrap.
+        let first_area = writer.call(self.first_area, Vec::new());
+        let offset = writer.with_number(BinaryOperator::Multiply, core, self.words() as u32);
+        let mut address = writer.binary(BinaryOperator::Add, first_area, offset);
+        for variable in &self.variables {
+            let pointer = writer.emit(variable.pointer.clone());
+            let first = match variable.saved_by {
+                SavedBy::EachLane => writer.binary(BinaryOperator::Add, address, lane),
+                _ => address,
+            };
+            spill.transfer(writer, pointer, &variable.inner, first, variable.saved_by);
+            address = writer.with_number(BinaryOperator::Add, address, self.words_of(variable) as u32);
+        }
+    }
+}
