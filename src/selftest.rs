@@ -35,14 +35,15 @@ pub struct Trial {
 type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
 type Setup = fn(&Device, Handoff) -> Result<Attempt>;
 
-const TRIALS: [(&str, Setup); 8] = [
+const TRIALS: [(&str, Setup); 9] = [
     ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
     ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
     ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
     ("barriers across 2 workgroups", |device, handoff| attempt(device, handoff, 2, &barriers(2, 300)?)),
     ("barriers across 8,192 workgroups", |device, handoff| attempt(device, handoff, 8192, &barriers(8192, 4)?)),
-    ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, 300)),
-    ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, 2)),
+    ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, [64, 1, 1], 300)),
+    ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, [64, 1, 1], 2)),
+    ("a kernel with 11 x 3 x 2 lanes", |device, handoff| kernel(device, handoff, 64, [11, 3, 2], 6)),
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 
@@ -119,16 +120,20 @@ fn barriers(threads: i64, rounds: i64) -> Result<Program> {
     sync::parse("barriers", text, &[("N", threads), ("R", rounds)])
 }
 
-fn kernel(device: &Device, handoff: Handoff, cores: u32, rounds: u32) -> Result<Attempt> {
-    let options = KernelOptions::new().notifies(1).handoff(handoff).constant("ROUNDS", rounds.into());
+fn kernel(device: &Device, handoff: Handoff, cores: u32, shape: [u32; 3], rounds: u32) -> Result<Attempt> {
+    let mut options = KernelOptions::new().notifies(1).handoff(handoff);
+    for (name, value) in [("ROUNDS", rounds), ("WIDTH", shape[0]), ("HEIGHT", shape[1]), ("DEPTH", shape[2])] {
+        options = options.constant(name, value.into());
+    }
+    let lanes: u32 = shape.iter().product();
     let kernel = Kernel::compile(device, "selftest.wgsl", include_str!("../shaders/selftest.wgsl"), &options)?;
-    let (gpu, count) = (device.0.clone(), cores * 64);
+    let (gpu, count) = (device.0.clone(), cores * lanes);
     let cells = gpu.guard(|| Ok(gpu.storage_buffer("cells", u64::from(count) * 4)))?;
     let mut bound = kernel.bind(cores, &[(0, 0, cells.as_entire_binding())])?;
     Ok(Box::new(move |launch| {
         let outcome = bound.launch_with(launch)?;
         let found: Vec<u32> = bytemuck::pod_collect_to_vec(&gpu.read_whole(&cells)?);
-        let wrong = (0..).zip(found).filter(|&(cell, value)| value != (cell + rounds * 64) % count + rounds).count();
+        let wrong = (0..).zip(found).filter(|&(cell, value)| value != (cell + rounds * lanes) % count + rounds).count();
         Ok(failure(&outcome).or((wrong > 0).then(|| format!("wrong-result: {wrong} of {count} cells are wrong"))))
     }))
 }
