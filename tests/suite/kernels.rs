@@ -1,4 +1,4 @@
-//! Users' kernels: status, root causes, refusals and resources. `src/kernel/tests` has the rewrite itself.
+//! Users' kernels: status, root causes, refusals and resources. `src/tests/kernels` has the rewrite itself.
 
 use coresync::formats::sync;
 use coresync::{
@@ -93,7 +93,7 @@ fn a_loop_that_the_driver_cuts_short_is_never_a_wrong_answer() {
     let has_the_limit = device().adapter().is_software() && device().adapter().to_string().contains("Mesa 22.");
     match result {
         Ok(outcome) => assert!(outcome.is_ok() && !has_the_limit, "{}", outcome.report),
-        Err(error) => assert!(matches!(error, Error::CutShort(_)), "{error}"),
+        Err(error) => assert!(matches!(error, Error::CutShort(_)) && has_the_limit, "{error}"),
     }
 }
 
@@ -204,7 +204,7 @@ fn a_call_that_depends_on_the_lane_is_refused_with_its_line() {
 fn a_compile_error_points_at_the_users_line() {
     let mistakes = [
         (wgsl("", "let a = 1;\nlet b = c;"), 5, "`c`"),
-        (wgsl("", "\nnotify_wait(1.5, 0);"), 5, ""),
+        (wgsl("", "\nnotify_wait(1.5, 0);"), 5, "cannot convert `{AbstractFloat}` to `u32`"),
         (wgsl("", "\n\ndata[0] = core_barrier();"), 6, "core_barrier"),
         (wgsl("", "notify_wait(0u);"), 4, "timeout_ms: u32"),
         (wgsl("var<immediate> n: u32;", "data[0] = n;"), 2, "immediates"),
@@ -225,6 +225,23 @@ fn a_compile_error_points_at_the_users_line() {
     }
     let barrier_on_atlas = coresync::check(&program(&wgsl("", "core_barrier();"), "cores 2\nprofile atlas-a3"));
     assert_says(only(&barrier_on_atlas.report).message(), &["no barrier"]);
+}
+
+#[test]
+fn a_value_that_cannot_be_saved_is_refused_where_a_wait_could_follow() {
+    let helpers = "alias Tile = coop_mat8x8<f32, C>; @group(0) @binding(1) var<storage, read_write> floats: array<f32>; \
+                   fn load() -> Tile { return coopLoad<Tile>(&floats[0]); } fn store(tile: Tile) { coopStore(tile, &floats[0]); }";
+    let refused = [
+        ("", "let tile = load();\ncore_barrier();\nstore(tile);", 4),
+        ("", "\nvar tile: Tile;\ncore_barrier();\nstore(tile);", 5),
+        ("fn later() { let tile = load(); core_barrier(); store(tile); }", "later();", 2),
+        ("var<private> kept: Tile; fn keep() { kept = load(); }", "keep();", 2),
+    ];
+    for (more, body, line) in refused {
+        let report = check(&format!("enable wgpu_cooperative_matrix; {}", wgsl(&format!("{helpers} {more}"), body)));
+        assert_eq!((only(&report).kind(), only(&report).lines()), (FindingKind::Invalid, vec![line]), "{report}");
+        assert_says(only(&report).message(), &["cooperative matri"]);
+    }
 }
 
 #[test]

@@ -1,10 +1,19 @@
 //! The rewrite: its results against a plain dispatch, and its output in every shader language.
 
+mod continuing;
 mod generator;
+mod memory_model;
+mod outline;
+mod saved_values;
+mod spare_lanes;
 
 use std::path::Path;
 
-use self::generator::{Generator, LANES};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use self::generator::{Generator, LANES, RandomKernel, Waits};
 use crate::exec::{Kernel, KernelOptions};
 use crate::gpu::{Handoff, Launch};
 use crate::source::Source;
@@ -21,10 +30,16 @@ const PLAIN: &str = "
     fn notify_record(to: u32, index: u32) { workgroupBarrier(); }
     fn notify_wait(index: u32, timeout: u32) {}";
 
-fn translated(wgsl: &str, options: &KernelOptions) -> (Translations, Interface) {
+fn rewritten(wgsl: &str, options: &KernelOptions) -> (naga::Module, ModuleInfo, Interface) {
     let settings = Settings { same_dispatch: options.handoff == Handoff::SameDispatch, ..options.settings.clone() };
     let rewritten = rewrite(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default().kernel_runtime);
-    let (module, interface) = rewritten.unwrap_or_else(|error| panic!("{}\n{wgsl}", error.into_report()));
+    let (module, interface) = rewritten.unwrap_or_else(|error| panic!("{}", error.into_report()));
+    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).unwrap();
+    (module, info, interface)
+}
+
+fn translated(wgsl: &str, options: &KernelOptions) -> (Translations, Interface) {
+    let (module, _, interface) = rewritten(wgsl, options);
     (translate(&module), interface)
 }
 
@@ -36,12 +51,27 @@ fn output(run: impl FnOnce(wgpu::BindingResource)) -> Vec<u32> {
     bytemuck::pod_collect_to_vec(&gpu.read_whole(&out).unwrap())
 }
 
-/// Compares the rewritten kernel, in every hand-off mode, with a plain dispatch. `NextDispatch` suspends
-/// at every wait.
-fn assert_same_as_plain(wgsl: &str, seed: u64) {
+/// The output of the rewritten kernel in each hand-off mode. `NextDispatch` suspends at every wait.
+fn launched(wgsl: &str) -> Vec<Vec<u32>> {
+    let launch = |&handoff| {
+        let options = KernelOptions::new().notifies(1).handoff(handoff);
+        translated(wgsl, &options);
+        output(|resource| {
+            let kernel = Kernel::compile(device(), "test.wgsl", wgsl, &options).unwrap();
+            let start_order = Launch::new().seed(wgsl.len() as u64);
+            let outcome = kernel.bind(CORES, &[(0, 0, resource)]).unwrap().launch_with(start_order).unwrap();
+            assert!(outcome.is_ok(), "{}", outcome.report);
+            let waits = outcome.threads.iter().map(|core| core.position / 2).max().unwrap();
+            assert!(handoff == Handoff::SameDispatch || outcome.stats.dispatches > waits);
+        })
+    };
+    device().adapter().handoffs().iter().map(launch).collect()
+}
+
+/// Compares the rewritten `wgsl` with a plain dispatch of `plain`.
+fn assert_same_as_plain(wgsl: &str, plain: &str) {
     let gpu = &device().0;
-    let module =
-        naga::front::wgsl::parse_str(&format!("{wgsl}{PLAIN}")).unwrap_or_else(|error| panic!("{error}\n{wgsl}"));
+    let module = naga::front::wgsl::parse_str(&format!("{plain}{PLAIN}")).unwrap();
     let plain = gpu.compile(module, "main", Default::default()).unwrap();
     let expected = output(|resource| {
         let mut encoder = gpu.encoder();
@@ -53,45 +83,48 @@ fn assert_same_as_plain(wgsl: &str, seed: u64) {
         gpu.queue.submit([encoder.finish()]);
     });
     assert!(expected.iter().any(|&word| word != 0));
-
-    for &handoff in gpu.adapter.handoffs() {
-        let options = KernelOptions::new().notifies(1).handoff(handoff);
-        translated(wgsl, &options);
-        let found = output(|resource| {
-            let kernel = Kernel::compile(device(), "test.wgsl", wgsl, &options).unwrap();
-            let outcome =
-                kernel.bind(CORES, &[(0, 0, resource)]).unwrap().launch_with(Launch::new().seed(seed)).unwrap();
-            assert!(outcome.is_ok(), "{}\n{wgsl}", outcome.report);
-            let waits = outcome.threads.iter().map(|core| core.position / 2).max().unwrap();
-            assert!(handoff == Handoff::SameDispatch || outcome.stats.dispatches > waits);
-        });
-        assert_eq!(found, expected, "seed {seed}, {handoff}\n{wgsl}");
+    for found in launched(wgsl) {
+        assert_eq!(found, expected);
     }
 }
 
-fn compare_random(seed: u64) {
-    assert_same_as_plain(&Generator::kernel(seed, device().adapter().info().backend != wgpu::Backend::Gl), seed);
+/// Tests the same kernels on every run, and shrinks one that fails.
+fn for_random_kernels(waits: Waits, cases: u32, seed: u64, test: impl Fn(RandomKernel)) {
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Config::default()
+    };
+    let kernels = outline::outline().prop_map(|outline| Generator::kernel(&outline, waits));
+    let result = TestRunner::new(config).run(&kernels, |kernel| {
+        test(kernel);
+        Ok(())
+    });
+    result.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
-/// `CORESYNC_KERNEL_SEEDS` asks for another number of kernels.
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("CORESYNC_KERNEL_SEEDS").map_or(24, |count| count.parse().unwrap())
+/// Half of the kernels that are run. `CORESYNC_KERNEL_SEEDS` asks for another number of them.
+fn half_of_the_kernels() -> u32 {
+    std::env::var("CORESYNC_KERNEL_SEEDS").map_or(24, |count| count.parse::<u32>().unwrap()).div_ceil(2)
 }
 
 #[test]
 fn random_kernels_with_barriers_give_the_results_of_a_plain_dispatch() {
-    seeds().step_by(2).for_each(compare_random);
+    for_random_kernels(Waits::Barriers, half_of_the_kernels(), 0, |it| assert_same_as_plain(&it.wgsl, &it.plain));
 }
 
 #[test]
 fn random_kernels_with_notifies_give_the_results_of_a_plain_dispatch() {
-    seeds().skip(1).step_by(2).for_each(compare_random);
+    for_random_kernels(Waits::Notifies, half_of_the_kernels(), 1, |it| assert_same_as_plain(&it.wgsl, &it.plain));
 }
 
 #[test]
 fn many_more_random_kernels_validate_and_translate() {
-    for seed in 1000..1300 {
-        translated(&Generator::kernel(seed, true), &KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch));
+    let options = KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch);
+    for (waits, seed) in [(Waits::Barriers, 2), (Waits::Notifies, 3)] {
+        for_random_kernels(waits, 150, seed, |kernel| drop(translated(&kernel.wgsl, &options)));
     }
 }
 
@@ -134,7 +167,7 @@ fn unusual_values_survive_a_wait() {
             *mine += before * 10000u + u32(parts.exp + 1) + u32(swap.exchanged) + late[0] + u32(turning[1].x + turning[1].y)
                 + u32(both.rows[19u - lane][2].y + both.last[2].y) + u32(-atomicLoad(&both.count)) + u32(turns[0].y) + 2u * u32(turns[1].y);
         }";
-    assert_same_as_plain(wgsl, 0);
+    assert_same_as_plain(wgsl, wgsl);
 }
 
 #[test]
@@ -149,13 +182,6 @@ fn wide_and_narrow_scalars_and_subgroups_translate() {
             out[lane] = u32(half.y) + u32(long >> 32u) + sum;
         }";
     assert_eq!(translated(wgsl, &KernelOptions::new()).1.saved_words, (5 * 8u64).next_multiple_of(32));
-}
-
-#[test]
-fn only_what_is_live_and_cannot_be_computed_again_is_saved() {
-    let heat = include_str!("../../../examples/kernels/heat.wgsl");
-    // The step counter of each of 64 lanes.
-    assert_eq!(translated(heat, &KernelOptions::new()).1.saved_words, 64);
 }
 
 #[test]

@@ -1,0 +1,132 @@
+//! What is saved across a wait, and that it comes back.
+
+use std::time::Duration;
+
+use wgpu::util::DeviceExt;
+
+use super::{launched, output, translated};
+use crate::exec::{Kernel, KernelOptions};
+use crate::gpu::{Launch, LaunchProgress};
+use crate::tests::support::device;
+
+const INPUTS: &str = "
+    struct Inputs { index: u32, list: array<vec4u, 9> }
+    @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+    @group(0) @binding(1) var<uniform> inputs: Inputs;
+    @group(0) @binding(2) var<storage> table: array<u32>;";
+
+fn one_texel(value: u32) -> wgpu::Texture {
+    let descriptor = wgpu::TextureDescriptor {
+        label: None,
+        size: wgpu::Extent3d::default(),
+        mip_level_count: 1,
+        sample_count: 1,
+        dimension: wgpu::TextureDimension::D2,
+        format: wgpu::TextureFormat::R32Uint,
+        usage: wgpu::TextureUsages::TEXTURE_BINDING | wgpu::TextureUsages::COPY_DST,
+        view_formats: &[],
+        texture_binding_view_dimension: None,
+    };
+    let gpu = &device().0;
+    gpu.device.create_texture_with_data(&gpu.queue, &descriptor, Default::default(), &value.to_ne_bytes())
+}
+
+#[test]
+fn a_let_keeps_its_value_when_the_host_writes_what_it_was_loaded_from() {
+    // Every word of the inputs is 1 at first, and 2 once the host has written them.
+    let wgsl = "
+        @group(0) @binding(3) var image: texture_2d<u32>;
+        fn after_the_write(argument: u32) -> u32 {
+            while inputs.index == 1u { core_barrier(); }
+            return argument;
+        }
+        @compute @workgroup_size(3) fn main(@builtin(local_invocation_index) lane: u32) {
+            let scalar = inputs.index;
+            let whole = inputs;
+            let own = table[lane] + lane;
+            let of_the_core = table[core_id()] + core_id();
+            var marks = array(0u, 1u, 2u);
+            let chosen = &marks[table[0]];
+            let texel = textureLoad(image, vec2(0, 0), 0).x;
+            let pointer = &inputs.index;
+            let sum = table[1] + after_the_write(table[2]) * 2u;
+            let kept = array(scalar, whole.list[8].w, own - lane, of_the_core - core_id(), *chosen, texel, sum, *pointer);
+            var digits = 0u;
+            for (var i = 0; i < 8; i++) { digits = digits * 10u + kept[i]; }
+            out[lane] = digits;
+        }";
+    let gpu = &device().0;
+    for &handoff in gpu.adapter.handoffs() {
+        let inputs = gpu.device.create_buffer_init(&wgpu::util::BufferInitDescriptor {
+            label: None,
+            contents: bytemuck::cast_slice(&[1u32; 40]),
+            usage: wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_DST,
+        });
+        let texture = one_texel(1);
+        // The loads come before the first barrier.
+        let write = |progress: LaunchProgress| {
+            if progress.operations > 0 {
+                gpu.queue.write_buffer(&inputs, 0, bytemuck::cast_slice(&[2u32; 40]));
+                let texel = 2u32.to_ne_bytes();
+                gpu.queue.write_texture(texture.as_image_copy(), &texel, Default::default(), texture.size());
+            }
+        };
+        let options = KernelOptions::new().handoff(handoff);
+        let kernel = Kernel::compile(device(), "test.wgsl", &format!("{INPUTS}{wgsl}"), &options).unwrap();
+        let view = texture.create_view(&Default::default());
+        let found = output(|out| {
+            let resources = [
+                (0, 0, out),
+                (0, 1, inputs.as_entire_binding()),
+                (0, 2, inputs.as_entire_binding()),
+                (0, 3, wgpu::BindingResource::TextureView(&view)),
+            ];
+            let launch = Launch::new().on_progress(&write).deadline(Duration::from_secs(60));
+            let outcome = kernel.bind(1, &resources).unwrap().launch_with(launch).unwrap();
+            assert!(outcome.is_ok(), "{}", outcome.report);
+        });
+        assert_eq!(found[..3], [11_111_132; 3], "{handoff}");
+    }
+}
+
+#[test]
+fn only_what_is_live_and_cannot_be_computed_again_is_saved() {
+    let heat = include_str!("../../../examples/kernels/heat.wgsl");
+    // The step counter of each of 64 lanes.
+    assert_eq!(translated(heat, &KernelOptions::new()).1.saved_words, 64);
+}
+
+#[test]
+fn an_input_that_is_the_same_in_all_lanes_is_saved_once() {
+    let saved_words = |value: &str, reading: &str| {
+        let wgsl = format!(
+            "{INPUTS}
+            @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) lane: u32, @builtin(workgroup_id) group: vec3u) {{
+                let value = {value};
+                core_barrier();
+                out[lane] = {reading};
+            }}"
+        );
+        translated(&wgsl, &KernelOptions::new()).1.saved_words
+    };
+    // The size is rounded up to 32 words.
+    assert_eq!(saved_words("table[group.x + core_id() * inputs.index]", "value"), 32);
+    assert_eq!(saved_words("inputs", "value.list[lane % 9u].x"), 64);
+    assert_eq!(saved_words("table[lane]", "value"), 64);
+    assert_eq!(saved_words("out[0]", "value"), 64);
+}
+
+#[test]
+fn each_core_gets_back_its_own_value_in_every_lane() {
+    let wgsl = "
+        @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        fn late(half: f32) -> u32 { core_barrier(); return u32(half * 2.0); }
+        @compute @workgroup_size(5, 2) fn main(@builtin(local_invocation_index) lane: u32) {
+            let of_the_core = f32(core_id()) * 10.0;
+            let doubled = late(f32(lane) * 0.5);
+            out[core_id() * 10u + lane] = u32(of_the_core) + doubled;
+        }";
+    for found in launched(wgsl) {
+        assert_eq!(found[..30], Vec::from_iter(0..30));
+    }
+}
