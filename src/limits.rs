@@ -18,7 +18,7 @@ pub(crate) const EXPANDED_BYTES: u64 = 1 << 30;
 pub(crate) const NESTING: usize = 64;
 pub(crate) const NAME_BYTES: usize = 256;
 /// The vector clocks that `check` holds at one time.
-pub(crate) const CLOCK_BYTES: u64 = 512 << 20;
+pub(crate) const CLOCK_BYTES: u64 = 768 << 20;
 pub(crate) const RANKS: u32 = 1 << 14;
 /// Input, output and scratch chunks of all ranks of a schedule.
 pub(crate) const CHUNKS: u64 = 1 << 25;

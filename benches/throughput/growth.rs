@@ -53,19 +53,19 @@ pub fn measure(device: &Device, _: &mut Table) {
         (format!("{read}\nbarrier table\n{write}"), format!("{write}\nbarrier table\n{read}"));
     row(
         "`check`: N threads read a table, meet, and write an entry each",
-        10_000,
+        3_000,
         sharing_a_table(&readers_first),
         check,
     );
     row(
         "`check`: N threads write an entry each, meet, and read the table",
-        10_000,
+        3_000,
         sharing_a_table(&writers_first),
         check,
     );
-    row("`check`: a thread writes N pieces and reads them all N times", 10_000, pieces_read_again(""), check);
+    row("`check`: a thread writes N pieces and reads them all N times", 3_000, pieces_read_again(""), check);
     let handed_over = pieces_read_again("record b 0\nthread b notifies 1\nwait 0");
-    row("`check`: the same, read by another thread", 10_000, handed_over, check);
-    row("`check`: N threads with a different delay each", 10_000, staggered_delays, check);
+    row("`check`: the same, read by another thread", 3_000, handed_over, check);
+    row("`check`: N threads with a different delay each", 3_000, staggered_delays, check);
     row("`run`: the same", 2_000, staggered_delays, run);
 }

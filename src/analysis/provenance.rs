@@ -3,8 +3,10 @@
 //! A transfer treats all elements of its range alike, so a buffer is kept as pieces. Each element of a piece
 //! is the same expression as its first, with every index moved along by as much.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use crate::ir::{Action, BufferIdx, Model, OpId, PerBuffer, Region};
 
@@ -76,7 +78,7 @@ pub(crate) struct Provenance<'a> {
 impl<'a> Provenance<'a> {
     pub(crate) fn new(model: &'a Model, allowance: &'a mut u64) -> Self {
         let mut provenance =
-            Self { model, pieces: PerBuffer::new(), expressions: Vec::new(), known: HashMap::new(), allowance };
+            Self { model, pieces: PerBuffer::new(), expressions: Vec::new(), known: HashMap::default(), allowance };
         for (index, buffer) in model.declarations.buffers.iter_enumerated() {
             let whole =
                 Piece { elements: 0..buffer.len, value: provenance.value(Expression::Initial(index), 0), writer: None };

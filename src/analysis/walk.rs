@@ -4,7 +4,9 @@
 //! the record before it, the k-th record meets the k-th wait in every interleaving, so one walk with vector
 //! clocks decides hangs and races for all of them. Where that fails, the finding is `lost-record`.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 
 use super::order::{ThreadClock, VectorClock};
 use super::races::Races;
@@ -60,7 +62,7 @@ pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
         model,
         observe,
         threads: model.operations.keys().map(|thread| ThreadClock::new(OpId::new(thread, 0), zero.clone())).collect(),
-        mailboxes: HashMap::new(),
+        mailboxes: HashMap::default(),
         arrivals: vec![0; model.declarations.groups.len()].into(),
         ready: model.operations.keys().collect(),
         clock: Clock::default(),

@@ -62,7 +62,8 @@ pub(crate) struct Meeting {
     pub group: GroupIdx,
     pub data: BufferIdx,
     pub engine: CoreEngine,
-    pub name: Option<Arc<str>>,
+    /// A thin pointer, which keeps every action small.
+    pub name: Option<Arc<String>>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,9 @@
 //! The threads, buffers and barrier groups of a program, within its limits.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
 
 use super::groups::Groups;
 use super::terms::PlainTerms;
@@ -52,8 +53,8 @@ impl Declarations {
             threads: PerThread::new(),
             buffers: PerBuffer::new(),
             groups: Groups::default(),
-            thread_names: HashMap::new(),
-            buffer_names: HashMap::new(),
+            thread_names: HashMap::default(),
+            buffer_names: HashMap::default(),
             notify_count: 0,
         }
     }

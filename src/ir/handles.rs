@@ -139,7 +139,7 @@ impl Declarations {
         self.owns(barrier.owner, "buffer")?;
         let resolve = |members: &Vec<_>| members.iter().map(|&member| self.resolve_thread(member)).collect();
         let group = self.group(barrier.members.as_ref().map(resolve).transpose()?)?;
-        let name = barrier.name.as_deref().map(Arc::from);
+        let name = barrier.name.clone().map(Arc::new);
         Ok(Action::Barrier(Meeting { group, data: barrier.data, engine: barrier.engine, name }))
     }
 }

@@ -52,7 +52,8 @@ fn a_table_written_in_pieces_can_be_read_again_and_again() {
 fn clocks_that_share_nothing_meet_their_limit_before_memory_runs_out() {
     let text = "const N = 30011\nfor t in 0..{N}\nthread t{t} notifies 16\nfor k in 0..16
         record t{(t * (7919 + k * 104) + k + 1) % N} {k}\nwait {k}\nend\nend";
-    check("a.sync", text).expect(2, &["limit of 512 MiB for vector clocks", "not checked to the end"]);
+    capped(3 << 19, &["check", &Scratch::new().file("a.sync", text)])
+        .expect(2, &["limit of 768 MiB for vector clocks", "not checked to the end"]);
 }
 
 #[test]

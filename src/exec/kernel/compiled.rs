@@ -29,7 +29,8 @@ impl KernelOptions {
         self
     }
 
-    /// Chooses the hand-off mode. A kernel that writes a texture always gets `NextDispatch`.
+    /// Chooses the hand-off mode. A kernel that writes a texture or uses cooperative matrices always gets
+    /// `NextDispatch`.
     pub fn handoff(self, handoff: Handoff) -> Self {
         Self { handoff, ..self }
     }

@@ -71,7 +71,10 @@ impl Schedule {
             "the steps fall into {parts} messages, over {} of size and placement, which passes the limit of {limit}",
             counted(plans.len(), "combination")
         );
-        let longest = self.steps().max_by_key(|step| step.count).map_or(self.origin, |step| step.origin);
+        let longest = self
+            .steps()
+            .max_by_key(|step| (step.count, step.sends || step.receives))
+            .map_or(self.origin, |step| step.origin);
         let finding = self.finding(FindingKind::Invalid, message, longest, "this step is the longest");
         let one_size = if plans.len() > 2 { ", or check one `--size` at a time" } else { "" };
         Err(finding.with_help(format!("use fewer and larger chunks{one_size}")).into())

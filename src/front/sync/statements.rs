@@ -163,7 +163,7 @@ impl Reader {
             match option {
                 "cores" => members = Some(self.members(words)?),
                 "engine" => engine = CoreEngine::from_name(words.word("the engine")?)?,
-                _ => name = Some(Arc::from(words.name("the barrier's name")?)),
+                _ => name = Some(Arc::new(words.name("the barrier's name")?.to_owned())),
             }
         }
         Ok(Action::Barrier(Meeting { group: self.model.declarations.group(members)?, data, engine, name }))
