@@ -9,12 +9,13 @@
 override CORESYNC_NEXT_DISPATCH: bool;
 
 // Written by the device.
-const CORESYNC_MARKS = 0u;       // workgroups that have reached their end
 const CORESYNC_CUT_SHORT = 1u;   // not zero once a loop canary has failed
 const CORESYNC_BUSY_AFTER = 2u;  // the last dispatch, counted from 1, that may have left work
 const CORESYNC_FINISHED = 3u;    // threads that have run to their end
 const CORESYNC_OPERATIONS = 4u;  // operations completed, modulo 2^32
+const CORESYNC_MARKS = 7u;       // workgroups that have reached their end
 // Written by the host.
+const CORESYNC_RECEIPT = 0u;     // tells this status from the last launch's
 const CORESYNC_CANARY_TRIPS = 5u;
 const CORESYNC_SPINS = 6u;       // polls allowed for one wait
 const CORESYNC_STATUS_WORDS = 32u;

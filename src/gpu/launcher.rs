@@ -9,22 +9,44 @@ use super::{Controls, Gpu, LaunchProgress, Memory, State};
 use crate::report::{Error, Result};
 use crate::wgsl::layout::{BUSY_AFTER, CANARY_LENGTH, CANARY_TRIPS, CUT_SHORT, FINISHED, MARKS, OPERATIONS};
 
-/// A watchdog times a whole submit, and nothing tells the host that the next rounds will be far heavier than
-/// the last. So a batch goes to the queue in several submits. Rounds that fuel bounds can be trusted further.
-const ROUNDS_IN_A_SUBMIT: u32 = 4;
-const BOUNDED_ROUNDS_IN_A_SUBMIT: u32 = 8;
 /// How long a user's kernel may take to come back after a request to stop.
 const GRACE: Duration = Duration::from_secs(4);
 /// Dispatch numbers share a word with a notify's state, so they must not wrap.
 const MOST_ROUNDS: u32 = u32::MAX - (1 << 16);
 
-/// One dispatch of the round that a launch repeats.
 pub(crate) struct Dispatch {
     pub pipeline: wgpu::ComputePipeline,
     pub bind_groups: Vec<(u32, wgpu::BindGroup)>,
     pub workgroups: u32,
-    /// Fuel bounds it. A user's code between two waits may never end.
-    pub is_bounded: bool,
+}
+
+/// The dispatches that a launch repeats.
+pub(crate) struct Round {
+    pub dispatches: Vec<Dispatch>,
+    pub weight: Weight,
+}
+
+/// What is known of how long rounds take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Weight {
+    /// All of them together do only as much as a few that use up their fuel.
+    Light,
+    /// Fuel bounds each.
+    Bounded,
+    /// A user's code between two waits may take any time, or never end.
+    Unknown,
+}
+
+impl Weight {
+    /// A watchdog times a whole submit, and the next rounds may be far heavier than the last. So a batch goes
+    /// to the queue in several submits, and the host waits once for all of them.
+    pub(crate) fn rounds_in_a_submit(self) -> u32 {
+        match self {
+            Self::Light => u32::MAX,
+            Self::Bounded => 8,
+            Self::Unknown => 4,
+        }
+    }
 }
 
 pub(crate) enum Halt {
@@ -64,7 +86,7 @@ impl Launcher {
     }
 
     /// Repeats `round` until the device is quiet or the controls say to stop.
-    pub(crate) fn advance(&mut self, round: &[Dispatch], memory: &mut Memory, controls: &Controls) -> Result<Halt> {
+    pub(crate) fn advance(&mut self, round: &Round, memory: &mut Memory, controls: &Controls) -> Result<Halt> {
         let (gpu, rounds_before) = (self.gpu.clone(), self.rounds);
         loop {
             let (batch, began) = (self.pacing.next_batch(self.rounds - rounds_before), Instant::now());
@@ -87,9 +109,8 @@ impl Launcher {
         }
     }
 
-    fn run_batch(&mut self, round: &[Dispatch], batch: u32, memory: &mut Memory, controls: &Controls) -> Result<()> {
-        let is_bounded = round.iter().all(|dispatch| dispatch.is_bounded);
-        let most = if is_bounded { BOUNDED_ROUNDS_IN_A_SUBMIT } else { ROUNDS_IN_A_SUBMIT };
+    fn run_batch(&mut self, round: &Round, batch: u32, memory: &mut Memory, controls: &Controls) -> Result<()> {
+        let most = round.weight.rounds_in_a_submit();
         self.state.upload(&mut memory.submitter)?;
         for first in (0..batch).step_by(most as usize) {
             if first > 0 {
@@ -101,7 +122,9 @@ impl Launcher {
         // When the request to stop came or, if later, when a submit was last seen to finish.
         let mut waiting_since: Option<(Instant, usize)> = None;
         let keep_waiting = |finished| {
-            let Some(reason) = controls.reason_to_stop().filter(|_| !is_bounded) else { return Ok(()) };
+            let Some(reason) = controls.reason_to_stop().filter(|_| round.weight == Weight::Unknown) else {
+                return Ok(());
+            };
             waiting_since = waiting_since.filter(|&(_, before)| before == finished);
             if waiting_since.get_or_insert((Instant::now(), finished)).0.elapsed() <= GRACE {
                 return Ok(());
@@ -116,11 +139,11 @@ impl Launcher {
         Ok(())
     }
 
-    fn record(&mut self, encoder: &mut wgpu::CommandEncoder, round: &[Dispatch], rounds: u32) {
+    fn record(&mut self, encoder: &mut wgpu::CommandEncoder, round: &Round, rounds: u32) {
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
         for repeat in 0..rounds {
-            for dispatch in round {
-                if repeat == 0 || round.len() > 1 {
+            for dispatch in &round.dispatches {
+                if repeat == 0 || round.dispatches.len() > 1 {
                     pass.set_pipeline(&dispatch.pipeline);
                     for (index, group) in &dispatch.bind_groups {
                         pass.set_bind_group(*index, group, &[]);

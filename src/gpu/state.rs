@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::submitter::{Part, SMALL_BYTES};
 use super::{Gpu, Memory, Submitter};
 use crate::report::Result;
-use crate::wgsl::layout::STATUS_WORDS;
+use crate::wgsl::layout::{RECEIPT, STATUS_WORDS};
 
 pub(crate) struct State {
     gpu: Arc<Gpu>,
@@ -20,8 +20,9 @@ pub(crate) struct State {
     is_new: bool,
     /// Words that the host has changed since it had.
     patches: Vec<(u32, u32)>,
-    /// The last small image, and its staging buffer. Most launches start from the same one.
-    kept: Option<(Vec<u32>, wgpu::Buffer)>,
+    /// The last two small images, and their staging buffers. Most launches start from the same image, with
+    /// two receipts in turn.
+    kept: [Option<(Vec<u32>, wgpu::Buffer)>; 2],
 }
 
 fn bytes(words: Range<u32>) -> Range<u64> {
@@ -39,7 +40,7 @@ impl State {
             is_current: true,
             is_new: false,
             patches: Vec::new(),
-            kept: None,
+            kept: [None, None],
         })
     }
 
@@ -122,11 +123,13 @@ impl State {
         if !self.is_small() {
             return submitter.write(&self.buffer, 0, bytemuck::cast_slice(&self.image));
         }
-        let kept = self.kept.take().filter(|(image, _)| *image == self.image);
+        self.learn(RECEIPT, submitter.carry_receipt());
+        self.kept.swap(0, 1);
+        let kept = self.kept[0].take().filter(|(image, _)| *image == self.image);
         let kept =
             kept.unwrap_or_else(|| (self.image.clone(), self.gpu.staging_buffer(bytemuck::cast_slice(&self.image))));
         submitter.encoder().copy_buffer_to_buffer(&kept.1, 0, &self.buffer, 0, kept.1.size());
-        self.kept = Some(kept);
+        self.kept[0] = Some(kept);
         Ok(())
     }
 

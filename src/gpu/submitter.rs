@@ -40,6 +40,9 @@ pub(crate) struct Submitter {
     readback: wgpu::Buffer,
     /// Which stamp each slot was sent last.
     turns: [usize; RECEIPTS],
+    /// Likewise for the first word of a read, and the stamp that the open submit is to bring there.
+    carried_turn: usize,
+    carried: Option<u32>,
     /// The submits since the last wait, by slot. `None` for one that wgpu refused.
     unconfirmed: Vec<Option<wgpu::SubmissionIndex>>,
     /// Nothing on the device can be trusted from then on.
@@ -58,6 +61,8 @@ impl Submitter {
             stamps: (stamps, gpu.staging_buffer(bytemuck::cast_slice(&stamps))),
             readback: gpu.readback_buffer(RECEIPT_BYTES + 2 * SMALL_BYTES),
             turns: [0; RECEIPTS],
+            carried_turn: 0,
+            carried: None,
             unconfirmed: Vec::new(),
             has_dropped: false,
         }
@@ -66,6 +71,13 @@ impl Submitter {
     /// Records into the next submit.
     pub(crate) fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
         self.open.get_or_insert_with(|| self.gpu.encoder())
+    }
+
+    /// Returns a stamp that the caller's own copies will bring to the first word of the next read. That saves
+    /// the shortest launches a copy, which is 6% of their time.
+    pub(super) fn carry_receipt(&mut self) -> u32 {
+        self.carried_turn ^= 1;
+        *self.carried.insert(self.stamps.0[self.carried_turn])
     }
 
     /// Writes whole words, before all that is recorded later.
@@ -84,21 +96,31 @@ impl Submitter {
 
     /// Submits what is recorded. It waits only if no receipt would be left for a read.
     pub(super) fn submit(&mut self) -> Result<()> {
+        // It would vouch only for this submit, not for the one that reads.
+        self.carried = None;
         if self.unconfirmed.len() + 1 >= RECEIPTS {
             self.read(&[], |_| Ok(()), |_| ())
         } else {
-            self.stamp_and_submit()
+            self.stamp_and_submit(false)
         }
     }
 
-    fn stamp_and_submit(&mut self) -> Result<()> {
+    fn stamp_and_submit(&mut self, is_carried: bool) -> Result<()> {
         let mut encoder = self.open.take().unwrap_or_else(|| self.gpu.encoder());
         let slot = self.unconfirmed.len();
         // Only waits that were given up leave all slots in use.
         self.has_dropped |= slot == RECEIPTS;
         self.check_nothing_dropped()?;
-        self.turns[slot] ^= 1;
-        encoder.copy_buffer_to_buffer(&self.stamps.1, self.turns[slot] as u64 * 4, &self.readback, slot as u64 * 4, 4);
+        if !is_carried {
+            self.turns[slot] ^= 1;
+            encoder.copy_buffer_to_buffer(
+                &self.stamps.1,
+                self.turns[slot] as u64 * 4,
+                &self.readback,
+                slot as u64 * 4,
+                4,
+            );
+        }
         self.staged_bytes = 0;
         self.unconfirmed.push(None);
         self.unconfirmed[slot] = Some(self.gpu.submit(encoder)?);
@@ -129,13 +151,16 @@ impl Submitter {
             self.encoder().copy_buffer_to_buffer(buffer, *start, &target, offset, end - start);
             offset += end - start;
         }
-        self.stamp_and_submit()?;
+        let carried = self.carried.take();
+        self.stamp_and_submit(carried.is_some())?;
 
         let small =
             self.map(&self.readback, RECEIPT_BYTES + if large.is_some() { 0 } else { size }, &mut keep_waiting)?;
         let (receipts, data) = small.split_at(RECEIPT_BYTES as usize);
-        let expected = self.turns[..self.unconfirmed.len()].iter().flat_map(|&turn| self.stamps.0[turn].to_le_bytes());
+        let stamped = self.unconfirmed.len() - usize::from(carried.is_some());
+        let expected = self.turns[..stamped].iter().flat_map(|&turn| self.stamps.0[turn].to_le_bytes());
         self.has_dropped |= expected.zip(receipts).any(|(expected, &found)| expected != found);
+        self.has_dropped |= carried.is_some_and(|stamp| !data.starts_with(&stamp.to_le_bytes()));
         self.unconfirmed.clear();
         let result = self.check_nothing_dropped().and_then(|()| match &large {
             Some(large) => Ok(take(&self.map(large, size, &mut keep_waiting)?)),

@@ -125,6 +125,16 @@ fn a_program_notices_any_dropped_submit() {
     }
 }
 
+/// Each launch is one submit, and has the very status that the one before it had.
+#[test]
+fn the_shortest_launch_notices_a_dropped_submit() {
+    let program = sync::parse("test.sync", "thread t", &[]).unwrap();
+    drop_each_submit(|device| {
+        let mut prepared = device.prepare(&program)?;
+        (0..5).try_for_each(|_| prepared.launch().map(|outcome| assert!(outcome.is_ok())))
+    });
+}
+
 #[test]
 fn a_kernel_notices_any_dropped_submit() {
     drop_each_submit(|device| {
@@ -179,9 +189,11 @@ fn no_submit_holds_more_than_a_few_rounds() {
     let dispatches = kernel.launch().unwrap().stats.dispatches;
     assert!(dispatches > 300 && counters[0].swap(0, Ordering::Relaxed) >= dispatches / 4);
 
-    let program =
-        sync::parse("test.sync", "buffer x u8 1\nfor t in 0..2\nthread t{t}\nrepeat 300\nbarrier x\nend\nend", &[]);
+    let text =
+        "buffer x u32 1000000\nfor t in 0..2\nthread t{t}\nrepeat 300\nbarrier x\nend\nend\nrepeat 16\nfill x 1\nend";
+    let program = sync::parse("test.sync", text, &[]);
     let options = Options::new().handoff(Handoff::NextDispatch).workgroups(2);
     let dispatches = device.prepare_with(&program.unwrap(), options).unwrap().launch().unwrap().stats.dispatches;
-    assert!(dispatches > 300 && counters[0].load(Ordering::Relaxed) >= dispatches / 8);
+    // A round is two dispatches here.
+    assert!(dispatches > 600 && counters[0].load(Ordering::Relaxed) >= dispatches / 16);
 }

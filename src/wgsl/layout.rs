@@ -14,13 +14,14 @@ macro_rules! shared_constants {
 
 shared_constants! {
     // status.wgsl
-    MARKS = 0;
+    RECEIPT = 0;
     CUT_SHORT = 1;
     BUSY_AFTER = 2;
     FINISHED = 3;
     OPERATIONS = 4;
     CANARY_TRIPS = 5;
     SPINS = 6;
+    MARKS = 7;
     STATUS_WORDS = 32;
     CANARY_LENGTH = 4;
     // notify.wgsl

@@ -36,6 +36,8 @@ pub(super) struct Encoding {
     /// Empty in a program without delays, which comes to rest only once.
     pub journal: Range<u32>,
     pub variant: Variant,
+    /// Roughly what all instructions would cost one workgroup.
+    pub fuel: u64,
 }
 
 struct Encoder<'a> {
@@ -79,6 +81,7 @@ pub(super) fn encode(
             state_words: 0,
             semaphores: HashMap::new(),
             journal: 0..0,
+            fuel: 0,
             variant,
         },
     };
@@ -167,6 +170,8 @@ impl Encoder<'_> {
 
     fn instruction(&mut self, thread: ThreadIdx, action: &Action) -> Instruction {
         let own = self.encoding.threads[thread];
+        let bytes = action.written().map_or(0, |dst| self.memory.locate(dst).1);
+        self.encoding.fuel += 8 + bytes / u64::from(4 * self.tuning.lanes);
         match *action {
             Action::Record(NotifyId { owner, index }) => {
                 self.encoding.variant.notifies = true;

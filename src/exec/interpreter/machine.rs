@@ -10,7 +10,7 @@ use super::variant::{Entry, Variant};
 use crate::analysis::lost_operation;
 use crate::exec::semaphore::Semaphore;
 use crate::exec::{Options, ThreadState};
-use crate::gpu::{Controls, Dispatch, Gpu, Halt, Handoff, Launcher, Memory};
+use crate::gpu::{Controls, Dispatch, Gpu, Halt, Handoff, Launcher, Memory, Round, Weight};
 use crate::ir::{Action, Blocker, Declarations, GroupIdx, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx};
 use crate::limits;
 use crate::report::{Error, Finding, Result};
@@ -22,7 +22,7 @@ pub(crate) struct Machine {
     launcher: Launcher,
     code: wgpu::Buffer,
     encoding: Encoding,
-    round: Vec<Dispatch>,
+    round: Round,
     handoff: Handoff,
 }
 
@@ -71,7 +71,10 @@ impl Machine {
         };
         gpu.guard(|| memory.submitter.write(&code, 0, instructions))?;
 
-        let mut machine = Self { gpu: gpu.clone(), launcher, code, encoding, round: Vec::new(), handoff };
+        let ample_fuel = u64::from(gpu.tuning.fuel * Weight::Bounded.rounds_in_a_submit());
+        let weight = if encoding.fuel <= ample_fuel { Weight::Light } else { Weight::Bounded };
+        let round = Round { dispatches: Vec::new(), weight };
+        let mut machine = Self { gpu: gpu.clone(), launcher, code, encoding, round, handoff };
         machine.bind(memory)?;
         Ok(machine)
     }
@@ -87,13 +90,13 @@ impl Machine {
                 .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
                 .collect();
             let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries)))?;
-            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups, is_bounded: true })
+            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups })
         };
         let mut round = vec![dispatch(Entry::Orchestrate, self.encoding.workgroups)?];
         if variant.wide_transfers {
             round.push(dispatch(Entry::WideTransfer, gpu.tuning.wide_workgroups)?);
         }
-        self.round = round;
+        self.round.dispatches = round;
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use super::Kernel;
 use super::diagnosis::{Conclusion, conclude};
 use super::records::Records;
 use crate::exec::{Outcome, Stats};
-use crate::gpu::{Controls, Dispatch, Handoff, Launch, Launcher, Memory};
+use crate::gpu::{Controls, Dispatch, Handoff, Launch, Launcher, Memory, Round, Weight};
 use crate::ir::Declarations;
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::wgsl::core_words;
@@ -17,7 +17,7 @@ pub struct BoundKernel {
     kernel: Kernel,
     cores: u32,
     launcher: Launcher,
-    round: [Dispatch; 1],
+    round: Round,
     /// It has no buffers, since those are the caller's, but it carries the submits.
     memory: Option<Memory>,
 }
@@ -54,7 +54,8 @@ impl BoundKernel {
             Error::Backend(cause) => Error::invalid(format!("a resource does not fit its variable: {cause}")),
             error => error,
         })?;
-        let round = [Dispatch { pipeline: pipeline.clone(), bind_groups, workgroups: cores, is_bounded: false }];
+        let dispatches = vec![Dispatch { pipeline: pipeline.clone(), bind_groups, workgroups: cores }];
+        let round = Round { dispatches, weight: Weight::Unknown };
         Ok(Self { kernel: kernel.clone(), cores, launcher, round, memory: None })
     }
 
