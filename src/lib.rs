@@ -1,5 +1,5 @@
 //! Runs the synchronisation of AI accelerators on any Vulkan, Metal or DX12 GPU: Huawei HCOMM's thread
-//! notifies and AWS NKI's `core_barrier`. A hang ends at once, with its root cause.
+//! notifies and AWS NKI's `core_barrier`. A deadlock or a race is reported with its cause and its lines.
 //!
 //! ```
 //! use coresync::{Device, Program};
