@@ -95,7 +95,10 @@ impl Error {
 }
 
 impl From<Finding> for Error {
-    fn from(finding: Finding) -> Self {
+    fn from(mut finding: Finding) -> Self {
+        if finding.labels().iter().any(|label| label.place.has_stray_bytes()) {
+            finding = finding.note("\u{fffd} stands for bytes that are not UTF-8; save the file as UTF-8");
+        }
         Self::Invalid(Box::new(finding))
     }
 }

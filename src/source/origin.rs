@@ -58,6 +58,14 @@ impl Place {
         }
     }
 
+    /// Whether decoding left a stand-in there, for bytes that were not UTF-8.
+    pub(crate) fn has_stray_bytes(&self) -> bool {
+        match self {
+            Self::Call { .. } => false,
+            Self::Text(source, span) => source.text.get(span.clone()).is_some_and(|text| text.contains('\u{fffd}')),
+        }
+    }
+
     pub(crate) fn line(&self) -> u32 {
         match self {
             Self::Call { line, .. } => *line,

@@ -65,11 +65,15 @@ fn every_way_of_saving_gives_the_same_findings() {
 }
 
 #[test]
-fn utf16_with_no_byte_order_mark_is_named_as_the_cause() {
+fn an_encoding_that_cannot_be_read_is_named_as_the_cause() {
     let scratch = Scratch::new();
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         let file = scratch.file("a.sync", "thread t".encode_utf16().flat_map(bytes).collect::<Vec<_>>());
         finish(&mut coresync(["check", &file])).expect(2, &["UTF-16 with no byte-order mark; save it as UTF-8"]);
+    }
+    scratch.file("k.wgsl", b"const caf\xe9 = 1;");
+    for latin1 in [&b"thread\xa0t"[..], b"kernel caf\xe9.wgsl cores 1", b"kernel k.wgsl cores 1"] {
+        finish(&mut coresync(["check", &scratch.file("a.sync", latin1)])).expect(2, &["bytes that are not UTF-8"]);
     }
 }
 
