@@ -26,6 +26,13 @@ fn pieces_read_again(between: &str) -> impl Fn(usize) -> String {
     }
 }
 
+fn halo_and_barrier(count: usize) -> String {
+    format!(
+        "buffer x u8 1\nfor t in 0..{count}\nthread t{{t}} notifies 1
+         repeat 3\nrecord t{{(t + 1) % {count}}} 0\nwait 0\nbarrier x\nend\nend"
+    )
+}
+
 fn staggered_delays(count: usize) -> String {
     format!("for t in 0..{count}\nthread t{{t}}\ndelay {{t + 1}}\nend")
 }
@@ -66,6 +73,7 @@ pub fn measure(device: &Device, _: &mut Table) {
     row("`check`: a thread writes N pieces and reads them all N times", 3_000, pieces_read_again(""), check);
     let handed_over = pieces_read_again("record b 0\nthread b notifies 1\nwait 0");
     row("`check`: the same, read by another thread", 3_000, handed_over, check);
+    row("`check`: N threads notify a neighbour and meet, 3 times", 3_000, halo_and_barrier, check);
     row("`check`: N threads with a different delay each", 3_000, staggered_delays, check);
     row("`run`: the same", 2_000, staggered_delays, run);
 }

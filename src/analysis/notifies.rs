@@ -13,7 +13,7 @@ pub(crate) fn lost_operation(declarations: &Declarations, at: OpId, operation: &
     lost_record(&recorder, &declarations.describe_notify(notify), &owner, site, certain)
 }
 
-/// `certain` where the record did meet a set notify, rather than may in some schedule.
+/// `certain` where the record did meet a set notify, rather than may in some interleaving.
 pub(crate) fn lost_record(recorder: &str, notify: &str, owner: &str, site: Site, certain: bool) -> Finding {
     let message = if certain {
         format!("{recorder} recorded {notify} of {owner} while it was still set, so the record was lost")

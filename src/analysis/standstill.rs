@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Clock, Ending, Need, Snapshot, Standing, ThreadView, unpaired_record};
 use crate::ir::{Blocker, Declarations, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx, WaitPhrases};
-use crate::report::{Finding, Site};
+use crate::report::{Finding, FindingKind, Identity, Merged, Report, Site};
 use crate::source::Origin;
 use crate::wording::listed;
 
@@ -38,7 +38,7 @@ type Givers = HashMap<Signal, Vec<OpId>>;
 
 impl Standstill<'_> {
     /// The root causes of the ending or, if every thread has finished, the records that are left over.
-    pub(crate) fn findings(&self, ending: &Ending) -> Vec<Finding> {
+    pub(crate) fn findings(&self, ending: &Ending) -> Report {
         if self.threads.iter().all(|thread| thread.left.is_empty()) {
             self.unpaired_records()
         } else {
@@ -46,16 +46,15 @@ impl Standstill<'_> {
         }
     }
 
-    pub(crate) fn unpaired_records(&self) -> Vec<Finding> {
+    pub(crate) fn unpaired_records(&self) -> Report {
         if self.set_notifies.is_empty() {
-            return Vec::new();
+            return Report::default();
         }
         let last = self.last_givers(self.set_notifies.iter().copied().map(Signal::Notify));
         let declarations = self.declarations;
-        let finding = |&notify: &NotifyId| {
-            let recorders = &last[&Signal::Notify(notify)];
+        let finding = |notify: NotifyId, recorders: &[OpId]| {
             let actor = |&at: &OpId| declarations.actor(at.thread, self.origin(at));
-            let recorder = match &recorders[..] {
+            let recorder = match recorders {
                 [only] => actor(only),
                 several => format!("one of {}", listed(several.iter().map(actor))),
             };
@@ -66,7 +65,21 @@ impl Standstill<'_> {
             let finding = unpaired_record(declarations.terms.phrases(), &recorder, &name, &owner, first);
             sites.fold(finding, |finding, site| finding.at(site, "or this one"))
         };
-        self.set_notifies.iter().map(finding).collect()
+        // One loop can leave millions over, so only the first on its lines is worded.
+        let mut merged = Merged::new();
+        for &notify in &self.set_notifies {
+            let recorders = &last[&Signal::Notify(notify)];
+            let places: Vec<_> = recorders.iter().filter_map(|&at| self.site(at).place).collect();
+            let identity = match places.is_empty() {
+                true => Identity::of(&finding(notify, recorders)),
+                false => Identity::new(FindingKind::UnpairedRecord, places),
+            };
+            match merged.get_mut(&identity) {
+                Some(Finding { occurrences, .. }) => *occurrences += 1,
+                None => _ = merged.entry(identity, || finding(notify, recorders)),
+            }
+        }
+        merged.into_entries().into_iter().collect()
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {

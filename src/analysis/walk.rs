@@ -13,7 +13,7 @@ use super::races::Races;
 use super::{Clock, Ending, Progress, Stall, Standstill, lost_operation};
 use crate::ir::{Action, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx};
 use crate::limits;
-use crate::report::{Finding, FindingKind, Identity, Merged};
+use crate::report::{Finding, FindingKind, Identity, Merged, Report};
 use crate::wording::{byte_size, counted};
 
 /// Operations complete. Events come in an order that a launch could have.
@@ -72,7 +72,7 @@ pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
     };
     let (is_complete, ending) = match walk.run_to_end() {
         Ok(ending) => (true, walk.standstill().findings(&ending)),
-        Err(at) => (false, vec![too_much_order(model, at)]),
+        Err(at) => (false, Report::from_iter([too_much_order(model, at)])),
     };
     let findings = walk.findings.into_entries().into_iter().chain(ending).chain(walk.races.into_findings());
     Walked { findings: findings.collect(), is_complete }
@@ -86,7 +86,9 @@ fn too_much_order(model: &Model, at: OpId) -> Finding {
     );
     Finding::new(FindingKind::Invalid, message)
         .at(model.site(at), "the check stopped here")
-        .note("where each thread hears from most others by a path of its own, memory grows with the square of their number")
+        .note(
+            "they grow fastest, with the square of the threads, where each hears from most others by a path of its own",
+        )
         .with_help("check the same pattern with fewer threads; `run` has no such limit")
 }
 

@@ -44,7 +44,8 @@ impl Prepared {
             let written = model.operations.iter().flatten().filter_map(|operation| operation.action().written());
             (Runner::Threads(Box::new(machine)), memory, written.map(|region| region.buffer).collect())
         };
-        let stale = buffers.keys().filter(|&index| buffers[index].initial.is_some()).collect();
+        let stale =
+            buffers.keys().filter(|&index| buffers[index].initial.is_some() || buffers[index].filler != 0).collect();
         Ok(Self { program: program.clone(), runner, memory, inputs: BTreeMap::new(), stale, written, launched: false })
     }
 

@@ -178,7 +178,7 @@ impl Memory {
         })
     }
 
-    /// Gives buffers their initial values, zero where they have none. `chosen` ascends.
+    /// Gives buffers their initial values. `chosen` ascends.
     pub(crate) fn restore<'a>(&mut self, chosen: impl Iterator<Item = (BufferIdx, &'a BufferDecl)>) -> Result<()> {
         let mut chosen = chosen.peekable();
         if chosen.peek().is_none() {

@@ -17,9 +17,11 @@ pub(crate) fn write_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> std:
     };
     let replace = || {
         let existing = std::fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            // A pipe or a device must not be replaced, and a folder gives the right error this way.
-            return write_to(&std::fs::File::create(path)?);
+        let is_a_descriptor =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
+        if is_a_descriptor || existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            // A pipe, a device or the log behind `>>` must not be replaced. A folder gives the right error this way.
+            return write_to(&std::fs::File::options().append(true).open(path)?);
         }
         // Through a link, to the file that it names.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());

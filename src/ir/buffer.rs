@@ -26,8 +26,10 @@ pub(crate) struct BufferDecl {
     pub element_type: ElementType,
     pub len: u32,
     pub private_to: Option<ThreadIdx>,
-    /// The elements that have an initial value. The others read as zero.
+    /// The elements that have an initial value.
     pub initial: Option<(Range<u32>, Values)>,
+    /// The bits that the others read as on the device.
+    pub filler: u32,
     pub shape: Shape,
 }
 
@@ -41,7 +43,7 @@ impl BufferDecl {
             }
         };
         let name = name.to_owned();
-        Ok(Self { name, element_type, len, private_to: None, initial: None, shape: Shape::Flat })
+        Ok(Self { name, element_type, len, private_to: None, initial: None, filler: 0, shape: Shape::Flat })
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -59,17 +61,20 @@ impl BufferDecl {
 
     /// Appends what the elements in `range` hold at the start, packed.
     pub(crate) fn append_initial(&self, bytes: &mut Vec<u8>, range: Range<u32>) {
-        let size = self.element_type.size();
-        let end = bytes.len() + range.len() * size;
-        if let Some((defined, values)) = &self.initial {
-            let (from, to) = (range.start.max(defined.start), range.end.min(defined.end));
-            if from < to {
-                bytes.resize(bytes.len() + (from - range.start) as usize * size, 0);
-                let within = (from - defined.start) as usize..(to - defined.start) as usize;
-                values.append_to(bytes, self.element_type, within);
-            }
+        let initialised = self.initialised();
+        let [from, to] = [initialised.start, initialised.end].map(|bound| bound.clamp(range.start, range.end));
+        let fill = |bytes: &mut _, count: u32| {
+            Values::Each(self.filler).append_to(bytes, self.element_type, 0..count as usize)
+        };
+        fill(bytes, from - range.start);
+        if let Some((_, values)) = self.initial.as_ref().filter(|_| from < to) {
+            values.append_to(
+                bytes,
+                self.element_type,
+                (from - initialised.start) as usize..(to - initialised.start) as usize,
+            );
         }
-        bytes.resize(end, 0);
+        fill(bytes, range.end - to);
     }
 
     /// Names the elements in `ranges`, which are sorted and disjoint.

@@ -9,7 +9,7 @@ named_enum! {
         Invalid = "invalid",
         /// No adapter, too little memory, a lost device, work cut short, or a launch that was stopped.
         Device = "device",
-        /// A record met a notify that was still set, or may do so in some schedule.
+        /// A record met a notify that was still set, or may do so in some interleaving.
         LostRecord = "lost-record",
         /// Members of a barrier meet with different data or different names.
         BarrierMismatch = "barrier-mismatch",

@@ -135,6 +135,17 @@ fn lost_output_is_no_panic() {
     into(std::fs::File::create("/dev/full").unwrap().into()).expect(2, &["cannot write to standard output"]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn an_output_to_standard_output_is_added_to_the_log_behind_it() {
+    let log = Scratch::new();
+    let stdout = std::fs::File::options().append(true).open(log.file("log", "earlier\n")).unwrap();
+    finish(coresync(["check", "--timeline", "/dev/stdout"]).arg(project("examples/mailbox-race.sync")).stdout(stdout))
+        .expect(1, &[]);
+    let text = std::fs::read_to_string(log.path("log")).unwrap();
+    assert!(text.starts_with("earlier\n<svg") && text.contains("</svg>\nerror[race]"), "{text}");
+}
+
 #[test]
 fn an_unwritable_output_is_an_error_beside_the_findings() {
     let (scratch, file) = (Scratch::new(), project("examples/mailbox-race.sync"));

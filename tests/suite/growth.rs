@@ -49,6 +49,19 @@ fn a_table_written_in_pieces_can_be_read_again_and_again() {
 }
 
 #[test]
+fn threads_that_each_learn_a_little_between_two_meetings_are_checked() {
+    let halo = "repeat 3\nrecord t{(t + 1) % N} 0\nwait 0\nbarrier x\nend";
+    let text = format!("const N = 200000\nbuffer x u8 1\nfor t in 0..{{N}}\nthread t{{t}} notifies 1\n{halo}\nend");
+    check("a.sync", &text).expect(0, &["every interleaving"]);
+}
+
+#[test]
+fn a_million_records_left_over_are_one_finding() {
+    let text = "for t in 0..20\nthread t{t} notifies 65536\nfor k in 0..65536\nrecord t{t} {k}\nend\nend";
+    check("a.sync", text).expect(1, &["error[unpaired-record]", "1310719 more times"]);
+}
+
+#[test]
 fn clocks_that_share_nothing_meet_their_limit_before_memory_runs_out() {
     let text = "const N = 30011\nfor t in 0..{N}\nthread t{t} notifies 16\nfor k in 0..16
         record t{(t * (7919 + k * 104) + k + 1) % N} {k}\nwait {k}\nend\nend";

@@ -111,6 +111,24 @@ fn the_default_inputs_show_any_missing_term_under_every_operator() {
 }
 
 #[test]
+fn the_default_inputs_show_a_term_from_the_wrong_chunk_or_from_nowhere() {
+    let right = ring(16);
+    for element_type in ["f32", "f16", "bf16", "i32", "u32", "i8", "u8"] {
+        for operator in ["sum", "prod", "max", "min"] {
+            let call = Call::new().element_type(element_type.parse().unwrap()).operator(operator.parse().unwrap());
+            // The last step of each rank in turn adds something more to its output.
+            for (rank, (at, _)) in right.match_indices("</tb>").enumerate() {
+                let (buffer, offset) = if rank == 0 { ("s", 0) } else { ("i", rank) };
+                let extra =
+                    format!("<step type='re' srcbuf='{buffer}' srcoff='{offset}' dstbuf='o' dstoff='0' cnt='1'/>");
+                let report = run(&[&right[..at], &extra, &right[at..]].concat(), call.placement(Placement::OutOfPlace));
+                assert!(report.has(FindingKind::WrongResult), "rank {rank}, {call:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_size_too_small_to_show_every_term_is_not_a_bare_pass() {
     let call = Call::new().operator(coresync::Operator::Max);
     let report = run(&ring(8), call.size(8 * 7 * 4));

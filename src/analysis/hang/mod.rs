@@ -9,7 +9,7 @@ mod explain;
 use self::causes::Causes;
 use crate::analysis::Ending;
 use crate::ir::{PerThread, ThreadIdx, WaitPhrases};
-use crate::report::{Finding, FindingKind, Site};
+use crate::report::{Finding, FindingKind, Report, Site};
 
 pub(crate) enum Standing {
     Finished,
@@ -58,7 +58,7 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     /// One finding for each root cause of the ending.
-    pub(crate) fn findings(&self, ending: &Ending) -> Vec<Finding> {
+    pub(crate) fn findings(&self, ending: &Ending) -> Report {
         let causes = Causes::of(self);
         match ending {
             Ending::AtRest => {

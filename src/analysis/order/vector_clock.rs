@@ -2,8 +2,12 @@
 //!
 //! A copy shares all its nodes, and a change copies one path. Two clocks that come from the same barrier
 //! or the same sender therefore have most nodes in common, and comparing pointers skips those.
+//!
+//! That is not enough where one clock runs ahead of many that share an old node, as when a barrier gathers
+//! its members: the old node would be compared again for each. So a node also remembers one that covered it,
+//! which is to say was at least as large in every entry. Entries only grow, so that stays true.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
@@ -20,10 +24,12 @@ struct Node {
     entries: Entries,
     /// The threads that it spans.
     span: usize,
-    /// A node that was found to be at least this one in every entry. See [`VectorClock::each_beyond`].
-    covered_by: RefCell<Option<Rc<Node>>>,
-    /// All nodes of one program hold this, so its count is their number.
-    census: Rc<()>,
+    /// Not zero, and never used again.
+    id: u64,
+    /// The id of a node that covers this one, or zero.
+    covered_by: Cell<u64>,
+    /// The last id given out. All nodes of one program hold this, so its count is their number.
+    census: Rc<Cell<u64>>,
 }
 
 #[derive(Clone)]
@@ -34,13 +40,18 @@ enum Entries {
 }
 
 impl Node {
-    fn zero(span: usize, census: &Rc<()>) -> Rc<Self> {
-        let entries = if span == LEAF { Entries::Leaf([0; LEAF]) } else { Entries::Inner(Default::default()) };
-        Rc::new(Self { entries, span, covered_by: RefCell::default(), census: census.clone() })
+    fn new(entries: Entries, span: usize, census: &Rc<Cell<u64>>) -> Self {
+        census.set(census.get() + 1);
+        Self { entries, span, id: census.get(), covered_by: Cell::new(0), census: census.clone() }
     }
 
-    fn with(&self, entries: Entries) -> Self {
-        Self { entries, span: self.span, covered_by: RefCell::default(), census: self.census.clone() }
+    fn zero(span: usize, census: &Rc<Cell<u64>>) -> Rc<Self> {
+        let entries = if span == LEAF { Entries::Leaf([0; LEAF]) } else { Entries::Inner(Default::default()) };
+        Rc::new(Self::new(entries, span, census))
+    }
+
+    fn is_known_within(&self, other: &Self) -> bool {
+        self.id == other.id || self.covered_by.get() == other.id
     }
 
     /// The child that spans a thread. Spans are powers of two.
@@ -51,7 +62,7 @@ impl Node {
 
 impl Clone for Node {
     fn clone(&self) -> Self {
-        self.with(self.entries.clone())
+        Self::new(self.entries.clone(), self.span, &self.census)
     }
 }
 
@@ -88,8 +99,8 @@ impl VectorClock {
     pub(crate) fn insert(&mut self, operation: OpId) {
         let (mut shared, thread) = (&mut self.0, usize::from(operation.thread));
         loop {
-            let Node { entries, span, covered_by, census } = Rc::make_mut(shared);
-            covered_by.take();
+            let Node { entries, span, covered_by, census, .. } = Rc::make_mut(shared);
+            covered_by.set(0);
             match entries {
                 Entries::Leaf(counts) => {
                     return counts[thread % LEAF] = counts[thread % LEAF].max(operation.position + 1);
@@ -108,8 +119,7 @@ impl VectorClock {
 
     /// Visits the latest operation of each thread, bar `except`, that this clock includes and `other` does not.
     ///
-    /// Each node remembers the node of `other` that covered it. So asking again, with a clock that shares
-    /// most nodes with that one, costs only the paths on which they differ.
+    /// Asking again, with a clock that shares most nodes with `other`, costs only the paths on which they differ.
     pub(crate) fn each_beyond(&self, other: &Self, except: ThreadIdx, visit: &mut impl FnMut(OpId) -> ControlFlow<()>) {
         let mut others_only = |operation: OpId| {
             if operation.thread == except { ControlFlow::Continue(()) } else { visit(operation) }
@@ -120,7 +130,10 @@ impl VectorClock {
 
 /// The result is one of the arguments wherever it can be, which keeps nodes shared.
 fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
-    if Rc::ptr_eq(a, b) {
+    if a.is_known_within(b) {
+        return b.clone();
+    }
+    if b.is_known_within(a) {
         return a.clone();
     }
     let (is_a, is_b, joined) = match (&a.entries, &b.entries) {
@@ -139,11 +152,15 @@ fn join(a: &Rc<Node>, b: &Rc<Node>) -> Rc<Node> {
         }
         _ => unreachable!("all clocks of a program have the same depth"),
     };
-    match (is_a, is_b) {
+    let joined = match (is_a, is_b) {
         (_, true) => b.clone(),
         (true, _) => a.clone(),
-        _ => Rc::new(a.with(joined)),
+        _ => Rc::new(Node::new(joined, a.span, &a.census)),
+    };
+    for covered in [a, b].into_iter().filter(|node| node.id != joined.id) {
+        covered.covered_by.set(joined.id);
     }
+    joined
 }
 
 /// `first` is the first thread that the nodes span. Goes on with whether `other` covers all of `node`.
@@ -153,7 +170,7 @@ fn each_beyond(
     first: usize,
     visit: &mut impl FnMut(OpId) -> ControlFlow<()>,
 ) -> ControlFlow<(), bool> {
-    if node.covered_by.borrow().as_ref().zip(other).is_some_and(|(known, other)| Rc::ptr_eq(known, other)) {
+    if other.is_some_and(|other| node.is_known_within(other)) {
         return ControlFlow::Continue(true);
     }
     let mut covered = true;
@@ -174,9 +191,8 @@ fn each_beyond(
             }
         }
     }
-    // A node that held itself would never be freed.
-    if covered && other.is_some_and(|other| !Rc::ptr_eq(node, other)) {
-        node.covered_by.replace(other.cloned());
+    if let Some(other) = other.filter(|_| covered) {
+        node.covered_by.set(other.id);
     }
     ControlFlow::Continue(covered)
 }

@@ -4,7 +4,7 @@ use crate::analysis::{Clock, Ending, Progress, Stall, Standstill};
 use crate::exec::{Machine, Outcome, Stats, ThreadStatus, stopped};
 use crate::gpu::{Controls, Halt, Launch, Memory};
 use crate::ir::{Model, OpId, Operation, PerThread, ThreadIdx};
-use crate::report::Result;
+use crate::report::{Report, Result};
 
 enum End {
     Ended(Ending),
@@ -45,7 +45,7 @@ pub(crate) fn launch_program(
             Standstill { declarations, threads: progress, set_notifies, clock: &clock, ended: "finished" }
                 .findings(&ending)
         }
-        End::Stopped(reason) => vec![stopped(&reason, &threads)],
+        End::Stopped(reason) => Report::from_iter([stopped(&reason, &threads)]),
     };
     let stats = Stats {
         handoff: machine.handoff(),

@@ -99,14 +99,15 @@ fn lost(records: &Records, core: ThreadIdx) -> Option<Finding> {
     Some(lost_record(&name(core), &format!("notify {index}"), &name(owner), records.place_of(site).into(), true))
 }
 
-fn unpaired_records(records: &Records) -> impl Iterator<Item = Finding> {
+fn unpaired_records(records: &Records) -> Report {
     let indices = 0..records.interface.notifies;
     let notifies = records.cores().flat_map(move |owner| indices.clone().map(move |index| NotifyId { owner, index }));
-    notifies.filter(|&notify| records.is_set(notify)).map(|notify| {
+    let finding = |notify: NotifyId| {
         let (recorder, site) = records.last_record(notify);
         let (index, site) = (format!("notify {}", notify.index), records.place_of(site).into());
         unpaired_record(&Phrases::THREADS, &name(recorder), &index, &name(notify.owner), site)
-    })
+    };
+    notifies.filter(|&notify| records.is_set(notify)).map(finding).collect()
 }
 
 /// Which core would record a notify depends on the kernel's data, so every wait for one is a root cause.

@@ -192,13 +192,13 @@ impl Backlog {
     }
 
     /// Diagnoses the threads, of which none can run, as if only `set_notifies` were set.
-    pub(super) fn diagnose(
+    pub(super) fn diagnose<T>(
         &mut self,
         declarations: &Declarations,
         clock: &Clock,
         set_notifies: Vec<NotifyId>,
-        diagnosis: impl FnOnce(&Standstill) -> Vec<Finding>,
-    ) -> Vec<Finding> {
+        diagnosis: impl FnOnce(&Standstill) -> T,
+    ) -> T {
         let digest = |queue: &Queue| queue.last_records.values().chain(&queue.last).cloned().collect();
         let digests: Vec<Vec<_>> = self.queues.iter().map(digest).collect();
         let progress = self

@@ -148,8 +148,8 @@ impl State {
                 }
             }
             Stall::End(ending) => {
-                let findings = self.diagnose(|standstill| standstill.findings(&ending));
-                self.fail_all(&findings);
+                let report = self.diagnose(|standstill| standstill.findings(&ending));
+                self.fail_all(report.findings());
                 // As in a whole program, records are judged only if all threads finish.
                 self.backlog.set_notifies.clear();
             }
@@ -166,12 +166,12 @@ impl State {
         }
     }
 
-    fn diagnose(&mut self, diagnosis: impl FnOnce(&Standstill) -> Vec<Finding>) -> Vec<Finding> {
+    fn diagnose<T>(&mut self, diagnosis: impl FnOnce(&Standstill) -> T) -> T {
         self.backlog.diagnose(&self.declarations, &self.clock, self.backlog.set_notifies.clone(), diagnosis)
     }
 
     /// Clears the set notifies that `is_over` picks, and reports their records.
-    pub(super) fn take_unpaired_records(&mut self, is_over: impl Fn(NotifyId) -> bool) -> Vec<Finding> {
+    pub(super) fn take_unpaired_records(&mut self, is_over: impl Fn(NotifyId) -> bool) -> Report {
         let set = self.backlog.set_notifies.extract_if(.., |&mut notify| is_over(notify)).collect();
         self.backlog.diagnose(&self.declarations, &self.clock, set, |standstill| standstill.unpaired_records())
     }
@@ -180,7 +180,7 @@ impl State {
         if !self.is_stalled() {
             return "the device is still at work".to_owned();
         }
-        let causes: Report = self.diagnose(|standstill| standstill.findings(&Ending::AtRest)).into_iter().collect();
+        let causes = self.diagnose(|standstill| standstill.findings(&Ending::AtRest));
         match causes.findings() {
             [] => "every thread with work is asleep in a delay".to_owned(),
             findings => findings.iter().take(4).map(Finding::to_string).collect::<Vec<_>>().join("; "),

@@ -41,6 +41,10 @@ fn exact_bits(element_type: ElementType) -> u32 {
     }
 }
 
+fn is_unsigned(element_type: ElementType) -> bool {
+    matches!(element_type, ElementType::U32 | ElementType::U8)
+}
+
 /// How many ranks' terms one element can show.
 fn terms_shown(ranks: u32, element_type: ElementType, operator: Operator) -> u32 {
     ranks.min(match operator {
@@ -85,6 +89,18 @@ impl Inputs {
             }
             _ => inputs.output(rank, index as u64),
         }))
+    }
+
+    /// What chunks hold that no step has written: something that changes a result which takes it in.
+    pub(super) fn unwritten(&self) -> u32 {
+        let Plan { element_type, operator, .. } = self.plan;
+        match (self.geometry.collective, operator) {
+            (Collective::AllReduce | Collective::ReduceScatter, Operator::Sum) => element_type.encode_integer(3),
+            (Collective::AllReduce | Collective::ReduceScatter, Operator::Max) if is_unsigned(element_type) => {
+                element_type.encode_integer(-1)
+            }
+            _ => 0,
+        }
     }
 
     /// Says so if a chunk is too short for every rank to have a turn.
@@ -135,12 +151,15 @@ impl Inputs {
             // Even factors would drive the product to zero, and 1 would not show.
             (Operator::Prod, false) => distinct(bits - 1).max(1) * 2 + 1,
             (Operator::Max | Operator::Min, _) => {
-                // The rank that has the turn is alone in its half of the range, and so wins.
-                let half = bits - 1 - u32::from(matches!(element_type, ElementType::I32 | ElementType::I8));
-                let value = distinct(half).max(1) + (i64::from(has_turn == (operator == Operator::Max)) << half);
-                // A zero that comes from nowhere wins too, where the type allows.
-                let is_unsigned = matches!(element_type, ElementType::U32 | ElementType::U8);
-                if operator == Operator::Max && !is_unsigned { value - (2 << half) } else { value }
+                // The top bits are the same on all ranks and differ between chunks, so that a term from another
+                // chunk often wins. The next bit lets the rank win that has the turn. The low bits are never all
+                // zeros or all ones, so that an unwritten element wins too.
+                let width = bits - u32::from(matches!(element_type, ElementType::I32 | ElementType::I8));
+                let low = width / 3;
+                let level = scramble(index, 32) as i64 >> (32 - (width - low - 1));
+                let wins = i64::from(has_turn == (operator == Operator::Max));
+                let value = (level << 1 | wins) << low | distinct(low).clamp(1, (1 << low) - 2);
+                if operator == Operator::Max && !is_unsigned(element_type) { value - (1 << width) } else { value }
             }
         };
         element_type.encode_integer(integer)

@@ -119,6 +119,9 @@ impl Lowering<'_> {
                 let (region, values) = (self.region(output.0, output.1.clone()), inputs.expected_of_rank(rank));
                 self.model.expectations.push(Expectation { region, values, origin: schedule.origin });
             }
+            for buffer in [output.0].into_iter().chain(scratch) {
+                self.model.declarations.buffers[buffer].filler = inputs.unwritten();
+            }
             self.areas.push(Areas { input, output, scratch: scratch.map(|buffer| (buffer, 0..own.scratch_chunks)) });
         }
         self.model.caveats.extend(inputs.caveat(schedule));
