@@ -22,6 +22,8 @@ pub(crate) struct Settings {
     pub constants: Vec<(String, f64)>,
     /// The constants are an offer, of which the kernel takes those that it has overrides for.
     pub ignore_unknown_constants: bool,
+    /// Nothing can write the uniforms and the read-only buffers during a launch.
+    pub inputs_are_fixed: bool,
 }
 
 /// A valid module with no overrides, whose only entry point is the user's.
@@ -29,6 +31,7 @@ pub(super) struct Linked {
     pub source: Arc<Source>,
     pub module: Module,
     pub info: ModuleInfo,
+    pub inputs_are_fixed: bool,
 }
 
 /// The words of a core's record: whole cache lines.
@@ -139,7 +142,7 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
     let mut module = resolved.map_err(|error| override_error(source, &module, settings, error))?.0.into_owned();
     module.entry_points.retain(|entry| entry.name != ANCHOR);
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;
-    Ok(Linked { source: source.clone(), module, info })
+    Ok(Linked { source: source.clone(), module, info, inputs_are_fixed: settings.inputs_are_fixed })
 }
 
 fn override_error(
@@ -182,7 +185,7 @@ impl Linked {
         &self.module.entry_points[0].function
     }
 
-    /// The entry point, and the functions that it or the runtime calls.
+    /// The entry point, and the functions that it or the runtime calls: resolving the overrides drops the rest.
     pub(super) fn functions(&self) -> impl Iterator<Item = (&Function, &FunctionInfo)> {
         let helpers = self.module.functions.iter().map(|(handle, function)| (function, &self.info[handle]));
         helpers.chain([(self.entry(), self.info.get_entry_point(0))])

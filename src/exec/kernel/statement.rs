@@ -14,7 +14,13 @@ use crate::wording::byte_size;
 
 fn settings(kernel: &KernelDecl) -> Settings {
     let constants = kernel.constants.iter().map(|(name, value)| (name.clone(), *value as f64)).collect();
-    Settings { notifies: kernel.notifies, constants, ignore_unknown_constants: true, ..Settings::default() }
+    Settings {
+        notifies: kernel.notifies,
+        constants,
+        ignore_unknown_constants: true,
+        inputs_are_fixed: true,
+        ..Settings::default()
+    }
 }
 
 /// All that can be known with no device.

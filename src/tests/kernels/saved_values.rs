@@ -117,6 +117,26 @@ fn an_input_that_is_the_same_in_all_lanes_is_saved_once() {
 }
 
 #[test]
+fn of_a_large_input_only_the_members_in_use_are_saved() {
+    let saved_words = |body: &str, inputs_are_fixed| {
+        let wgsl = format!(
+            "{INPUTS}
+            fn late(copy: Inputs) -> u32 {{ core_barrier(); return copy.index + copy.list[8].x + copy.index; }}
+            @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) lane: u32) {{ {body} }}"
+        );
+        let mut options = KernelOptions::new();
+        options.settings.inputs_are_fixed = inputs_are_fixed;
+        translated(&wgsl, &options).1.saved_words
+    };
+    // The whole struct has 37 words, and the size is rounded up to 32.
+    assert_eq!(saved_words("let copy = inputs; core_barrier(); out[lane] = copy.index * copy.list[3].y;", false), 32);
+    assert_eq!(saved_words("out[lane] = late(inputs);", false), 32);
+    let indexed = "let copy = inputs; let own = table[lane]; core_barrier(); out[own] = copy.list[lane % 9u].x;";
+    assert_eq!(saved_words(indexed, false), 128);
+    assert_eq!(saved_words(indexed, true), 0);
+}
+
+#[test]
 fn each_core_gets_back_its_own_value_in_every_lane() {
     let wgsl = "
         @group(0) @binding(0) var<storage, read_write> out: array<u32>;

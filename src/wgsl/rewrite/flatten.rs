@@ -81,8 +81,10 @@ pub(super) struct Flattener<'a> {
     /// The block that computes each value, and its expression there.
     pub definitions: HashMap<Value, (usize, Expr)>,
     /// The variables that carry values between blocks.
-    pub carriers: HashMap<Value, Local>,
+    pub carriers: HashMap<Expr, Local>,
     pub uniform_carriers: HashSet<Local>,
+    /// The members that blocks have taken out of their structs and arrays for other blocks.
+    pub members: HashMap<(Expr, u32), Expr>,
     /// The values that the current block has imported.
     pub imported: HashMap<Value, Expr>,
 }
@@ -127,6 +129,7 @@ pub(super) fn flatten(linked: &Linked, calls: &Calls, types: &mut UniqueArena<Ty
         definitions: HashMap::new(),
         carriers: HashMap::new(),
         uniform_carriers: HashSet::new(),
+        members: HashMap::new(),
         imported: HashMap::new(),
     };
     let instance = flattener.instantiate(linked.entry(), linked.info.get_entry_point(0), Vec::new());

@@ -1,6 +1,6 @@
 //! Keeps Mesa 22's spare lanes out of the kernel.
 //!
-//! That driver runs each row of a workgroup in vectors of 8 lanes. The lanes that a row's last vector has to
+//! That driver runs each row of a workgroup in vectors of 8 or 16 lanes. The lanes that a row's last vector has to
 //! spare store nothing, but they keep loops going. With zero for every saved value, they would make more trips
 //! than the real lanes, and take their vector through more barriers than the others pass.
 //!
@@ -12,7 +12,8 @@ use naga::{BinaryOperator, Block, EntryPoint, Expression};
 
 use super::writer::{Expr, Writer};
 
-const VECTOR_LANES: u32 = 8;
+/// The widest vector, which `LP_NATIVE_VECTOR_WIDTH=512` asks for.
+const VECTOR_LANES: u32 = 16;
 
 /// `workgroup_counts` is the argument `num_workgroups`.
 pub(super) fn stop_on_entry(entry: &mut EntryPoint, workgroup_counts: Expr) {

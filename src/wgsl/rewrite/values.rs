@@ -44,9 +44,35 @@ impl<'a> Flattener<'a> {
 
     /// Evaluates an expression where the user's code does.
     pub(super) fn define(&mut self, out: &mut Block, value: Value) {
-        let copy = self.with_new_operands(value);
-        let handle = Writer { function: self.function, block: out }.emit(copy);
-        self.definitions.insert(value, (self.current, handle));
+        let definition = self.member_at_its_source(value).unwrap_or_else(|| {
+            let copy = self.with_new_operands(value);
+            (self.current, Writer { function: self.function, block: out }.emit(copy))
+        });
+        self.definitions.insert(value, definition);
+    }
+
+    /// Takes a member of a struct or an array in the block that has the whole, so that only the member travels.
+    fn member_at_its_source(&mut self, value: Value) -> Option<(usize, Expr)> {
+        let &Expression::AccessIndex { base, index } = self.original(value) else { return None };
+        let whole = self.as_passed((value.0, base));
+        let &(block, base) = self.definitions.get(&whole)?;
+        let has_members = matches!(self.type_of(whole), TypeInner::Struct { .. } | TypeInner::Array { .. });
+        if block == self.current || !has_members || self.is_computed_again(whole) {
+            return None;
+        }
+        let mut exports = Writer { function: self.function, block: &mut self.blocks[block].exports };
+        let member = self.members.entry((base, index));
+        Some((block, *member.or_insert_with(|| exports.emit(Expression::AccessIndex { base, index }))))
+    }
+
+    /// For an argument of an inlined function, what the caller passed.
+    fn as_passed(&self, value: Value) -> Value {
+        match *self.original(value) {
+            Expression::FunctionArgument(index) if value.0 != 0 => {
+                self.as_passed(self.instances[value.0].arguments[index as usize])
+            }
+            _ => value,
+        }
     }
 
     /// The expression for a statement's result.
@@ -117,21 +143,16 @@ impl<'a> Flattener<'a> {
     fn holds_throughout(&self, value: Value, test: fn(&Self, Value) -> bool, budget: &mut usize) -> bool {
         let Some(left) = budget.checked_sub(1) else { return false };
         *budget = left;
-        match self.original(value) {
-            &Expression::FunctionArgument(index) if value.0 != 0 => {
-                self.holds_throughout(self.instances[value.0].arguments[index as usize], test, budget)
-            }
-            expression => {
-                let mut operands = read_by_expression(expression).into_iter();
-                test(self, value) && operands.all(|operand| self.holds_throughout((value.0, operand), test, budget))
-            }
-        }
+        let value = self.as_passed(value);
+        let mut operands = read_by_expression(self.original(value)).into_iter();
+        test(self, value) && operands.all(|operand| self.holds_throughout((value.0, operand), test, budget))
     }
 
-    /// Whether the same operands give the same result in a later dispatch. No load does, not even from a
-    /// uniform or a texture: the host may write those between two submits.
+    /// Whether the same operands give the same result in a later dispatch. Even a load from a uniform may not:
+    /// an application can write its buffers between two submits.
     fn is_repeatable(&self, value: Value) -> bool {
         match self.original(value) {
+            &Expression::Load { pointer } => self.linked.inputs_are_fixed && self.is_read_only((value.0, pointer)),
             Expression::CallResult(function) => self.constants.contains_key(function),
             // A compiler may fuse float arithmetic differently in two places.
             Expression::Unary { .. } | Expression::Binary { .. } | Expression::Math { .. } | Expression::As { .. } => {
@@ -160,10 +181,7 @@ impl<'a> Flattener<'a> {
                 self.linked.entry().arguments[index as usize].binding,
                 Some(Binding::BuiltIn(BuiltIn::WorkGroupId | BuiltIn::NumWorkGroups))
             ),
-            Expression::Load { pointer } => match self.type_of((value.0, pointer)).pointer_space() {
-                Some(AddressSpace::Storage { access }) => access == StorageAccess::LOAD,
-                space => space == Some(AddressSpace::Uniform),
-            },
+            Expression::Load { pointer } => self.is_read_only((value.0, pointer)),
             Expression::Unary { .. } | Expression::Binary { .. } | Expression::Math { .. } | Expression::As { .. } => {
                 true
             }
@@ -171,12 +189,19 @@ impl<'a> Flattener<'a> {
         }
     }
 
+    fn is_read_only(&self, pointer: Value) -> bool {
+        match self.type_of(pointer).pointer_space() {
+            Some(AddressSpace::Storage { access }) => access == StorageAccess::LOAD,
+            space => space == Some(AddressSpace::Uniform),
+        }
+    }
+
     /// Has `block` put `handle` in a variable, and reads that.
     fn carry(&mut self, value: Value, block: usize, handle: Expr) -> Expr {
-        let carrier = self.carriers.get(&value).copied().unwrap_or_else(|| {
+        let carrier = self.carriers.get(&handle).copied().unwrap_or_else(|| {
             let carrier = self.variable_for(value);
             Writer { function: self.function, block: &mut self.blocks[block].exports }.set(carrier, handle);
-            self.carriers.insert(value, carrier);
+            self.carriers.insert(handle, carrier);
             if self.holds_throughout(value, Self::is_uniform, &mut { MOST_TRACED }) {
                 self.uniform_carriers.insert(carrier);
             }
