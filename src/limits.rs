@@ -30,7 +30,8 @@ pub(crate) const MESSAGES_CHECKED_FOR_A_STEP: u64 = 1 << 10;
 pub(crate) const PIECES_PROVED: u64 = 1 << 22;
 pub(crate) const PIECES_PROVED_FOR_A_STEP: u64 = 1 << 8;
 /// The portable limit on workgroups in one dimension of a dispatch.
-pub(crate) const CORES: u32 = 65_535;
+pub(crate) const WORKGROUPS: u32 = 65_535;
+pub(crate) const CORES: u32 = 1 << 20;
 /// Statements of a kernel, with every call written out.
 pub(crate) const KERNEL_STATEMENTS: u64 = 200_000;
 /// Blocks in blocks of a kernel, with every call written out.

@@ -1,11 +1,16 @@
 // What is appended to a user's kernel. src/wgsl/rewrite builds the entry point around it:
 // `coresync_enter`, then the user's code up to a call and `coresync_call` in turn, then `coresync_leave`.
 //
-// Only names with the prefix are declared here, and no built-in function that a user may well shadow
-// (`min`, `max`, `step`) is used.
+// Beside the interface, only names with the prefix are declared here.
 
 override CORESYNC_NOTIFIES: u32;
 override CORESYNC_CORE_WORDS: u32;
+override CORESYNC_RESERVED_WORDS: u32;
+// Zero if a dispatch has the grid's own shape. Otherwise the cores run in waves: dispatches of this many workgroups.
+override CORESYNC_WAVE: u32;
+override CORESYNC_GRID_X: u32;
+override CORESYNC_GRID_Y: u32;
+override CORESYNC_GRID_Z: u32;
 
 const CORESYNC_SEMAPHORE = 32u;
 const CORESYNC_CORES = 64u;
@@ -19,7 +24,8 @@ const CORESYNC_CORE_B = 4u;             // the call's second argument
 const CORESYNC_CORE_CALLS = 5u;
 const CORESYNC_CORE_DIVERGED = 6u;      // a site that only some lanes came to
 const CORESYNC_CORE_LOST = 7u;          // a lost record's site, then its notify's address
-const CORESYNC_CORE_NOTIFIES = 9u;
+const CORESYNC_CORE_WAVES_DONE = 9u;    // for the workgroup of this number: the cores of this round's earlier waves
+const CORESYNC_CORE_NOTIFIES = 10u;
 // Each notify is followed by the site and the core of its last record.
 const CORESYNC_NOTIFY_WORDS = 3u;
 
@@ -42,8 +48,17 @@ const CORESYNC_SAVE = 0x40000000u;
 const CORESYNC_TRIP_BUDGET = 4096u;
 const CORESYNC_POLL_BUDGET = 24576u;
 
+// What the lanes tell lane 0.
+struct CoresyncVotes {
+    out_of_fuel: atomic<u32>,
+    // Where lanes return early: the site and kind of the call, with GO unless it is a return, and its arguments.
+    call: atomic<u32>,
+    a: atomic<u32>,
+    b: atomic<u32>,
+}
+
 var<workgroup> coresync_answer: vec2u;
-var<workgroup> coresync_out_of_fuel: atomic<u32>;
+var<workgroup> coresync_votes: CoresyncVotes;
 
 var<private> coresync_core: u32;
 var<private> coresync_cores: u32;
@@ -110,18 +125,49 @@ fn coresync_send(site: u32, core: u32, index: u32) {
     coresync_calls += 1u;
 }
 
-// Returns GO with the site at which to go on, or zero.
-fn coresync_enter(lane: u32, workgroup: u32, cores: u32) -> u32 {
-    coresync_cores = cores;
+fn coresync_grid(dispatched: vec3u) -> vec3u {
+    return select(dispatched, vec3(CORESYNC_GRID_X, CORESYNC_GRID_Y, CORESYNC_GRID_Z), CORESYNC_WAVE != 0u);
+}
+
+fn coresync_core_count(grid: vec3u) -> u32 {
+    return grid.x * grid.y * grid.z;
+}
+
+// The `workgroup_id` that this core has in a plain dispatch.
+fn coresync_position(grid: vec3u) -> vec3u {
+    let row = coresync_core / grid.x;
+    let layer = row / grid.y;
+    return vec3(coresync_core - row * grid.x, row - layer * grid.y, layer);
+}
+
+// How many cores start before this workgroup's in a round.
+fn coresync_turn(workgroup: vec3u, grid: vec3u) -> u32 {
+    if CORESYNC_WAVE == 0u {
+        return workgroup.x + grid.x * (workgroup.y + grid.y * workgroup.z);
+    }
+    let done = &coresync_state[coresync_record_of(workgroup.x) + CORESYNC_CORE_WAVES_DONE];
+    let turn = atomicLoad(done) + workgroup.x;
+    atomicStore(done, select(turn - workgroup.x + CORESYNC_WAVE, 0u, turn + CORESYNC_WAVE >= coresync_cores));
+    return turn;
+}
+
+// Returns GO with the site at which to go on, or zero. A core that is `held_back` runs in a later round.
+fn coresync_enter(lane: u32, workgroup: vec3u, grid: vec3u, held_back: bool) -> u32 {
+    coresync_cores = coresync_core_count(grid);
     if lane == 0u {
-        let core = atomicLoad(&coresync_state[coresync_record_of(workgroup) + CORESYNC_CORE_STARTED_HERE]);
+        let turn = coresync_turn(workgroup, grid);
+        let core = atomicLoad(&coresync_state[coresync_record_of(turn) + CORESYNC_CORE_STARTED_HERE]);
         coresync_own = coresync_record_of(core);
         coresync_dispatch = atomicAdd(&coresync_state[coresync_own + CORESYNC_CORE_DISPATCH], 1u) + 1u;
         coresync_spins = atomicLoad(&coresync_state[CORESYNC_SPINS]);
         coresync_status.x = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_STATE]);
         coresync_status.y = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_A]);
-        coresync_poll();
-        let is_ready = (coresync_status.x & CORESYNC_KIND_MASK) == CORESYNC_READY;
+        if held_back {
+            coresync_busy = true;
+        } else {
+            coresync_poll();
+        }
+        let is_ready = !held_back && (coresync_status.x & CORESYNC_KIND_MASK) == CORESYNC_READY;
         coresync_answer = vec2(select(0u, CORESYNC_GO | (coresync_status.x >> CORESYNC_SITE_SHIFT), is_ready), core);
     }
     let answer = workgroupUniformLoad(&coresync_answer);
@@ -130,41 +176,60 @@ fn coresync_enter(lane: u32, workgroup: u32, cores: u32) -> u32 {
     return answer.x;
 }
 
+// Lane 0 makes a call for the core. Returns the flags of the answer.
+fn coresync_act(call: vec3u) -> u32 {
+    let kind = call.x & CORESYNC_KIND_MASK;
+    coresync_status = call;
+    if kind == CORESYNC_BARRIER {
+        let arrival = coresync_barrier_arrive(CORESYNC_SEMAPHORE, coresync_cores, true, coresync_dispatch);
+        coresync_status.y = arrival.ticket;
+        coresync_busy |= arrival.opened;
+    } else if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_RECORD && call.y < coresync_cores && call.z < CORESYNC_NOTIFIES {
+        coresync_send(call.x >> CORESYNC_SITE_SHIFT, call.y, call.z);
+        coresync_status.x -= kind;
+    } else if kind == CORESYNC_WAIT && call.y >= CORESYNC_NOTIFIES {
+        coresync_status.x += CORESYNC_BAD_WAIT - kind;
+    }
+    coresync_poll();
+
+    let state = coresync_status.x & CORESYNC_KIND_MASK;
+    let yields = state == CORESYNC_READY && atomicLoad(&coresync_votes.out_of_fuel) != 0u;
+    coresync_busy |= yields;
+    let stopped = select(0u, CORESYNC_SAVE, state <= CORESYNC_WAIT);
+    return select(stopped, CORESYNC_GO, state == CORESYNC_READY && !yields);
+}
+
 // Acts once for the workgroup. Returns the site, with GO if the core goes on in this dispatch, or with
-// SAVE if it may in a later one.
-fn coresync_call(lane: u32, site: u32, kind: u32, a: u32, b: u32) -> u32 {
+// SAVE if it may in a later one. If `lanes_return_early`, any lane that has not returned speaks for the core.
+fn coresync_call(lane: u32, site: u32, kind: u32, a: u32, b: u32, lanes_return_early: bool) -> u32 {
+    let returns = kind == CORESYNC_RETURN;
+    var call = vec3(site << CORESYNC_SITE_SHIFT | kind, a, b);
     if coresync_trips > CORESYNC_TRIP_BUDGET {
-        atomicStore(&coresync_out_of_fuel, 1u);
+        atomicStore(&coresync_votes.out_of_fuel, 1u);
+    }
+    if lanes_return_early {
+        atomicMax(&coresync_votes.call, call.x | select(CORESYNC_GO, 0u, returns));
+        if !returns {
+            atomicStore(&coresync_votes.a, a);
+            atomicStore(&coresync_votes.b, b);
+        }
     }
     storageBarrier();
     workgroupBarrier();
-    // Lanes may return from different places.
-    let meeting_point = select(site, 0u, kind == CORESYNC_RETURN);
     if lane == 0u {
-        coresync_status = vec3(site << CORESYNC_SITE_SHIFT | kind, a, b);
-        if kind == CORESYNC_BARRIER {
-            let arrival = coresync_barrier_arrive(CORESYNC_SEMAPHORE, coresync_cores, true, coresync_dispatch);
-            coresync_status.y = arrival.ticket;
-            coresync_busy |= arrival.opened;
-        } else if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_RECORD && a < coresync_cores && b < CORESYNC_NOTIFIES {
-            coresync_send(site, a, b);
-            coresync_status.x -= kind;
-        } else if kind == CORESYNC_WAIT && a >= CORESYNC_NOTIFIES {
-            coresync_status.x += CORESYNC_BAD_WAIT - kind;
+        if lanes_return_early {
+            let winner = atomicExchange(&coresync_votes.call, 0u) & ~CORESYNC_GO;
+            call = vec3(winner, atomicLoad(&coresync_votes.a), atomicLoad(&coresync_votes.b));
         }
-        coresync_poll();
-
-        let state = coresync_status.x & CORESYNC_KIND_MASK;
-        let yields = state == CORESYNC_READY && atomicLoad(&coresync_out_of_fuel) != 0u;
-        coresync_busy |= yields;
-        let stopped = select(0u, CORESYNC_SAVE, state <= CORESYNC_WAIT);
-        let flags = select(stopped, CORESYNC_GO, state == CORESYNC_READY && !yields);
-        coresync_answer = vec2(site | flags, meeting_point);
+        let chosen = call.x >> CORESYNC_SITE_SHIFT;
+        // Lanes may return from different places.
+        let meeting_point = select(chosen, 0u, (call.x & CORESYNC_KIND_MASK) == CORESYNC_RETURN);
+        coresync_answer = vec2(chosen | coresync_act(call), meeting_point);
     }
     let answer = workgroupUniformLoad(&coresync_answer);
     storageBarrier();
-    if meeting_point != answer.y {
-        // A load from one address gave lanes different values. All follow lane 0, so nothing hangs.
+    if select(site, 0u, returns) != answer.y && !(lanes_return_early && returns) {
+        // A load from one address gave lanes different values. All follow one lane, so nothing hangs.
         let own = coresync_record_of(coresync_core);
         atomicStore(&coresync_state[own + CORESYNC_CORE_DIVERGED], select(answer.y, site, answer.y == 0u));
     }
@@ -191,13 +256,15 @@ fn coresync_leave(lane: u32, ran: bool) {
     coresync_prove_completion(lane);
 }
 
-// The first word after the cores' records, where their live values are saved.
+// The first word of the cores' saved values.
 fn coresync_saved_values() -> u32 {
-    return coresync_record_of(coresync_cores);
+    return coresync_record_of(coresync_cores) + CORESYNC_RESERVED_WORDS;
 }
 
 // Keeps the functions above alive while overrides are resolved. The rewrite removes it.
 @compute @workgroup_size(1)
 fn coresync_anchor() {
-    coresync_leave(coresync_call(coresync_enter(0u, 0u, 0u), coresync_saved_values(), 0u, 0u, 0u), true);
+    let grid = coresync_grid(vec3(1u));
+    let start = coresync_enter(0u, coresync_position(grid), grid, false);
+    coresync_leave(coresync_call(start, coresync_saved_values(), 0u, 0u, 0u, false), true);
 }

@@ -36,8 +36,11 @@ pub struct Checked {
 pub fn check(program: &Program) -> Checked {
     let Walked { findings, is_complete } = match &program.0.kernel {
         Some(kernel) => {
-            let refusal = validate_kernel(&program.0.declarations, kernel).err();
-            Walked { findings: refusal.into_iter().flat_map(Error::into_report).collect(), is_complete: false }
+            let validated = validate_kernel(&program.0.declarations, kernel);
+            Walked {
+                findings: validated.unwrap_or_else(|error| error.into_report().into_iter().collect()),
+                is_complete: false,
+            }
         }
         None => walk(&program.0, &mut |_| {}),
     };

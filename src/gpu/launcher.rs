@@ -17,7 +17,7 @@ const MOST_ROUNDS: u32 = u32::MAX - (1 << 16);
 pub(crate) struct Dispatch {
     pub pipeline: wgpu::ComputePipeline,
     pub bind_groups: Vec<(u32, wgpu::BindGroup)>,
-    pub workgroups: u32,
+    pub workgroups: [u32; 3],
 }
 
 /// The dispatches that a launch repeats.
@@ -149,8 +149,9 @@ impl Launcher {
                         pass.set_bind_group(*index, group, &[]);
                     }
                 }
-                pass.dispatch_workgroups(dispatch.workgroups, 1, 1);
-                self.marks = self.marks.wrapping_add(dispatch.workgroups);
+                let [x, y, z] = dispatch.workgroups;
+                pass.dispatch_workgroups(x, y, z);
+                self.marks = self.marks.wrapping_add(x * y * z);
                 self.dispatches += 1;
             }
         }

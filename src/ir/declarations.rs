@@ -71,9 +71,6 @@ impl Declarations {
 
     /// Whether a kernel may have so many cores.
     pub(crate) fn allow_cores(&self, cores: u32, notifies: u32) -> Result<(), String> {
-        if !(1..=limits::CORES).contains(&cores) {
-            return Err(format!("a kernel has from 1 to the limit of {} cores, not {cores}", limits::CORES));
-        }
         self.allow_threads(cores as usize, notifies)
     }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{
-    Action, Buffer, BufferIdx, Declarations, Element, ElementType, OpId, Operation, PerThread, Profile, ProgramBuilder,
-    Region, ThreadDecl, ThreadIdx, Values,
+    Action, Buffer, BufferIdx, Declarations, Element, ElementType, Grid, OpId, Operation, PerThread, Profile,
+    ProgramBuilder, Region, ThreadDecl, ThreadIdx, Values,
 };
 use crate::limits;
 use crate::report::{Error, Finding, Result, Site};
@@ -39,10 +39,11 @@ pub(crate) struct Expectation {
 pub(crate) struct KernelDecl {
     pub path: PathBuf,
     pub source: Arc<Source>,
-    pub cores: u32,
+    pub grid: Grid,
     pub notifies: u32,
+    pub entry_point: Option<String>,
     /// The program's constants, which set the overrides of the same names.
-    pub constants: Vec<(String, i64)>,
+    pub constants: Vec<(String, f64)>,
 }
 
 impl Model {
@@ -148,7 +149,7 @@ impl Program {
 
     /// The number of threads, or of a kernel's cores.
     pub fn thread_count(&self) -> usize {
-        self.0.kernel.as_ref().map_or(self.0.operations.len(), |kernel| kernel.cores as usize)
+        self.0.kernel.as_ref().map_or(self.0.operations.len(), |kernel| kernel.grid.cores() as usize)
     }
 
     /// The number of operations in all threads; zero for a kernel.

@@ -31,6 +31,12 @@ named_enum! {
         ReductionOrder = "reduction-order",
         /// Something was not looked at, so the absence of other findings says nothing of it.
         NotExplored = "not-explored",
+        /// A kernel indexes past the end of an array, a vector or a matrix.
+        OutOfBounds = "out-of-bounds",
+        /// Only some lanes of a workgroup may reach one of WGSL's own barriers.
+        NonUniformBarrier = "non-uniform-barrier",
+        /// An `atomicStore` has no order against another invocation's update of that word.
+        LostUpdate = "lost-update",
     }
 }
 
@@ -58,9 +64,12 @@ impl FindingKind {
             Self::Race => 7,
             Self::WrongResult => 8,
             Self::NotExplored => 9,
-            Self::BarrierScope => 10,
-            Self::UninitialisedRead => 11,
-            Self::ReductionOrder => 12,
+            Self::NonUniformBarrier => 10,
+            Self::OutOfBounds => 11,
+            Self::LostUpdate => 12,
+            Self::BarrierScope => 13,
+            Self::UninitialisedRead => 14,
+            Self::ReductionOrder => 15,
         }
     }
 
@@ -75,9 +84,13 @@ impl FindingKind {
             | Self::UnpairedRecord
             | Self::Race
             | Self::WrongResult => Severity::Error,
-            Self::NotExplored | Self::BarrierScope | Self::UninitialisedRead | Self::ReductionOrder => {
-                Severity::Warning
-            }
+            Self::NotExplored
+            | Self::NonUniformBarrier
+            | Self::OutOfBounds
+            | Self::LostUpdate
+            | Self::BarrierScope
+            | Self::UninitialisedRead
+            | Self::ReductionOrder => Severity::Warning,
         }
     }
 }

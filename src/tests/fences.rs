@@ -13,7 +13,6 @@ use crate::wgsl::Shaders;
 
 const FENCE: &str = "storageBarrier();";
 
-/// A kernel's rewrite saves the variables that the user's code writes, so each has one side that writes it.
 const MONITOR: &str = "
     var<private> coresync_accessed: bool;
     var<private> coresync_waited: bool;

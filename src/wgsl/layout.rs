@@ -72,7 +72,7 @@ shared_constants! {
     CORE_CALLS = 5;
     CORE_DIVERGED = 6;
     CORE_LOST = 7;
-    CORE_NOTIFIES = 9;
+    CORE_NOTIFIES = 10;
     NOTIFY_WORDS = 3;
     BARRIER = 1;
     WAIT = 2;

@@ -7,9 +7,10 @@ use naga::{Function, GlobalVariable, Handle, Module, ShaderStage, Span, WithSpan
 
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::source::{Origin, Place, Source};
-use crate::wgsl::layout::{CORE_NOTIFIES, NOTIFY_WORDS, STATUS_WORDS};
+use crate::wgsl::layout::{CORE_NOTIFIES, NOTIFY_WORDS};
 use crate::wording::{listed, unknown};
 
+/// How the names of the runtime's own entry points start.
 const ANCHOR: &str = "coresync_anchor";
 
 /// What a kernel is compiled for.
@@ -24,6 +25,16 @@ pub(crate) struct Settings {
     pub ignore_unknown_constants: bool,
     /// Nothing can write the uniforms and the read-only buffers during a launch.
     pub inputs_are_fixed: bool,
+    pub waves: Option<Waves>,
+    /// Words of the state between the cores' records and their saved values.
+    pub reserved_words: u32,
+}
+
+/// A grid that is not dispatched as it is, but as several dispatches of at most `size` workgroups along x.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Waves {
+    pub grid: [u32; 3],
+    pub size: u32,
 }
 
 /// A valid module with no overrides, whose only entry point is the user's.
@@ -36,7 +47,12 @@ pub(super) struct Linked {
 
 /// The words of a core's record: whole cache lines.
 pub(crate) fn core_words(notifies: u32) -> u32 {
-    (CORE_NOTIFIES + notifies * NOTIFY_WORDS).next_multiple_of(STATUS_WORDS)
+    (CORE_NOTIFIES + notifies * NOTIFY_WORDS).next_multiple_of(16)
+}
+
+/// Whether a name is one of the runtime's.
+pub(super) fn is_ours(name: Option<&str>) -> bool {
+    name.is_some_and(|name| name.starts_with("coresync_"))
 }
 
 /// The place of a span, unless it lies in the appended built-ins.
@@ -102,8 +118,10 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
         error.notes().fold(finding, Finding::note)
     })?;
 
-    let compute =
-        module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute && entry.name != ANCHOR);
+    let compute = module
+        .entry_points
+        .iter()
+        .filter(|entry| entry.stage == ShaderStage::Compute && !entry.name.starts_with(ANCHOR));
     let names: Vec<_> = compute.map(|entry| entry.name.clone()).collect();
     let chosen = match (&settings.entry_point, &names[..]) {
         (Some(name), _) if names.contains(name) => name,
@@ -112,7 +130,7 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
         (None, []) => return Err(whole_file("the kernel has no `@compute` entry point".to_owned())),
         (None, _) => return Err(whole_file(format!("a kernel has one entry point, but this has {}", listed(&names)))),
     };
-    module.entry_points.retain(|entry| entry.name == *chosen || entry.name == ANCHOR);
+    module.entry_points.retain(|entry| entry.name == *chosen || entry.name.starts_with(ANCHOR));
     // naga makes a nameless override of `array<f32, N + 2>`, and panics on a named one that follows it.
     for (handle, declared) in module.overrides.iter_mut() {
         declared.name.get_or_insert_with(|| format!("CORESYNC_LENGTH_{}", handle.index()));
@@ -132,15 +150,21 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
             }
         }
     }
+    let waves = settings.waves.unwrap_or(Waves { grid: [0; 3], size: 0 });
     let own = [
         ("CORESYNC_NEXT_DISPATCH", u32::from(!settings.same_dispatch)),
         ("CORESYNC_NOTIFIES", settings.notifies),
         ("CORESYNC_CORE_WORDS", core_words(settings.notifies)),
+        ("CORESYNC_RESERVED_WORDS", settings.reserved_words),
+        ("CORESYNC_WAVE", waves.size),
+        ("CORESYNC_GRID_X", waves.grid[0]),
+        ("CORESYNC_GRID_Y", waves.grid[1]),
+        ("CORESYNC_GRID_Z", waves.grid[2]),
     ];
     constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
     let resolved = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants);
     let mut module = resolved.map_err(|error| override_error(source, &module, settings, error))?.0.into_owned();
-    module.entry_points.retain(|entry| entry.name != ANCHOR);
+    module.entry_points.retain(|entry| !entry.name.starts_with(ANCHOR));
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;
     Ok(Linked { source: source.clone(), module, info, inputs_are_fixed: settings.inputs_are_fixed })
 }
@@ -191,11 +215,11 @@ impl Linked {
         helpers.chain([(self.entry(), self.info.get_entry_point(0))])
     }
 
-    /// The globals that the user's entry point uses, and how.
+    /// The user's globals that the entry point uses, and how.
     pub(super) fn used_globals(&self) -> impl Iterator<Item = (Handle<GlobalVariable>, &GlobalVariable, GlobalUse)> {
         let info = self.info.get_entry_point(0);
         let globals = self.module.global_variables.iter().map(|(handle, global)| (handle, global, info[handle]));
-        globals.filter(|(.., usage)| !usage.is_empty())
+        globals.filter(|(_, global, usage)| !usage.is_empty() && !is_ours(global.name.as_deref()))
     }
 
     pub(super) fn refuse(&self, span: Span, message: impl Into<String>, label: &str) -> Finding {

@@ -12,6 +12,6 @@ mod shaders;
 mod uniformity;
 
 pub(crate) use calls::Builtin;
-pub(crate) use link::{Settings, core_words};
+pub(crate) use link::{Settings, Waves, core_words};
 pub(crate) use rewrite::{Interface, Resource, rewrite};
 pub(crate) use shaders::{Shaders, make_coherent};

@@ -10,7 +10,7 @@ use naga::{AddressSpace, Binding, Block, BuiltIn, Expression, Function, Handle, 
 use super::calls::Calls;
 use super::link::{Linked, place};
 use super::operands::{defined_by, read_by_expression};
-use crate::report::{Error, Result};
+use crate::report::{Error, Finding, Result};
 
 /// Statements that the analysis may visit, in all its passes over loops.
 const MOST_VISITS: u64 = 20_000_000;
@@ -110,7 +110,14 @@ struct Analysis<'a> {
     visits: u64,
 }
 
-pub(super) fn verify(linked: &Linked, calls: &Calls) -> Result<()> {
+/// What the analysis says of a kernel that it accepts.
+pub(super) struct Uniformity {
+    /// Some lanes of a workgroup may have returned when others make a call.
+    pub lanes_return_early: bool,
+    pub warnings: Vec<Finding>,
+}
+
+pub(super) fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
     let entry = linked.entry();
     let argument = |(index, argument): (usize, &naga::FunctionArgument)| {
         let is_it =
@@ -131,7 +138,8 @@ pub(super) fn verify(linked: &Linked, calls: &Calls) -> Result<()> {
         Value { taint, target: None, members: if argument.binding.is_none() { members } else { Vec::new() } }
     };
     let mut analysis = Analysis { linked, calls, flow: Some(BTreeMap::new()), visits: 0 };
-    analysis.function(entry, 0, entry.arguments.iter().enumerate().map(argument).collect(), None).map(drop)
+    analysis.function(entry, 0, entry.arguments.iter().enumerate().map(argument).collect(), None)?;
+    Ok(Uniformity { lanes_return_early: false, warnings: Vec::new() })
 }
 
 impl<'a> Analysis<'a> {

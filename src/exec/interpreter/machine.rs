@@ -39,7 +39,7 @@ impl Machine {
         let handoff = gpu.adapter.resolve(options.handoff)?;
         let workgroups = match options.workgroups.unwrap_or(gpu.tuning.workgroups) {
             0 => return Err(Error::invalid("at least one workgroup is needed")),
-            most => most.min(operations.len() as u32).min(limits::CORES),
+            most => most.min(operations.len() as u32).min(limits::WORKGROUPS),
         };
         let (mut encoding, instructions) = encode(declarations, operations, memory, &gpu.tuning, workgroups);
         let same_dispatch = handoff == Handoff::SameDispatch;
@@ -90,7 +90,7 @@ impl Machine {
                 .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
                 .collect();
             let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries)))?;
-            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups })
+            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups: [workgroups, 1, 1] })
         };
         let mut round = vec![dispatch(Entry::Orchestrate, self.encoding.workgroups)?];
         if variant.wide_transfers {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::exec::BoundKernel;
 use crate::gpu::{Gpu, Handoff};
-use crate::ir::{Declarations, Profile};
+use crate::ir::{Declarations, Grid, Profile};
 use crate::report::{Error, Result};
 use crate::source::Source;
 use crate::wgsl::{Interface, Settings, rewrite};
@@ -78,9 +78,31 @@ impl KernelOptions {
 #[derive(Clone)]
 pub struct Kernel {
     pub(super) gpu: Arc<Gpu>,
-    pub(super) pipeline: wgpu::ComputePipeline,
-    pub(super) interface: Arc<Interface>,
+    pub(super) source: Arc<Source>,
+    pub(super) settings: Settings,
     pub(super) profile: Profile,
+    /// For any grid that one dispatch can hold.
+    pub(super) plain: Pipeline,
+}
+
+#[derive(Clone)]
+pub(super) struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    pub interface: Arc<Interface>,
+}
+
+impl Pipeline {
+    pub(super) fn new(gpu: &Gpu, source: &Source, (module, interface): (naga::Module, Interface)) -> Result<Self> {
+        let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default());
+        let pipeline = pipeline.map_err(|error| match error {
+            Error::Backend(cause) => Error::Unsupported(format!(
+                "the adapter cannot run {}, to which coresync adds one storage buffer and 32 bytes of workgroup memory: {cause}",
+                source.name
+            )),
+            error => error,
+        })?;
+        Ok(Self { pipeline, interface: Arc::new(interface) })
+    }
 }
 
 impl Kernel {
@@ -93,27 +115,33 @@ impl Kernel {
         Declarations::new(profile, None).allow_cores(1, options.settings.notifies).map_err(Error::invalid)?;
         let same_dispatch = gpu.adapter.resolve(options.handoff)? == Handoff::SameDispatch;
         let settings = Settings { same_dispatch, ..options.settings.clone() };
-        let (module, interface) = rewrite(source, &settings, &gpu.shaders.kernel_runtime)?;
-        let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default());
-        let pipeline = pipeline.map_err(|error| match error {
-            Error::Backend(cause) => Error::Unsupported(format!(
-                "the adapter cannot run {}, to which coresync adds one storage buffer and 32 bytes of workgroup memory: {cause}",
-                source.name
-            )),
-            error => error,
-        })?;
-        Ok(Self { gpu: gpu.clone(), pipeline, interface: Arc::new(interface), profile })
+        let plain = Pipeline::new(gpu, source, rewrite(source, &settings, &gpu.shaders.kernel_runtime)?)?;
+        Ok(Self { gpu: gpu.clone(), source: source.clone(), settings, profile, plain })
+    }
+
+    /// The same source, compiled with other settings.
+    pub(super) fn variant(&self, settings: &Settings) -> Result<Pipeline> {
+        Pipeline::new(&self.gpu, &self.source, rewrite(&self.source, settings, &self.gpu.shaders.kernel_runtime)?)
     }
 
     /// Fixes the number of cores, and gives each variable that the kernel uses its resource, by group
     /// and binding. Resources that it does not use are ignored.
     pub fn bind(&self, cores: u32, resources: &[(u32, u32, wgpu::BindingResource<'_>)]) -> Result<BoundKernel> {
-        BoundKernel::new(self, cores, resources)
+        self.bind_grid([cores, 1, 1], resources)
+    }
+
+    /// As [`bind`](Self::bind), for a grid of so many cores along x, y and z. An empty grid does nothing.
+    pub fn bind_grid(
+        &self,
+        grid: [u32; 3],
+        resources: &[(u32, u32, wgpu::BindingResource<'_>)],
+    ) -> Result<BoundKernel> {
+        BoundKernel::new(self, Grid::new(grid).map_err(Error::invalid)?, resources)
     }
 }
 
 impl std::fmt::Debug for Kernel {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Kernel").field(&self.interface.entry_point).finish()
+        formatter.debug_tuple("Kernel").field(&self.plain.interface.entry_point).finish()
     }
 }

@@ -41,6 +41,7 @@ pub(super) fn conclude(records: &Records, profile: Profile, halt: Halt) -> Resul
         }
     }
     findings.extend(records.cores().filter_map(|core| lost(records, core)));
+    findings.extend(records.interface.warnings.iter().cloned());
     Ok(Conclusion { report: findings.into_iter().collect(), cores: cores.into(), device_clock_ms: clock.now_ms() })
 }
 

@@ -1,8 +1,10 @@
 //! Runs users' kernels, once `wgsl` has made them resumable. `docs/kernels.md` is the reference.
 
+mod bindings;
 mod bound;
 mod compiled;
 mod diagnosis;
+mod loaded;
 mod records;
 mod statement;
 

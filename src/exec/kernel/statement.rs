@@ -13,20 +13,21 @@ use crate::wgsl::{Builtin, Interface, Resource, Settings, Shaders, rewrite};
 use crate::wording::byte_size;
 
 fn settings(kernel: &KernelDecl) -> Settings {
-    let constants = kernel.constants.iter().map(|(name, value)| (name.clone(), *value as f64)).collect();
     Settings {
         notifies: kernel.notifies,
-        constants,
+        entry_point: kernel.entry_point.clone(),
+        constants: kernel.constants.clone(),
         ignore_unknown_constants: true,
         inputs_are_fixed: true,
         ..Settings::default()
     }
 }
 
-/// All that can be known with no device.
-pub(crate) fn validate_kernel(declarations: &Declarations, kernel: &KernelDecl) -> Result<()> {
+/// All that can be known with no device. Returns the warnings.
+pub(crate) fn validate_kernel(declarations: &Declarations, kernel: &KernelDecl) -> Result<Vec<Finding>> {
     let (_, interface) = rewrite(&kernel.source, &settings(kernel), Shaders::default().kernel_runtime.as_ref())?;
-    match_buffers(declarations, kernel, &interface).map(drop)
+    match_buffers(declarations, kernel, &interface)?;
+    Ok(interface.warnings)
 }
 
 /// Returns the kernel and the buffers that it may write.
@@ -41,7 +42,7 @@ pub(crate) fn prepare_kernel(
     let compiled = Kernel::from_source(gpu, &kernel.source, &options, declarations.profile)?;
     let (mut resources, mut written) = (Vec::new(), Vec::new());
     for (resource, buffer) in
-        compiled.interface.resources.iter().zip(match_buffers(declarations, kernel, &compiled.interface)?)
+        compiled.plain.interface.resources.iter().zip(match_buffers(declarations, kernel, &compiled.plain.interface)?)
     {
         // A uniform binding may not be as large as a buffer can.
         let size = NonZeroU64::new(resource.least_bytes).filter(|_| resource.space == AddressSpace::Uniform);
@@ -51,7 +52,7 @@ pub(crate) fn prepare_kernel(
             written.push(buffer);
         }
     }
-    Ok((compiled.bind(kernel.cores, &resources)?, written))
+    Ok((compiled.bind_grid(kernel.grid.sides(), &resources)?, written))
 }
 
 /// Applies the profile's rules, and returns the buffer of each resource.
@@ -59,7 +60,7 @@ fn match_buffers(declarations: &Declarations, kernel: &KernelDecl, interface: &I
     let refuse = |message: String, place| Error::from(Finding::new(FindingKind::Invalid, message).at(place, ""));
     for site in &interface.sites {
         let allowed = match site.builtin {
-            Some(Builtin::Barrier) => declarations.profile.allow_barrier(kernel.cores as usize),
+            Some(Builtin::Barrier) => declarations.profile.allow_barrier(kernel.grid.cores() as usize),
             Some(Builtin::Record | Builtin::Wait) => declarations.profile.allow_notifies(),
             None => Ok(()),
         };

@@ -7,7 +7,7 @@ use super::expand::Expander;
 use super::outline::{Keyword, Mistake, Outline};
 use super::words::{Parsed, Words};
 use crate::ir::{
-    Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, KernelDecl, Meeting, Model, NotifyId,
+    Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, Grid, KernelDecl, Meeting, Model, NotifyId,
     Operator, Profile, Program, Region, ThreadDecl, ThreadEngine, ThreadIdx, Values,
 };
 use crate::report::{Error, Result};
@@ -47,7 +47,7 @@ pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, i64)])
     })?;
 
     if let Some(kernel) = &mut reader.model.kernel {
-        kernel.constants = expander.constants();
+        kernel.constants = expander.constants().into_iter().map(|(name, value)| (name, value as f64)).collect();
     }
     reader.model.finish()
 }
@@ -89,9 +89,13 @@ impl Reader {
             }
         }
         let cores = cores.ok_or_else(|| Mistake::of_form("`cores N` is missing".to_owned()))?;
-        self.model.declarations.allow_cores(cores, notifies)?;
+        if cores == 0 {
+            return Err("a kernel has at least 1 core".to_owned().into());
+        }
+        let grid = Grid::new([cores, 1, 1])?;
+        self.model.declarations.allow_cores(grid.cores(), notifies)?;
         let source = Source::read(&path).map_err(|unreadable| Error::from(unreadable).to_string())?;
-        self.model.kernel = Some(KernelDecl { path, source, cores, notifies, constants: Vec::new() });
+        self.model.kernel = Some(KernelDecl { path, source, grid, notifies, entry_point: None, constants: Vec::new() });
         Ok(())
     }
 

@@ -14,7 +14,8 @@
 //! coresync_leave();
 //! ```
 //!
-//! `next` comes from `workgroupUniformLoad`, so control flow stays uniform across a resumption.
+//! `next` comes from `workgroupUniformLoad`, so control flow stays uniform across a resumption. A lane that
+//! has returned early runs no block, but still takes part in the calls and in saving.
 
 use naga::{BinaryOperator, Block, Function, Statement};
 
@@ -25,7 +26,7 @@ use super::prologue::{Entry, Registers};
 use super::runtime::Runtime;
 use super::save_area::SaveArea;
 use super::writer::{Expr, Writer};
-use crate::wgsl::layout::{GO, SAVE};
+use crate::wgsl::layout::{GO, RETURN, SAVE};
 
 pub(super) struct Parts<'a> {
     pub runtime: &'a Runtime,
@@ -33,6 +34,7 @@ pub(super) struct Parts<'a> {
     pub order: &'a Order,
     pub save_area: &'a SaveArea,
     pub fuel: &'a Fuel<'a>,
+    pub lanes_return_early: bool,
 }
 
 pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
@@ -52,7 +54,7 @@ pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
         let suspends = writer.test(registers.next, BinaryOperator::GreaterEqual, SAVE);
         parts.save_area.save_when(writer, suspends);
     });
-    writer.push(Statement::Call { function: parts.runtime.leave, arguments: vec![builtins.lane, runs], result: None });
+    writer.perform(parts.runtime.leave, vec![builtins.lane, runs]);
 
     function.body = body;
     function
@@ -62,6 +64,10 @@ impl Parts<'_> {
     fn run_to_a_call(&self, writer: &mut Writer, registers: Registers) {
         let site = writer.test(registers.next, BinaryOperator::Subtract, GO);
         writer.set(registers.next, site);
+        if self.lanes_return_early {
+            let has_returned = writer.test(registers.kind(), BinaryOperator::Equal, RETURN);
+            writer.when(has_returned, |writer| writer.set_number(registers.next, AT_A_CALL));
+        }
         if self.order.has_cycle {
             writer.repeat(|writer| {
                 self.pass_over_blocks(writer, registers);
@@ -87,6 +93,7 @@ impl Parts<'_> {
     fn call_or_stop(&self, writer: &mut Writer, registers: Registers, lane: Expr) {
         let mut arguments = vec![lane];
         arguments.extend(registers.call.map(|register| writer.get(register)));
+        arguments.push(writer.boolean(self.lanes_return_early));
         let answer = writer.call(self.runtime.call, arguments);
         writer.set(registers.next, answer);
         let stops = writer.with_number(BinaryOperator::Less, answer, GO);

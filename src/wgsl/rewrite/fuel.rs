@@ -6,7 +6,7 @@ use super::flatten::FlatBlock;
 use super::runtime::Runtime;
 use super::writer::Writer;
 use crate::wgsl::calls::Calls;
-use crate::wgsl::link::Linked;
+use crate::wgsl::link::{Linked, is_ours};
 use crate::wgsl::operands::blocks_of_mut;
 
 /// Above the budget, and far from wrapping.
@@ -28,7 +28,7 @@ impl<'a> Fuel<'a> {
 
     pub(super) fn charge_helpers(&self, functions: &mut Arena<Function>) {
         for (_, function) in functions.iter_mut() {
-            if !function.name.as_ref().is_some_and(|name| name.starts_with("coresync_")) {
+            if !is_ours(function.name.as_deref()) {
                 let mut body = std::mem::take(&mut function.body);
                 self.charge_loops(function, &mut body);
                 function.body = body;

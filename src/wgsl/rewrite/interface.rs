@@ -3,15 +3,18 @@
 use naga::{AddressSpace, GlobalVariable, Module, ResourceBinding};
 
 use super::runtime::Runtime;
+use crate::report::Finding;
 use crate::source::Place;
 use crate::wgsl::calls::Builtin;
-use crate::wgsl::link::{Linked, place};
+use crate::wgsl::link::{Linked, Waves, place};
 
 pub(crate) struct Interface {
     pub entry_point: String,
     /// Signals count at once. Some kernels cannot have that, although the device would allow it.
     pub same_dispatch: bool,
     pub notifies: u32,
+    pub waves: Option<Waves>,
+    pub reserved_words: u32,
     pub resources: Vec<Resource>,
     /// In group 0.
     pub state_binding: u32,
@@ -19,6 +22,8 @@ pub(crate) struct Interface {
     pub saved_words: u64,
     /// By the number of the block that follows the site.
     pub sites: Vec<CallSite>,
+    /// What is wrong with the kernel, although it can run.
+    pub warnings: Vec<Finding>,
 }
 
 /// A variable that the user must bind.

@@ -122,14 +122,18 @@ fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> V
         .collect()
 }
 
-/// `order` has the blocks that can be reached.
+/// `order` has the blocks that can be reached. `returned` is the variable that tells a lane which has returned early.
 pub(super) fn saved_variables(
     linked: &Linked,
     types: &UniqueArena<Type>,
     function: &Function,
     flat: &Flattened,
     order: &[usize],
+    returned: Option<Local>,
 ) -> Vec<Saved> {
+    if order.iter().flat_map(|&block| &flat.blocks[block].successors).all(|&(_, edge)| edge != Edge::Resume) {
+        return Vec::new();
+    }
     let saved = |pointer, ty: Handle<Type>, saved_by| {
         let mut inner = types[ty].inner.clone();
         // An override may give the length of a workgroup array, but of no array within one.
@@ -142,7 +146,9 @@ pub(super) fn saved_variables(
         Saved { pointer, inner, saved_by }
     };
     let local = |local| {
-        let saved_by = if flat.uniform_carriers.contains(&local) { SavedBy::FirstLane } else { SavedBy::EachLane };
+        // A first lane that has returned may never have had the value.
+        let is_uniform = flat.uniform_carriers.contains(&local) && returned.is_none();
+        let saved_by = if is_uniform { SavedBy::FirstLane } else { SavedBy::EachLane };
         saved(Expression::LocalVariable(local), function.local_variables[local].ty, saved_by)
     };
     // naga counts a variable as only read where a callee writes it through a pointer.
@@ -155,7 +161,7 @@ pub(super) fn saved_variables(
         AddressSpace::WorkGroup => Some(saved(Expression::GlobalVariable(handle), global.ty, SavedBy::Workgroup)),
         _ => None,
     });
-    saved_locals(function, &flat.blocks, order).into_iter().map(local).chain(globals).collect()
+    saved_locals(function, &flat.blocks, order).into_iter().chain(returned).map(local).chain(globals).collect()
 }
 
 /// The globals whose address some call passes.

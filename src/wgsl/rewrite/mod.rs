@@ -35,7 +35,7 @@ use self::runtime::Runtime;
 use self::save_area::SaveArea;
 use super::calls::Calls;
 use super::link::{self, Linked, link};
-use super::uniformity;
+use super::uniformity::{self, Uniformity};
 use crate::report::{Error, Result};
 use crate::source::Source;
 use crate::wgsl::{Settings, make_coherent};
@@ -63,7 +63,7 @@ fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> 
     let runtime = Runtime::find(&linked)?;
     let calls = Calls::new(&linked)?;
     unsupported::refuse(&linked, &calls)?;
-    uniformity::verify(&linked, &calls)?;
+    let Uniformity { lanes_return_early, warnings } = uniformity::verify(&linked, &calls)?;
 
     // Make it resumable.
     let mut module = linked.module.clone();
@@ -71,12 +71,20 @@ fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> 
     let builtins = entry.builtins;
     let mut flat = flatten::flatten(&linked, &calls, &mut module.types, &mut entry);
     let order = order::order(&flat.blocks);
-    let saved = liveness::saved_variables(&linked, &module.types, &entry.function, &flat, &order.blocks);
+    let returned = lanes_return_early.then(|| entry.registers.kind());
+    let saved = liveness::saved_variables(&linked, &module.types, &entry.function, &flat, &order.blocks, returned);
     let save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
     let fuel = Fuel::new(&linked, &calls, &runtime);
     fuel.charge_helpers(&mut module.functions);
     fuel.charge_blocks(&mut entry.function, &mut flat.blocks);
-    let parts = Parts { runtime: &runtime, blocks: &flat.blocks, order: &order, save_area: &save_area, fuel: &fuel };
+    let parts = Parts {
+        runtime: &runtime,
+        blocks: &flat.blocks,
+        order: &order,
+        save_area: &save_area,
+        fuel: &fuel,
+        lanes_return_early,
+    };
     module.entry_points[0].function = assemble::assemble(entry, &parts);
 
     // Fit it to its bindings.
@@ -87,7 +95,7 @@ fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> 
     }
 
     // Work round the faults of drivers and of naga's writers.
-    spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.counts);
+    spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.dispatched);
     copy_in_out::pass_parts_by_copy(&mut module);
     let info = validate(source, &module)?;
     matrices::keep_a_type(&mut module, &info);
@@ -99,10 +107,13 @@ fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> 
         entry_point: module.entry_points[0].name.clone(),
         same_dispatch,
         notifies: settings.notifies,
+        waves: settings.waves,
+        reserved_words: settings.reserved_words,
         resources,
         state_binding,
         saved_words: save_area.words(),
         sites: flat.blocks.into_iter().map(|block| block.site).collect(),
+        warnings,
     };
     Ok((module, interface))
 }

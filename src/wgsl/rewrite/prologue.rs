@@ -29,17 +29,29 @@ pub(super) struct Registers {
     pub call: [Local; 4],
 }
 
+impl Registers {
+    /// It stays `RETURN` in a lane that has returned.
+    pub(super) fn kind(self) -> Local {
+        self.call[1]
+    }
+}
+
 /// The built-in values as the new entry point has them.
 #[derive(Clone, Copy)]
 pub(super) struct Builtins {
     pub lane: Expr,
     pub core: Expr,
     pub cores: Expr,
-    pub counts: Expr,
+    /// The dispatch's own `workgroup_id` and `num_workgroups`.
+    pub workgroup: Expr,
+    pub dispatched: Expr,
+    /// Those of a plain dispatch.
+    position: Expr,
+    grid: Expr,
     local_id: Expr,
     word: Handle<Type>,
     triple: Handle<Type>,
-    width: u32,
+    size: [u32; 3],
 }
 
 pub(super) fn prologue(linked: &Linked, runtime: &Runtime, types: &mut UniqueArena<Type>) -> Entry {
@@ -59,14 +71,17 @@ pub(super) fn prologue(linked: &Linked, runtime: &Runtime, types: &mut UniqueAre
     let mut body = Block::new();
     let mut writer = Writer { function: &mut function, block: &mut body };
     let lane = builtin_argument(&mut writer, BuiltIn::LocalInvocationIndex, word);
-    let [local_id, workgroup, counts] = [BuiltIn::LocalInvocationId, BuiltIn::WorkGroupId, BuiltIn::NumWorkGroups]
+    let [local_id, workgroup, dispatched] = [BuiltIn::LocalInvocationId, BuiltIn::WorkGroupId, BuiltIn::NumWorkGroups]
         .map(|builtin| builtin_argument(&mut writer, builtin, triple));
-    let [workgroup, cores] = [workgroup, counts].map(|base| writer.emit(Expression::AccessIndex { base, index: 0 }));
-    let start = writer.call(runtime.enter, vec![lane, workgroup, cores]);
+    let grid = writer.call(runtime.grid, vec![dispatched]);
+    let cores = writer.call(runtime.core_count, vec![grid]);
+    let held_back = writer.boolean(false);
+    let start = writer.call(runtime.enter, vec![lane, workgroup, grid, held_back]);
     let core = writer.load(Expression::GlobalVariable(runtime.core));
+    let position = writer.call(runtime.position, vec![grid]);
 
-    let width = linked.module.entry_points[0].workgroup_size[0];
-    let builtins = Builtins { lane, core, cores, counts, local_id, word, triple, width };
+    let size = linked.module.entry_points[0].workgroup_size;
+    let builtins = Builtins { lane, core, cores, workgroup, dispatched, position, grid, local_id, word, triple, size };
     let stand_in = |argument: &FunctionArgument| builtins.argument(&mut writer, types, argument.ty, &argument.binding);
     let arguments = original.arguments.iter().map(stand_in).collect();
     function.body = body;
@@ -93,18 +108,15 @@ impl Builtins {
         ty: Handle<Type>,
         binding: &Option<Binding>,
     ) -> Expr {
-        let along_x = |writer: &mut Writer, x| {
-            let zero = writer.number(0);
-            writer.emit(Expression::Compose { ty: self.triple, components: vec![x, zero, zero] })
-        };
         match (binding, &types[ty].inner) {
             (Some(Binding::BuiltIn(BuiltIn::LocalInvocationIndex)), _) => self.lane,
             (Some(Binding::BuiltIn(BuiltIn::LocalInvocationId)), _) => self.local_id,
-            (Some(Binding::BuiltIn(BuiltIn::NumWorkGroups)), _) => self.counts,
-            (Some(Binding::BuiltIn(BuiltIn::WorkGroupId)), _) => along_x(writer, self.core),
+            (Some(Binding::BuiltIn(BuiltIn::NumWorkGroups)), _) => self.grid,
+            (Some(Binding::BuiltIn(BuiltIn::WorkGroupId)), _) => self.position,
             (Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)), _) => {
-                let x = writer.with_number(BinaryOperator::Multiply, self.core, self.width);
-                let first = along_x(writer, x);
+                let components = self.size.map(|side| writer.number(side)).into();
+                let size = writer.emit(Expression::Compose { ty: self.triple, components });
+                let first = writer.binary(BinaryOperator::Multiply, self.position, size);
                 writer.binary(BinaryOperator::Add, first, self.local_id)
             }
             (Some(Binding::BuiltIn(of_subgroups)), _) => builtin_argument(writer, *of_subgroups, self.word),

@@ -6,6 +6,9 @@ use crate::report::{Error, Result};
 use crate::wgsl::link::Linked;
 
 pub(super) struct Runtime {
+    pub grid: Handle<Function>,
+    pub core_count: Handle<Function>,
+    pub position: Handle<Function>,
     pub enter: Handle<Function>,
     pub call: Handle<Function>,
     pub leave: Handle<Function>,
@@ -22,6 +25,9 @@ impl Runtime {
         let function = |name| linked.function(name).ok_or_else(missing);
         let global = |name| linked.global(name).ok_or_else(missing);
         Ok(Self {
+            grid: function("coresync_grid")?,
+            core_count: function("coresync_core_count")?,
+            position: function("coresync_position")?,
             enter: function("coresync_enter")?,
             call: function("coresync_call")?,
             leave: function("coresync_leave")?,

@@ -41,7 +41,9 @@ impl SaveArea {
 
     /// For each core.
     pub(super) fn words(&self) -> u64 {
-        self.variables.iter().map(|variable| self.words_of(variable)).sum::<u64>().next_multiple_of(LINE_WORDS)
+        let words = self.variables.iter().map(|variable| self.words_of(variable)).sum::<u64>();
+        // A few words are not padded, so that the most cores still fit one binding.
+        if words < LINE_WORDS / 2 { words } else { words.next_multiple_of(LINE_WORDS) }
     }
 
     fn words_of(&self, variable: &Saved) -> u64 {

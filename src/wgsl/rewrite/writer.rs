@@ -63,6 +63,10 @@ impl Writer<'_> {
         self.emit(Expression::Literal(Literal::U32(value)))
     }
 
+    pub(super) fn boolean(&mut self, value: bool) -> Expr {
+        self.emit(Expression::Literal(Literal::Bool(value)))
+    }
+
     pub(super) fn binary(&mut self, op: BinaryOperator, left: Expr, right: Expr) -> Expr {
         self.emit(Expression::Binary { op, left, right })
     }
@@ -101,6 +105,11 @@ impl Writer<'_> {
         let result = self.function.expressions.append(Expression::CallResult(function), Span::UNDEFINED);
         self.push(Statement::Call { function, arguments, result: Some(result) });
         result
+    }
+
+    /// Calls a function that has no result.
+    pub(super) fn perform(&mut self, function: Handle<Function>, arguments: Vec<Expr>) {
+        self.push(Statement::Call { function, arguments, result: None });
     }
 
     /// Writes a block that the caller then places.

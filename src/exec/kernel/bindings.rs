@@ -1,0 +1,130 @@
+//! The resources that a kernel is bound to. They are kept, since checking binds them to another pipeline.
+
+use std::collections::BTreeMap;
+
+use wgpu::BindingResource;
+
+use crate::gpu::Gpu;
+use crate::report::{Error, Finding, FindingKind, Result};
+use crate::wgsl::{Interface, Resource};
+
+pub(super) struct BufferRange {
+    pub buffer: wgpu::Buffer,
+    pub offset: u64,
+    size: Option<wgpu::BufferSize>,
+}
+
+impl BufferRange {
+    fn new(binding: &wgpu::BufferBinding) -> Self {
+        Self { buffer: binding.buffer.clone(), offset: binding.offset, size: binding.size }
+    }
+
+    fn binding(&self) -> wgpu::BufferBinding<'_> {
+        wgpu::BufferBinding { buffer: &self.buffer, offset: self.offset, size: self.size }
+    }
+}
+
+/// A `BindingResource` that borrows nothing.
+enum Held {
+    Buffer(BufferRange),
+    Buffers(Vec<BufferRange>),
+    Sampler(wgpu::Sampler),
+    Samplers(Vec<wgpu::Sampler>),
+    View(wgpu::TextureView),
+    Views(Vec<wgpu::TextureView>),
+    Scene(wgpu::Tlas),
+    Scenes(Vec<wgpu::Tlas>),
+    External(wgpu::ExternalTexture),
+}
+
+/// The slices that the resource of a binding array borrows.
+#[derive(Default)]
+struct Elements<'a> {
+    buffers: Vec<wgpu::BufferBinding<'a>>,
+    samplers: Vec<&'a wgpu::Sampler>,
+    views: Vec<&'a wgpu::TextureView>,
+    scenes: Vec<&'a wgpu::Tlas>,
+}
+
+impl Held {
+    fn new(resource: &BindingResource) -> Option<Self> {
+        Some(match *resource {
+            BindingResource::Buffer(ref binding) => Self::Buffer(BufferRange::new(binding)),
+            BindingResource::BufferArray(all) => Self::Buffers(all.iter().map(BufferRange::new).collect()),
+            BindingResource::Sampler(sampler) => Self::Sampler(sampler.clone()),
+            BindingResource::SamplerArray(all) => Self::Samplers(all.iter().copied().cloned().collect()),
+            BindingResource::TextureView(view) => Self::View(view.clone()),
+            BindingResource::TextureViewArray(all) => Self::Views(all.iter().copied().cloned().collect()),
+            BindingResource::AccelerationStructure(scene) => Self::Scene(scene.clone()),
+            BindingResource::AccelerationStructureArray(all) => Self::Scenes(all.iter().copied().cloned().collect()),
+            BindingResource::ExternalTexture(texture) => Self::External(texture.clone()),
+            _ => return None,
+        })
+    }
+
+    fn elements(&self) -> Elements<'_> {
+        let mut elements = Elements::default();
+        match self {
+            Self::Buffers(all) => elements.buffers.extend(all.iter().map(BufferRange::binding)),
+            Self::Samplers(all) => elements.samplers.extend(all),
+            Self::Views(all) => elements.views.extend(all),
+            Self::Scenes(all) => elements.scenes.extend(all),
+            Self::Buffer(_) | Self::Sampler(_) | Self::View(_) | Self::Scene(_) | Self::External(_) => {}
+        }
+        elements
+    }
+
+    fn resource<'a>(&'a self, elements: &'a Elements) -> BindingResource<'a> {
+        match self {
+            Self::Buffer(range) => BindingResource::Buffer(range.binding()),
+            Self::Buffers(_) => BindingResource::BufferArray(&elements.buffers),
+            Self::Sampler(sampler) => BindingResource::Sampler(sampler),
+            Self::Samplers(_) => BindingResource::SamplerArray(&elements.samplers),
+            Self::View(view) => BindingResource::TextureView(view),
+            Self::Views(_) => BindingResource::TextureViewArray(&elements.views),
+            Self::Scene(scene) => BindingResource::AccelerationStructure(scene),
+            Self::Scenes(_) => BindingResource::AccelerationStructureArray(&elements.scenes),
+            Self::External(texture) => BindingResource::ExternalTexture(texture),
+        }
+    }
+}
+
+/// A resource for each variable that the kernel uses.
+pub(super) struct Bindings(Vec<(naga::ResourceBinding, Held)>);
+
+impl Bindings {
+    pub(super) fn new(interface: &Interface, given: &[(u32, u32, BindingResource<'_>)]) -> Result<Self> {
+        let hold = |wanted: &Resource| {
+            let naga::ResourceBinding { group, binding } = wanted.binding;
+            let given = given.iter().find(|given| (given.0, given.1) == (group, binding));
+            let held = given.and_then(|(.., resource)| Held::new(resource)).ok_or_else(|| {
+                let message = format!("nothing is bound to `{}`, at group {group}, binding {binding}", wanted.name);
+                Finding::new(FindingKind::Invalid, message).at(wanted.place.clone(), "")
+            })?;
+            Ok((wanted.binding, held))
+        };
+        interface.resources.iter().map(hold).collect::<Result<_>>().map(Self)
+    }
+
+    /// The bind groups for `pipeline`, which has the runtime's `state` at that binding of group 0.
+    pub(super) fn groups(
+        &self,
+        gpu: &Gpu,
+        pipeline: &wgpu::ComputePipeline,
+        (state_binding, state): (u32, &wgpu::Buffer),
+    ) -> Result<Vec<(u32, wgpu::BindGroup)>> {
+        let state = wgpu::BindGroupEntry { binding: state_binding, resource: state.as_entire_binding() };
+        let elements: Vec<_> = self.0.iter().map(|(_, held)| held.elements()).collect();
+        let mut groups = BTreeMap::from([(0, vec![state])]);
+        for ((at, held), elements) in self.0.iter().zip(&elements) {
+            let entry = wgpu::BindGroupEntry { binding: at.binding, resource: held.resource(elements) };
+            groups.entry(at.group).or_default().push(entry);
+        }
+        let bind_all =
+            || Ok(groups.iter().map(|(&group, entries)| (group, gpu.bind_group(pipeline, group, entries))).collect());
+        gpu.guard(bind_all).map_err(|error| match error {
+            Error::Backend(cause) => Error::invalid(format!("a resource does not fit its variable: {cause}")),
+            error => error,
+        })
+    }
+}
