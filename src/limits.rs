@@ -19,6 +19,8 @@ pub(crate) const NESTING: usize = 64;
 pub(crate) const NAME_BYTES: usize = 256;
 /// The vector clocks that `check` holds at one time.
 pub(crate) const CLOCK_BYTES: u64 = 768 << 20;
+/// The accesses and the clocks that the host holds while it checks a kernel with notifies.
+pub(crate) const TRACE_BYTES: u64 = 1 << 30;
 pub(crate) const RANKS: u32 = 1 << 14;
 /// Input, output and scratch chunks of all ranks of a schedule.
 pub(crate) const CHUNKS: u64 = 1 << 25;

@@ -11,6 +11,7 @@ mod provenance;
 mod races;
 mod standstill;
 mod timeline;
+mod trace;
 mod walk;
 
 pub(crate) use clock::{Clock, Ending, Stall};
@@ -19,4 +20,5 @@ pub(crate) use notifies::{lost_operation, lost_record, unpaired_record};
 pub(crate) use provenance::{Exhausted, Provenance, Term};
 pub(crate) use standstill::{Progress, Standstill};
 pub(crate) use timeline::draw_timeline;
+pub(crate) use trace::{Touch, Trace};
 pub(crate) use walk::{Event, Walked, walk};

@@ -3,23 +3,25 @@
 use crate::analysis::{Walked, draw_timeline, walk};
 use crate::exec::validate_kernel;
 use crate::ir::Program;
-use crate::report::{Error, Report, Result};
+use crate::report::{Error, Finding, FindingKind, Report, Result};
 
 /// What [`check`] found.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use = "the faults are in the report"]
 pub struct Checked {
-    /// The faults of all interleavings. No finding means that none has one.
+    /// The faults of all interleavings. No finding means that none has one. For a kernel that holds for these
+    /// inputs, and for every order of cores and lanes that makes the same accesses.
     pub report: Report,
-    /// False for a kernel, which is only validated: its waits depend on its data. False too where the
-    /// check stopped at a limit, which an `invalid` finding then names.
+    /// False where something was not looked at. A `not-explored` or an `invalid` finding then says what.
     pub explored: bool,
-    /// The program that the picture shows, and its own findings.
-    pictured: (Program, Report),
+    /// The program that the picture shows, and its own findings. A kernel has none.
+    pictured: Option<(Program, Report)>,
 }
 
 /// Finds every hang, lost record and race that any interleaving of the program has. Needs no GPU.
+///
+/// A kernel is only validated, with a `not-explored` warning: [`Device::check`](crate::Device::check) runs it.
 ///
 /// ```
 /// use coresync::{FindingKind, Program};
@@ -34,24 +36,47 @@ pub struct Checked {
 /// # Ok::<(), coresync::Error>(())
 /// ```
 pub fn check(program: &Program) -> Checked {
-    let Walked { findings, is_complete } = match &program.0.kernel {
-        Some(kernel) => {
-            let validated = validate_kernel(&program.0.declarations, kernel);
-            Walked {
-                findings: validated.unwrap_or_else(|error| error.into_report().into_iter().collect()),
-                is_complete: false,
-            }
-        }
-        None => walk(&program.0, &mut |_| {}),
-    };
+    if let Some(kernel) = &program.0.kernel {
+        let validated = validate_kernel(&program.0.declarations, kernel);
+        let cause = "it was only validated, with no device; `Device::check` runs it";
+        return validated.map_or_else(
+            |error| Checked::of_a_kernel(error.into_report()),
+            |warnings| Checked::not_run(warnings, cause),
+        );
+    }
+    let Walked { findings, is_complete } = walk(&program.0, &mut |_| {});
     let report = Report::from_iter(findings);
-    Checked { report: report.clone(), explored: is_complete, pictured: (program.clone(), report) }
+    Checked { report: report.clone(), explored: is_complete, pictured: Some((program.clone(), report)) }
 }
 
 impl Checked {
     /// The result of exploring several programs in full, of which the picture shows one.
     pub(crate) fn of_several(report: Report, pictured: (Program, Report)) -> Self {
-        Self { report, explored: true, pictured }
+        Self { report, explored: true, pictured: Some(pictured) }
+    }
+
+    pub(super) fn of_a_kernel(report: Report) -> Self {
+        let explored = !report.has(FindingKind::NotExplored) && !report.has(FindingKind::Invalid);
+        Self { report, explored, pictured: None }
+    }
+
+    fn not_run(warnings: impl IntoIterator<Item = Finding>, cause: &str) -> Self {
+        let message = format!("the kernel's races and hangs were not looked for: {cause}");
+        Self::of_a_kernel(warnings.into_iter().chain([Finding::new(FindingKind::NotExplored, message)]).collect())
+    }
+
+    /// Takes the check of a kernel that did not run, and gives `error` as the cause in its `not-explored` warning.
+    ///
+    /// That is for an adapter that is missing, too small or lacks a feature. Any other error is returned.
+    pub fn not_run_because(self, error: Error) -> Result<Self> {
+        match error {
+            _ if !self.is_ok() => Ok(self),
+            Error::NoAdapter(_) | Error::Unsupported(_) | Error::TooLarge { .. } | Error::OutOfMemory(_) => {
+                let warnings = self.report.into_iter().filter(|finding| finding.kind() != FindingKind::NotExplored);
+                Ok(Self::not_run(warnings, &error.to_string()))
+            }
+            error => Err(error),
+        }
     }
 
     /// Whether there is no error. There may be warnings.
@@ -62,10 +87,9 @@ impl Checked {
     /// Draws an SVG picture: a lane for each thread, arrows from records to waits, barriers, and the
     /// findings. A large program is cut down to the threads and steps that matter.
     pub fn timeline(&self) -> Result<String> {
-        let (program, findings) = &self.pictured;
-        if program.is_kernel() {
+        let Some((program, findings)) = &self.pictured else {
             return Err(Error::invalid("a kernel has no timeline, since its waits depend on its data"));
-        }
+        };
         if !self.explored {
             return Err(Error::invalid("there is no timeline, since the check stopped at a limit"));
         }

@@ -1,6 +1,7 @@
 //! What users call to run or to check a program, whichever front end built it.
 
 mod check;
+mod check_kernel;
 mod device;
 mod expectations;
 mod prepared;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::expectations::judge;
+use super::{Checked, check};
 use crate::exec::{BoundKernel, Machine, Options, Outcome, launch_program, prepare_kernel};
 use crate::gpu::{Gpu, Launch, Memory};
 use crate::ir::{Buffer, BufferDecl, BufferIdx, Element, PerThread, Program, Region, Slice, Values};
@@ -82,12 +83,7 @@ impl Prepared {
 
     /// As [`launch`](Self::launch), with a seed, a deadline or progress reports.
     pub fn launch_with(&mut self, launch: Launch<'_>) -> Result<Outcome> {
-        if launch.keep_data {
-            self.upload()?
-        } else {
-            self.reset()?
-        }
-        self.launched = true;
+        self.begin(&launch)?;
         let model = &self.program.0;
         let mut outcome = match &mut self.runner {
             Runner::Threads(machine) => launch_program(model, machine, &mut self.memory, launch)?,
@@ -104,6 +100,28 @@ impl Prepared {
             outcome.report = findings.into_iter().collect();
         }
         Ok(outcome)
+    }
+
+    /// As [`Device::check`](crate::Device::check), on the inputs that were set. A kernel leaves the buffers as a
+    /// launch would; its expectations are not judged.
+    pub fn check_with(&mut self, launch: Launch<'_>) -> Result<Checked> {
+        if self.program.is_kernel() {
+            self.begin(&launch)?;
+        }
+        match &mut self.runner {
+            Runner::Threads(_) => Ok(check(&self.program)),
+            Runner::Kernel(kernel) => kernel.checked_on(&mut self.memory, launch),
+        }
+    }
+
+    fn begin(&mut self, launch: &Launch<'_>) -> Result<()> {
+        if launch.keep_data {
+            self.upload()?
+        } else {
+            self.reset()?
+        }
+        self.launched = true;
+        Ok(())
     }
 
     /// Puts the initial values in the buffers now, which the next launch then need not do.

@@ -24,6 +24,20 @@ pub(crate) struct Dispatch {
 pub(crate) struct Round {
     pub dispatches: Vec<Dispatch>,
     pub weight: Weight,
+    pub wipes: Vec<Wipe>,
+}
+
+/// Words of the state that are set to zero before a launch, and again at an interval.
+pub(crate) struct Wipe {
+    pub words: Range<u32>,
+    pub every: Interval,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Interval {
+    Dispatch,
+    Rounds(u32),
+    Launch,
 }
 
 /// What is known of how long rounds take.
@@ -87,12 +101,24 @@ impl Launcher {
 
     /// Repeats `round` until the device is quiet or the controls say to stop.
     pub(crate) fn advance(&mut self, round: &Round, memory: &mut Memory, controls: &Controls) -> Result<Halt> {
+        self.advance_with(round, memory, controls, |_, _| Ok(()))
+    }
+
+    /// As [`advance`](Self::advance), with a look at the state after each batch.
+    pub(crate) fn advance_with(
+        &mut self,
+        round: &Round,
+        memory: &mut Memory,
+        controls: &Controls,
+        mut after_batch: impl FnMut(&mut State, &mut Memory) -> Result<()>,
+    ) -> Result<Halt> {
         let (gpu, rounds_before) = (self.gpu.clone(), self.rounds);
         loop {
             let (batch, began) = (self.pacing.next_batch(self.rounds - rounds_before), Instant::now());
             gpu.guard(|| self.run_batch(round, batch, memory, controls))?;
             self.verify()?;
             self.pacing.measured(batch, began.elapsed());
+            after_batch(&mut self.state, memory)?;
 
             let (finished, busy_after) = (self.state.word(FINISHED), self.state.word(BUSY_AFTER));
             if let Some(report) = controls.launch.progress {
@@ -140,10 +166,23 @@ impl Launcher {
     }
 
     fn record(&mut self, encoder: &mut wgpu::CommandEncoder, round: &Round, rounds: u32) {
-        let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
-        for repeat in 0..rounds {
-            for dispatch in &round.dispatches {
-                if repeat == 0 || round.dispatches.len() > 1 {
+        let mut open_pass = None;
+        for _ in 0..rounds {
+            for (index, dispatch) in round.dispatches.iter().enumerate() {
+                let is_due = |wipe: &&Wipe| match wipe.every {
+                    Interval::Dispatch => true,
+                    Interval::Rounds(period) => index == 0 && self.rounds.is_multiple_of(period),
+                    Interval::Launch => index == 0 && self.rounds == 0,
+                };
+                for wipe in round.wipes.iter().filter(is_due) {
+                    // Only dispatches may stand in a pass.
+                    open_pass = None;
+                    self.state.wipe(encoder, wipe.words.clone());
+                }
+                let is_set_up = open_pass.is_some() && round.dispatches.len() == 1;
+                let pass =
+                    open_pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
+                if !is_set_up {
                     pass.set_pipeline(&dispatch.pipeline);
                     for (index, group) in &dispatch.bind_groups {
                         pass.set_bind_group(*index, group, &[]);
@@ -154,8 +193,8 @@ impl Launcher {
                 self.marks = self.marks.wrapping_add(x * y * z);
                 self.dispatches += 1;
             }
+            self.rounds += 1;
         }
-        self.rounds += rounds;
     }
 
     /// Success is proved, not assumed: a watchdog or a loop limit ends work with no error.

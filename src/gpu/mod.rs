@@ -13,7 +13,7 @@ mod tuning;
 
 pub use adapter::Adapter;
 pub(crate) use context::Gpu;
-pub(crate) use launcher::{Dispatch, Halt, Launcher, Round, Weight};
+pub(crate) use launcher::{Dispatch, Halt, Interval, Launcher, Round, Weight, Wipe};
 pub(crate) use memory::Memory;
 pub(crate) use options::Controls;
 pub use options::{Handoff, Launch, LaunchProgress};

@@ -76,6 +76,21 @@ impl State {
         self.gpu.clone().guard(|| self.fetch_through(&mut memory.submitter))
     }
 
+    /// Reads words that lie beyond the image.
+    pub(crate) fn read(&self, words: Range<u32>, memory: &mut Memory) -> Result<Vec<u32>> {
+        if words.is_empty() {
+            return Ok(Vec::new());
+        }
+        let part = (&self.buffer, bytes(words));
+        self.gpu.guard(|| memory.submitter.read(&[part], |_| Ok(()), bytemuck::pod_collect_to_vec))
+    }
+
+    /// Sets words beyond the image to zero.
+    pub(super) fn wipe(&self, encoder: &mut wgpu::CommandEncoder, words: Range<u32>) {
+        let Range { start, end } = bytes(words);
+        encoder.clear_buffer(&self.buffer, start, Some(end - start));
+    }
+
     fn fetch_through(&mut self, submitter: &mut Submitter) -> Result<()> {
         if !self.is_current {
             let whole = (&self.buffer, bytes(self.all()));

@@ -7,8 +7,8 @@ use crate::exec::interpreter::{Entry, Variant};
 use crate::front::sync;
 use crate::gpu::Tuning;
 use crate::tests::support::{Translations, altered_device, device, translate};
-use crate::wgsl::Shaders;
 use crate::wgsl::layout::{Instruction, SHARED};
+use crate::wgsl::{MemoryMap, Shaders};
 
 fn constant(module: &Module, name: &str) -> Option<u32> {
     let (_, constant) = module.constants.iter().find(|(_, constant)| constant.name.as_deref() == Some(name))?;
@@ -21,7 +21,9 @@ fn constant(module: &Module, name: &str) -> Option<u32> {
 #[test]
 fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
     let interpreter = Variant::default().module(&Shaders::default()).unwrap();
-    let kernel = naga::front::wgsl::parse_str(&Shaders::default().kernel_runtime).unwrap();
+    let Shaders { kernel_runtime, watch, .. } = Shaders::default();
+    let kernel =
+        naga::front::wgsl::parse_str(&format!("{kernel_runtime}{}{watch}", MemoryMap::default().constants())).unwrap();
     for &(name, value) in SHARED {
         assert_eq!(
             constant(&kernel, &format!("CORESYNC_{name}")).or_else(|| constant(&interpreter, name)),

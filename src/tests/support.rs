@@ -26,9 +26,10 @@ pub(crate) fn altered_device(alter: impl FnOnce(&mut Gpu)) -> Device {
 /// A device whose own WGSL has `right` replaced.
 pub(crate) fn broken_device(right: &str, wrong: &str) -> Device {
     altered_device(|gpu| {
-        let Shaders { interpreter, kernel_runtime } = &mut gpu.shaders;
-        assert!(interpreter.contains(right) || kernel_runtime.contains(right), "{right}");
-        for source in [interpreter, kernel_runtime] {
+        let Shaders { interpreter, kernel_runtime, watch } = &mut gpu.shaders;
+        let sources = [interpreter, kernel_runtime, watch];
+        assert!(sources.iter().any(|source| source.contains(right)), "{right}");
+        for source in sources {
             *source = source.replace(right, wrong).into();
         }
     })

@@ -2,7 +2,7 @@
 
 use naga::{Block, Function, Handle, Statement};
 
-use super::link::Linked;
+use super::link::{Linked, is_ours};
 use super::operands::{blocks_of, contains};
 use crate::limits;
 use crate::report::{Error, Result};
@@ -46,7 +46,9 @@ impl Calls {
         for (_, function) in linked.module.functions.iter() {
             let named = |builtin: &Builtin| function.name.as_deref() == Some(builtin.name());
             let builtin = [Builtin::Barrier, Builtin::Record, Builtin::Wait].into_iter().find(named);
-            let extent = calls.extent(&function.body);
+            // The race detector's functions do not count, so that a kernel which can run can be checked.
+            let extent =
+                if is_ours(function.name.as_deref()) { Extent::default() } else { calls.extent(&function.body) };
             calls.extents.push(Extent { synchronises: extent.synchronises || builtin.is_some(), ..extent });
             calls.builtins.push(builtin);
         }

@@ -83,6 +83,19 @@ shared_constants! {
     SITE_SHIFT = 3;
     GO = 0x8000_0000;
     SAVE = 0x4000_0000;
+    // watch.wgsl
+    HITS = 8;
+    LOG_LENGTH = 9;
+    GAPS = 10;
+    GAP_LOG = 1;
+    GAP_INTERVALS = 2;
+    HIT_WORDS = 4;
+    MOST_HITS = 1024;
+    FOREIGN = 0x8000_0000;
+    LOGGED_CALL = 0x8000_0000;
+    WRITES = 1;
+    ATOMIC = 2;
+    IN_WORKGROUP = 4;
     // elements.wgsl
     TYPE_F32 = 0;
     TYPE_I32 = 1;

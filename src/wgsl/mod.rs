@@ -13,5 +13,10 @@ mod uniformity;
 
 pub(crate) use calls::Builtin;
 pub(crate) use link::{Settings, Waves, core_words};
-pub(crate) use rewrite::{Interface, Resource, rewrite};
+#[cfg(test)]
+pub(crate) use rewrite::MemoryMap;
+pub(crate) use rewrite::{
+    AccessSite, BoundBytes, Fence, IndexSite, Interface, Plan, Resource, Target, Use, WatchedSite, rewrite,
+    rewrite_watched,
+};
 pub(crate) use shaders::{Shaders, make_coherent};

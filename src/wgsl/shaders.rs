@@ -13,11 +13,13 @@ macro_rules! after_the_protocol {
     };
 }
 
-/// Both start with the protocol of notifies and barriers. Only tests change them, to plant faults.
+/// The first two start with the protocol of notifies and barriers. Only tests change them, to plant faults.
 pub(crate) struct Shaders {
     pub interpreter: Cow<'static, str>,
     /// What is appended to a user's kernel.
     pub kernel_runtime: Cow<'static, str>,
+    /// What follows that when the kernel is checked.
+    pub watch: Cow<'static, str>,
 }
 
 impl Default for Shaders {
@@ -30,7 +32,11 @@ impl Default for Shaders {
             "interpreter/queues.wgsl",
             "interpreter/orchestrate.wgsl"
         );
-        Self { interpreter: interpreter.into(), kernel_runtime: after_the_protocol!("kernel/runtime.wgsl").into() }
+        Self {
+            interpreter: interpreter.into(),
+            kernel_runtime: after_the_protocol!("kernel/runtime.wgsl").into(),
+            watch: include_str!("../../shaders/kernel/watch.wgsl").into(),
+        }
     }
 }
 

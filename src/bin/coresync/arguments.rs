@@ -22,7 +22,7 @@ pub struct Arguments {
 pub enum Command {
     /// Run a .sync program or an MSCCL .xml schedule on the GPU
     Run(Run),
-    /// Find every hang, lost record and race that any interleaving has, with no GPU
+    /// Find every hang, lost record and race that any interleaving has; only a kernel needs a GPU
     Check(Check),
     /// List the adapters; WGPU_BACKEND and WGPU_ADAPTER_NAME choose among them
     Devices,
@@ -76,6 +76,12 @@ pub struct Check {
     /// Draw the threads, their signals and the findings
     #[arg(long, value_name = "F.svg")]
     pub timeline: Option<PathBuf>,
+    /// Take a buffer's initial values from a NumPy file
+    #[arg(long = "input", value_name = "NAME=F.npy", value_parser = named_file, help_heading = "Kernels")]
+    pub inputs: Vec<(String, PathBuf)>,
+    /// Stop a kernel after this much real time, with what was found so far
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds, help_heading = "Kernels")]
+    pub deadline: Duration,
     #[command(flatten)]
     pub reading: Reading,
 }

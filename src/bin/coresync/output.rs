@@ -105,7 +105,8 @@ impl Printer {
             .map(|(count, noun)| counted(count as u64, noun))
             .collect();
         parts.extend(Some(summary).filter(|summary| !summary.is_empty()));
-        self.line(&format!("{}  {}: {}", badge(ok), plain(&file), parts.join("; ")));
+        let badge = if ok && report.has(FindingKind::NotExplored) { "\x1b[1;33mincomplete\x1b[0m" } else { badge(ok) };
+        self.line(&format!("{badge}  {}: {}", plain(&file), parts.join("; ")));
         details.iter().for_each(|detail| self.line(&format!("    {}", plain(detail))));
         status
     }

@@ -73,7 +73,7 @@ impl Machine {
 
         let ample_fuel = u64::from(gpu.tuning.fuel * Weight::Bounded.rounds_in_a_submit());
         let weight = if encoding.fuel <= ample_fuel { Weight::Light } else { Weight::Bounded };
-        let round = Round { dispatches: Vec::new(), weight };
+        let round = Round { dispatches: Vec::new(), weight, wipes: Vec::new() };
         let mut machine = Self { gpu: gpu.clone(), launcher, code, encoding, round, handoff };
         machine.bind(memory)?;
         Ok(machine)

@@ -6,11 +6,11 @@ use wgpu::BindingResource;
 
 use crate::gpu::Gpu;
 use crate::report::{Error, Finding, FindingKind, Result};
-use crate::wgsl::{Interface, Resource};
+use crate::wgsl::{BoundBytes, Interface, Resource};
 
-pub(super) struct BufferRange {
-    pub buffer: wgpu::Buffer,
-    pub offset: u64,
+struct BufferRange {
+    buffer: wgpu::Buffer,
+    offset: u64,
     size: Option<wgpu::BufferSize>,
 }
 
@@ -104,6 +104,19 @@ impl Bindings {
             Ok((wanted.binding, held))
         };
         interface.resources.iter().map(hold).collect::<Result<_>>().map(Self)
+    }
+
+    /// What each buffer variable is bound to.
+    pub(super) fn bytes(&self) -> Vec<BoundBytes> {
+        let (mut buffers, mut bound) = (Vec::new(), Vec::new());
+        for (binding, held) in &self.0 {
+            let Held::Buffer(BufferRange { buffer, offset, size }) = held else { continue };
+            let first = buffers.iter().position(|&earlier| earlier == buffer).unwrap_or(buffers.len());
+            buffers.push(buffer);
+            let end = size.map_or(buffer.size(), |size| offset + size.get());
+            bound.push(BoundBytes { binding: *binding, buffer: first, bytes: *offset..end });
+        }
+        bound
     }
 
     /// The bind groups for `pipeline`, which has the runtime's `state` at that binding of group 0.

@@ -3,17 +3,21 @@
 use super::Kernel;
 use super::bindings::Bindings;
 use super::loaded::Loaded;
+use super::watched::Watched;
 use crate::exec::Outcome;
 use crate::gpu::{Launch, Memory};
 use crate::ir::{Declarations, Grid};
-use crate::report::{Error, Result};
+use crate::report::{Error, Report, Result};
 use crate::wgsl::{Settings, Waves};
 
 /// A [`Kernel`] with its cores and resources, to be launched or checked any number of times.
 pub struct BoundKernel {
     kernel: Kernel,
     grid: Grid,
+    bindings: Bindings,
     plain: Loaded,
+    /// Compiled by the first check.
+    watched: Option<Box<Watched>>,
     /// It has no buffers, since those are the caller's, but it carries the submits.
     memory: Option<Memory>,
 }
@@ -34,7 +38,7 @@ impl BoundKernel {
             kernel.variant(&Settings { waves: Some(Waves { grid: grid.sides(), size }), ..settings.clone() })?
         };
         let plain = Loaded::new(gpu, pipeline, grid, &bindings)?;
-        Ok(Self { kernel: kernel.clone(), grid, plain, memory: None })
+        Ok(Self { kernel: kernel.clone(), grid, bindings, plain, watched: None, memory: None })
     }
 
     /// Runs the kernel on what its buffers hold now, after all that was submitted to the queue, until it
@@ -59,6 +63,21 @@ impl BoundKernel {
     /// `memory` has the buffers that the kernel is bound to, if they are ours.
     pub(crate) fn launch_on(&mut self, memory: &mut Memory, launch: Launch<'_>) -> Result<Outcome> {
         self.plain.launch(memory, launch, self.kernel.profile)
+    }
+
+    /// As [`launch_on`](Self::launch_on), with every access watched.
+    pub(crate) fn check_on(&mut self, memory: &mut Memory, launch: Launch<'_>) -> Result<Report> {
+        let watched = match &mut self.watched {
+            _ if self.grid.cores() == 0 => return Ok(self.warnings()),
+            Some(watched) => watched,
+            none => none.insert(Box::new(Watched::new(&self.kernel, self.grid, &self.bindings)?)),
+        };
+        watched.check(memory, launch, self.kernel.profile)
+    }
+
+    /// What is known without a run.
+    pub(crate) fn warnings(&self) -> Report {
+        self.plain.interface.warnings.iter().cloned().collect()
     }
 }
 

@@ -16,7 +16,7 @@ use crate::wgsl::{Interface, Waves, core_words};
 pub(super) struct Loaded {
     gpu: Arc<Gpu>,
     pub interface: Arc<Interface>,
-    cores: u32,
+    pub cores: u32,
     pub launcher: Launcher,
     pub round: Round,
 }
@@ -45,7 +45,11 @@ impl Loaded {
         };
         let dispatch =
             |workgroups| Dispatch { pipeline: pipeline.clone(), bind_groups: bind_groups.clone(), workgroups };
-        let round = Round { dispatches: shapes.into_iter().map(dispatch).collect(), weight: Weight::Unknown };
+        let round = Round {
+            dispatches: shapes.into_iter().map(dispatch).collect(),
+            weight: Weight::Unknown,
+            wipes: Vec::new(),
+        };
         Ok(Self { gpu: gpu.clone(), interface, cores, launcher, round })
     }
 

@@ -7,6 +7,7 @@ mod diagnosis;
 mod loaded;
 mod records;
 mod statement;
+mod watched;
 
 pub use bound::BoundKernel;
 pub use compiled::{Kernel, KernelOptions};

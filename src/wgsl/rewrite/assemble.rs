@@ -25,11 +25,14 @@ use super::order::Order;
 use super::prologue::{Entry, Registers};
 use super::runtime::Runtime;
 use super::save_area::SaveArea;
+use super::watch::Hooks;
 use super::writer::{Expr, Writer};
 use crate::wgsl::layout::{GO, RETURN, SAVE};
 
 pub(super) struct Parts<'a> {
     pub runtime: &'a Runtime,
+    /// If the kernel is checked.
+    pub hooks: Option<&'a Hooks>,
     pub blocks: &'a [FlatBlock],
     pub order: &'a Order,
     pub save_area: &'a SaveArea,
@@ -46,6 +49,9 @@ pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
     writer.when(runs, |writer| {
         let resumes = writer.with_number(BinaryOperator::NotEqual, start, GO);
         parts.save_area.restore_when(writer, resumes);
+        if let Some(hooks) = parts.hooks {
+            writer.perform(hooks.begin, vec![builtins.lane, builtins.workgroup]);
+        }
         writer.set(registers.next, start);
         writer.repeat(|writer| {
             parts.run_to_a_call(writer, registers);
@@ -53,6 +59,9 @@ pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
         });
         let suspends = writer.test(registers.next, BinaryOperator::GreaterEqual, SAVE);
         parts.save_area.save_when(writer, suspends);
+        if let Some(hooks) = parts.hooks {
+            writer.perform(hooks.end, vec![builtins.lane]);
+        }
     });
     writer.perform(parts.runtime.leave, vec![builtins.lane, runs]);
 

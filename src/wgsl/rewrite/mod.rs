@@ -21,6 +21,7 @@ mod spare_lanes;
 mod spill;
 mod unsupported;
 mod values;
+mod watch;
 mod writer;
 
 use std::sync::Arc;
@@ -33,52 +34,96 @@ use self::fuel::Fuel;
 pub(crate) use self::interface::{Interface, Resource};
 use self::runtime::Runtime;
 use self::save_area::SaveArea;
+use self::watch::Hooks;
+#[cfg(test)]
+pub(crate) use self::watch::MemoryMap;
+pub(crate) use self::watch::{AccessSite, BoundBytes, Fence, IndexSite, Plan, Target, Use, WatchedSite};
 use super::calls::Calls;
 use super::link::{self, Linked, link};
 use super::uniformity::{self, Uniformity};
 use crate::report::{Error, Result};
 use crate::source::Source;
-use crate::wgsl::{Settings, make_coherent};
+use crate::wgsl::{Settings, Shaders, Waves, make_coherent};
 
 /// naga and the passes recurse as deep as the source nests, which a caller's stack may not allow.
 const STACK_BYTES: usize = 256 << 20;
 
 /// `runtime` is the WGSL of the built-ins.
 pub(crate) fn rewrite(source: &Arc<Source>, settings: &Settings, runtime: &str) -> Result<(Module, Interface)> {
-    let failed = |cause: &str| Error::invalid(format!("{} could not be compiled: {cause}", source.name));
-    std::thread::scope(|scope| {
-        let worker = std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || run_passes(source, settings, runtime));
-        worker
-            .map_err(|error| Error::OutOfMemory(format!("no thread could be started to compile the kernel: {error}")))?
-            .join()
-            .map_err(|_| failed("the shader compiler failed"))?
+    on_a_large_stack(source, || {
+        let (linked, same_dispatch) = link_for_its_handoff(source, settings, runtime)?;
+        let uniformity = verify(&linked, &Calls::new(&linked)?)?;
+        make_resumable(&linked, &Settings { same_dispatch, ..settings.clone() }, uniformity, None)
     })
 }
 
-fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> Result<(Module, Interface)> {
-    // Check the kernel.
-    let (linked, same_dispatch) = link_for_its_handoff(source, settings, runtime_wgsl)?;
-    let runtime = Runtime::find(&linked)?;
-    let calls = Calls::new(&linked)?;
-    unsupported::refuse(&linked, &calls)?;
-    let Uniformity { lanes_return_early, warnings } = uniformity::verify(&linked, &calls)?;
+/// As [`rewrite`], with every access watched.
+pub(crate) fn rewrite_watched(
+    source: &Arc<Source>,
+    settings: &Settings,
+    shaders: &Shaders,
+    target: &Target,
+) -> Result<((Module, Interface), Plan)> {
+    on_a_large_stack(source, || {
+        // The detector's constants depend on the kernel, so that is linked once to plan them.
+        let draft = link(source, settings, &shaders.kernel_runtime)?;
+        let map = Plan::new(&draft, &Calls::new(&draft)?, target).map;
+        let settings = Settings {
+            same_dispatch: false,
+            waves: Some(Waves { grid: target.grid, size: map.wave }),
+            reserved_words: map.end - target.room.start as u32,
+            ..settings.clone()
+        };
+        let mut linked =
+            link(source, &settings, &[&shaders.kernel_runtime, &*map.constants(), &shaders.watch].concat())?;
+        let calls = Calls::new(&linked)?;
+        let uniformity = verify(&linked, &calls)?;
+        let plan = Plan::new(&linked, &calls, target);
+        let mut module = watch::instrument(&linked, &plan)?;
+        // The user's code now uses the state, so their bindings must not clash.
+        interface::bind_state(&mut module, &Runtime::find(&linked)?, &interface::resources(&linked));
+        (linked.info, linked.module) = (validate(source, &module)?, module);
+        Ok((make_resumable(&linked, &settings, uniformity, Some(&Hooks::find(&linked)?))?, plan))
+    })
+}
 
-    // Make it resumable.
+fn on_a_large_stack<T: Send>(source: &Source, passes: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, passes);
+        worker
+            .map_err(|error| Error::OutOfMemory(format!("no thread could be started to compile the kernel: {error}")))?
+            .join()
+            .map_err(|_| Error::invalid(format!("{} could not be compiled: the shader compiler failed", source.name)))?
+    })
+}
+
+fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
+    unsupported::refuse(linked, calls)?;
+    uniformity::verify(linked, calls)
+}
+
+fn make_resumable(
+    linked: &Linked,
+    settings: &Settings,
+    Uniformity { lanes_return_early, warnings }: Uniformity,
+    hooks: Option<&Hooks>,
+) -> Result<(Module, Interface)> {
+    let (source, same_dispatch) = (&linked.source, settings.same_dispatch);
+    let (runtime, calls) = (Runtime::find(linked)?, Calls::new(linked)?);
     let mut module = linked.module.clone();
-    let mut entry = prologue::prologue(&linked, &runtime, &mut module.types);
+    let mut entry = prologue::prologue(linked, &runtime, hooks, &mut module.types);
     let builtins = entry.builtins;
-    let mut flat = flatten::flatten(&linked, &calls, &mut module.types, &mut entry);
+    let mut flat = flatten::flatten(linked, &calls, &mut module.types, &mut entry);
     let order = order::order(&flat.blocks);
     let returned = lanes_return_early.then(|| entry.registers.kind());
-    let saved = liveness::saved_variables(&linked, &module.types, &entry.function, &flat, &order.blocks, returned);
+    let saved = liveness::saved_variables(linked, &module.types, &entry.function, &flat, &order.blocks, returned);
     let save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
-    let fuel = Fuel::new(&linked, &calls, &runtime);
+    let fuel = Fuel::new(linked, &calls, &runtime);
     fuel.charge_helpers(&mut module.functions);
     fuel.charge_blocks(&mut entry.function, &mut flat.blocks);
     let parts = Parts {
         runtime: &runtime,
+        hooks,
         blocks: &flat.blocks,
         order: &order,
         save_area: &save_area,
@@ -88,7 +133,7 @@ fn run_passes(source: &Arc<Source>, settings: &Settings, runtime_wgsl: &str) -> 
     module.entry_points[0].function = assemble::assemble(entry, &parts);
 
     // Fit it to its bindings.
-    let resources = interface::resources(&linked);
+    let resources = interface::resources(linked);
     let state_binding = interface::bind_state(&mut module, &runtime, &resources);
     if same_dispatch {
         make_coherent(&mut module);

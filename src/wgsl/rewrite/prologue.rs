@@ -6,6 +6,7 @@ use naga::{
 };
 
 use super::runtime::Runtime;
+use super::watch::Hooks;
 use super::writer::{Expr, Local, Writer, add_type, declare};
 use crate::wgsl::link::Linked;
 
@@ -54,7 +55,12 @@ pub(super) struct Builtins {
     size: [u32; 3],
 }
 
-pub(super) fn prologue(linked: &Linked, runtime: &Runtime, types: &mut UniqueArena<Type>) -> Entry {
+pub(super) fn prologue(
+    linked: &Linked,
+    runtime: &Runtime,
+    hooks: Option<&Hooks>,
+    types: &mut UniqueArena<Type>,
+) -> Entry {
     let word = add_type(types, TypeInner::Scalar(Scalar::U32));
     let triple = add_type(types, TypeInner::Vector { size: VectorSize::Tri, scalar: Scalar::U32 });
     let original = linked.entry();
@@ -75,7 +81,10 @@ pub(super) fn prologue(linked: &Linked, runtime: &Runtime, types: &mut UniqueAre
         .map(|builtin| builtin_argument(&mut writer, builtin, triple));
     let grid = writer.call(runtime.grid, vec![dispatched]);
     let cores = writer.call(runtime.core_count, vec![grid]);
-    let held_back = writer.boolean(false);
+    let held_back = match hooks {
+        Some(hooks) => writer.call(hooks.log_is_crowded, Vec::new()),
+        None => writer.boolean(false),
+    };
     let start = writer.call(runtime.enter, vec![lane, workgroup, grid, held_back]);
     let core = writer.load(Expression::GlobalVariable(runtime.core));
     let position = writer.call(runtime.position, vec![grid]);

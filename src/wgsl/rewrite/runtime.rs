@@ -18,12 +18,18 @@ pub(super) struct Runtime {
     pub trips: Handle<GlobalVariable>,
 }
 
+fn missing(linked: &Linked) -> Error {
+    Error::invalid(format!("{} redefines a name that starts with `coresync_`", linked.source.name))
+}
+
+pub(super) fn function_named(linked: &Linked, name: &str) -> Result<Handle<Function>> {
+    linked.function(name).ok_or_else(|| missing(linked))
+}
+
 impl Runtime {
     pub(super) fn find(linked: &Linked) -> Result<Self> {
-        let missing =
-            || Error::invalid(format!("{} redefines a name that starts with `coresync_`", linked.source.name));
-        let function = |name| linked.function(name).ok_or_else(missing);
-        let global = |name| linked.global(name).ok_or_else(missing);
+        let function = |name| function_named(linked, name);
+        let global = |name| linked.global(name).ok_or_else(|| missing(linked));
         Ok(Self {
             grid: function("coresync_grid")?,
             core_count: function("coresync_core_count")?,

@@ -1,0 +1,92 @@
+//! Runs a kernel with every access watched. `shaders/kernel/watch.wgsl` explains the detector.
+
+mod hits;
+mod log;
+
+use std::ops::Range;
+
+use self::hits::Hit;
+use self::log::Log;
+use super::Kernel;
+use super::bindings::Bindings;
+use super::compiled::Pipeline;
+use super::loaded::{Loaded, record_words};
+use crate::gpu::{Halt, Interval, Launch, Memory, State, Wipe};
+use crate::ir::{Grid, Profile};
+use crate::report::{Error, Finding, FindingKind, Report, Result};
+use crate::wgsl::layout::{GAP_INTERVALS, GAPS, HIT_WORDS, HITS, MOST_HITS};
+use crate::wgsl::{Plan, Target, rewrite_watched};
+
+pub(super) struct Watched {
+    loaded: Loaded,
+    plan: Plan,
+}
+
+fn not_explored(message: impl Into<String>) -> Finding {
+    Finding::new(FindingKind::NotExplored, message)
+}
+
+impl Watched {
+    pub(super) fn new(kernel: &Kernel, grid: Grid, bindings: &Bindings) -> Result<Self> {
+        let Kernel { gpu, source, settings, plain, .. } = kernel;
+        let saved_words = u64::from(grid.cores()) * plain.interface.saved_words;
+        let target = Target {
+            grid: grid.sides(),
+            bound: bindings.bytes(),
+            most_in_a_wave: gpu.device.limits().max_compute_workgroups_per_dimension,
+            room: record_words(&plain.interface, grid.cores())
+                ..(gpu.adapter.memory_limit() / 4).saturating_sub(saved_words),
+        };
+        // The plain kernel has compiled, so whatever is refused now is not the user's fault.
+        let (rewritten, plan) = rewrite_watched(source, settings, &gpu.shaders, &target).map_err(|error| {
+            if let Error::Invalid(finding) = error { Error::Unsupported(finding.message) } else { error }
+        })?;
+        gpu.check_fits("the cores' states and the race detector", (u64::from(plan.map.end) + saved_words) * 4)?;
+        let mut loaded = Loaded::new(gpu, Pipeline::new(gpu, source, rewritten)?, grid, bindings)?;
+        let wipes = [
+            (&plan.map.listed, Interval::Launch),
+            (&plan.map.shadows, Interval::Rounds(plan.map.round_tags)),
+            (&plan.map.tiles, Interval::Dispatch),
+        ];
+        let wipe = |(words, every): (&Range<u32>, _)| (!words.is_empty()).then(|| Wipe { words: words.clone(), every });
+        loaded.round.wipes = wipes.into_iter().filter_map(wipe).collect();
+        Ok(Self { loaded, plan })
+    }
+
+    pub(super) fn check(&mut self, memory: &mut Memory, launch: Launch<'_>, profile: Profile) -> Result<Report> {
+        let Self { loaded, plan } = self;
+        let controls = loaded.start(launch);
+        let mut log = Log::new(plan, &loaded.interface, loaded.cores);
+        let halt =
+            loaded.launcher.advance_with(&loaded.round, memory, &controls, |state, memory| log.drain(state, memory))?;
+        let (mut hits, mut findings) = log.into_findings();
+
+        let state = &loaded.launcher.state;
+        hits.extend(listed_hits(plan, state, memory)?);
+        findings.extend(hits::findings(plan, hits));
+        findings.extend(plan.gaps.iter().cloned());
+        if state.word(HITS) > MOST_HITS {
+            findings.push(not_explored(format!("only the first {MOST_HITS} faulty pairs of accesses were kept")));
+        }
+        if state.word(GAPS) & GAP_INTERVALS != 0 {
+            findings.push(not_explored(
+                "races between lanes were not looked for to the end: a core passed more of WGSL's barriers between \
+                 two calls than can be counted",
+            ));
+        }
+        if let Halt::Stopped(reason) = &halt {
+            findings.push(not_explored(format!("the rest of the kernel was not checked, since {reason}")));
+        }
+        Ok(loaded.finish(memory, &controls, halt, profile)?.report.into_iter().chain(findings).collect())
+    }
+}
+
+fn listed_hits(plan: &Plan, state: &State, memory: &mut Memory) -> Result<Vec<Hit>> {
+    let start = plan.map.hit_list.start;
+    let words = state.read(start..start + state.word(HITS).min(MOST_HITS) * HIT_WORDS, memory)?;
+    words.as_chunks().0.iter().map(|&entry| Hit::listed(plan, entry).ok_or_else(garbled)).collect()
+}
+
+fn garbled() -> Error {
+    Error::CutShort("the race detector wrote what no kernel could make it write".to_owned())
+}

@@ -1,0 +1,180 @@
+//! Adds the calls of the detector to the user's functions.
+
+use naga::{Arena, Barrier, BinaryOperator, Block, Expression, Function, Handle, Module, Scalar, Statement};
+
+use super::access::{Access, Code, FunctionId, Index, Length, Step};
+use super::plan::Plan;
+use super::survey::{SiteKey, functions};
+use crate::report::Result;
+use crate::wgsl::layout::IN_WORKGROUP;
+use crate::wgsl::link::{Linked, is_ours};
+use crate::wgsl::operands::blocks_of_mut;
+use crate::wgsl::rewrite::runtime::function_named;
+use crate::wgsl::rewrite::writer::{Expr, Writer};
+
+/// An access to more cells is watched in a loop, which is less code but counts against Mesa 22's trips.
+const UNROLLED_CELLS: u32 = 4;
+
+/// The parts of `watch.wgsl` that the new entry point calls.
+pub(in crate::wgsl::rewrite) struct Hooks {
+    pub log_is_crowded: Handle<Function>,
+    pub begin: Handle<Function>,
+    pub end: Handle<Function>,
+}
+
+impl Hooks {
+    pub(in crate::wgsl::rewrite) fn find(linked: &Linked) -> Result<Self> {
+        Ok(Self {
+            log_is_crowded: function_named(linked, "coresync_log_is_crowded")?,
+            begin: function_named(linked, "coresync_watch_begin")?,
+            end: function_named(linked, "coresync_watch_end")?,
+        })
+    }
+}
+
+struct Probes {
+    watch: Handle<Function>,
+    watch_many: Handle<Function>,
+    is_within: Handle<Function>,
+    pass_barrier: Handle<Function>,
+}
+
+pub(in crate::wgsl::rewrite) fn instrument(linked: &Linked, plan: &Plan) -> Result<Module> {
+    let probes = Probes {
+        watch: function_named(linked, "coresync_watch")?,
+        watch_many: function_named(linked, "coresync_watch_many")?,
+        is_within: function_named(linked, "coresync_is_within")?,
+        pass_barrier: function_named(linked, "coresync_pass_barrier")?,
+    };
+    let mut module = linked.module.clone();
+    for (id, code) in functions(linked) {
+        let function = id.map_or(&mut module.entry_points[0].function, |helper| &mut module.functions[helper]);
+        let mut body = std::mem::take(&mut function.body);
+        Instrumenter { plan, probes: &probes, id, code }.block(function, &mut body);
+        function.body = body;
+    }
+    put_the_runtime_first(&mut module);
+    Ok(module)
+}
+
+struct Instrumenter<'a> {
+    plan: &'a Plan,
+    probes: &'a Probes,
+    id: FunctionId,
+    code: Code<'a>,
+}
+
+impl Instrumenter<'_> {
+    /// Each probe follows its statement, where all that it needs is in scope.
+    fn block(&self, function: &mut Function, block: &mut Block) {
+        for (mut statement, span) in std::mem::take(block).span_into_iter() {
+            blocks_of_mut(&mut statement).into_iter().for_each(|inner| self.block(function, inner));
+            let accesses = self.code.accesses(&statement, span);
+            let passed = match statement {
+                Statement::ControlBarrier(barrier) => barrier,
+                Statement::WorkGroupUniformLoad { .. } => Barrier::WORK_GROUP,
+                _ => Barrier::empty(),
+            };
+            block.push(statement, span);
+            let mut writer = Writer { function, block };
+            accesses.into_iter().for_each(|access| self.probe(&mut writer, access));
+            if passed.intersects(Barrier::STORAGE | Barrier::WORK_GROUP) {
+                let counts =
+                    [Barrier::STORAGE, Barrier::WORK_GROUP].map(|kind| writer.number(passed.contains(kind).into()));
+                writer.perform(self.probes.pass_barrier, counts.into());
+            }
+        }
+    }
+
+    fn probe(&self, writer: &mut Writer, access: Access) {
+        let steps = self.code.steps(access.target);
+        let tests: Vec<_> = steps.iter().filter_map(|step| self.test_index(writer, step)).collect();
+        let Some(&site) = self.plan.survey.site_of.get(&SiteKey::of(self.id, access)) else { return };
+        // An access that is out of range has no cell.
+        match tests.into_iter().reduce(|all, next| writer.binary(BinaryOperator::And, all, next)) {
+            Some(is_within) => writer.when(is_within, |writer| self.watch(writer, site, access, &steps)),
+            None => self.watch(writer, site, access, &steps),
+        }
+    }
+
+    fn test_index(&self, writer: &mut Writer, step: &Step) -> Option<Expr> {
+        let length = match step.length? {
+            Length::Fixed(length) => writer.number(length),
+            Length::Of(array) => writer.emit(Expression::ArrayLength(array)),
+        };
+        let site = writer.number(self.plan.survey.site_of[&SiteKey::Index(self.id, step.result)] as u32);
+        let index = unsigned(writer, step.index);
+        Some(writer.call(self.probes.is_within, vec![site, index, length]))
+    }
+
+    fn watch(&self, writer: &mut Writer, site: usize, access: Access, steps: &[Step]) {
+        let Plan { cells, map, .. } = self.plan;
+        let Some(watched) = self.plan.access_site(site) else { return };
+        let Some(shadow) = map.of_region[watched.region] else { return };
+        // An address that wraps belongs to an index that is out of range.
+        let words = |cells: u64| (cells as u32).wrapping_mul(shadow.stride);
+        let mut first = writer.number(shadow.start);
+        for (whole, index) in steps.iter().filter_map(|step| Some((step.whole?, step.index))) {
+            let offset = match index {
+                Index::Fixed(index) => writer.number(words(cells.start_of(whole, index))),
+                Index::Computed { .. } => {
+                    let index = unsigned(writer, index);
+                    writer.with_number(BinaryOperator::Multiply, index, words(cells.start_of(whole, 1)))
+                }
+            };
+            first = writer.binary(BinaryOperator::Add, first, offset);
+        }
+
+        let kind = watched.usage.bits() + u32::from(watched.in_workgroup) * IN_WORKGROUP;
+        let head = [site as u32, watched.number, kind].map(|number| writer.number(number));
+        match self.code.pointee(access.target).map_or(1, |ty| cells.of(ty) as u32) {
+            count @ ..=UNROLLED_CELLS => (0..count).for_each(|cell| {
+                let at = writer.with_number(BinaryOperator::Add, first, cell * shadow.stride);
+                writer.perform(self.probes.watch, [&head[..], &[at]].concat());
+            }),
+            count => {
+                let extent = [first, writer.number(count), writer.number(shadow.stride)];
+                writer.perform(self.probes.watch_many, [head, extent].concat());
+            }
+        }
+    }
+}
+
+/// A negative index becomes a large one.
+fn unsigned(writer: &mut Writer, index: Index) -> Expr {
+    match index {
+        Index::Fixed(index) => writer.number(index),
+        Index::Computed { value, .. } => writer.emit(Expression::As { expr: value, target: Scalar::U32 }),
+    }
+}
+
+/// naga wants a function before its callers, and the runtime's came after the user's.
+fn put_the_runtime_first(module: &mut Module) {
+    let mut functions: Vec<_> = module.functions.drain().collect();
+    functions.sort_by_key(|(_, function, _)| !is_ours(function.name.as_deref()));
+    let mut sorted = Arena::new();
+    let mut moved: Vec<_> =
+        functions.into_iter().map(|(old, function, span)| (old, sorted.append(function, span))).collect();
+    moved.sort_unstable();
+    module.functions = sorted;
+
+    fn renumber(block: &mut Block, new: &impl Fn(Handle<Function>) -> Handle<Function>) {
+        for statement in block.iter_mut() {
+            if let Statement::Call { function, .. } = statement {
+                *function = new(*function);
+            }
+            blocks_of_mut(statement).into_iter().for_each(|inner| renumber(inner, new));
+        }
+    }
+    let new = |old: Handle<Function>| moved[old.index()].1;
+    for function in
+        module.functions.iter_mut().map(|(_, function)| function).chain([&mut module.entry_points[0].function])
+    {
+        renumber(&mut function.body, &new);
+        for (_, expression) in function.expressions.iter_mut() {
+            if let Expression::CallResult(callee) = expression {
+                *callee = new(*callee);
+            }
+        }
+    }
+}
