@@ -9,7 +9,7 @@ use crate::exec::{Kernel, KernelOptions, Options, Outcome};
 use crate::front::sync;
 use crate::gpu::{Handoff, Launch};
 use crate::ir::{Element, Operator, Program, ProgramBuilder};
-use crate::report::Result;
+use crate::report::{FindingKind, Result};
 
 /// A trial repeats, with other start orders, for this long.
 const STRESS_FOR: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ pub struct Trial {
 type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
 type Setup = fn(&Device, Handoff) -> Result<Attempt>;
 
-const TRIALS: [(&str, Setup); 9] = [
+const TRIALS: [(&str, Setup); 10] = [
     ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
     ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
     ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
@@ -44,11 +44,12 @@ const TRIALS: [(&str, Setup); 9] = [
     ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, [64, 1, 1], 300)),
     ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, [64, 1, 1], 2)),
     ("a kernel with 11 x 3 x 2 lanes", |device, handoff| kernel(device, handoff, 64, [11, 3, 2], 6)),
+    ("the race detector, on 256 cores", race_detector),
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 
-/// Tries messages with payloads, barriers, a kernel and every element type, in each hand-off mode that
-/// the adapter allows. Each trial runs when it is asked for; all take well under a minute.
+/// Tries messages with payloads, barriers, a kernel, the race detector and every element type, in each
+/// hand-off mode that the adapter allows. Each trial runs when it is asked for; all take well under a minute.
 pub fn selftest(device: &Device) -> impl Iterator<Item = Trial> + '_ {
     let all =
         device.adapter().handoffs().iter().flat_map(|&handoff| TRIALS.map(|(name, setup)| (name, handoff, setup)));
@@ -138,6 +139,31 @@ fn kernel(device: &Device, handoff: Handoff, cores: u32, shape: [u32; 3], rounds
     }))
 }
 
+/// Many lanes read a cell. In every other attempt the last of them also writes it.
+fn race_detector(device: &Device, handoff: Handoff) -> Result<Attempt> {
+    const SOURCE: &str = "
+        @group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {
+            let is_faulty = cells[0] == 1u;
+            cells[2u + id.x] = cells[1];
+            if is_faulty && id.x == 16383u { cells[1] = 1u; }
+            core_barrier();
+            if id.x == 0u { cells[0] ^= 1u; }
+        }";
+    let kernel = Kernel::compile(device, "detector.wgsl", SOURCE, &KernelOptions::new().handoff(handoff))?;
+    let cells = device.0.guard(|| Ok(device.0.storage_buffer("cells", (2 + 256 * 64) * 4)))?;
+    let (mut bound, mut is_faulty) = (kernel.bind(256, &[(0, 0, cells.as_entire_binding())])?, true);
+    Ok(Box::new(move |launch| {
+        is_faulty = !is_faulty;
+        let report = bound.check_with(launch)?.report;
+        Ok(match report.findings() {
+            [] => is_faulty.then(|| "a race was missed".to_owned()),
+            [race] if is_faulty && race.kind() == FindingKind::Race => None,
+            [.., other] => Some(format!("{}: {}", other.kind(), other.message())),
+        })
+    }))
+}
+
 fn elements() -> Result<Program> {
     let mut builder = Program::builder();
     for add in
@@ -209,6 +235,14 @@ mod tests {
             "CORESYNC_PASSED, CORESYNC_PASSED, seen",
             ["messages", "kernel"],
         );
+    }
+
+    #[test]
+    fn a_detector_that_sees_no_conflict_is_caught() {
+        let device = broken_device("select(none, tokens, clashes &", "select(none, none, clashes &");
+        let mut attempt = race_detector(&device, Handoff::NextDispatch).unwrap();
+        let failures = [(); 2].map(|()| attempt(Launch::new()).unwrap());
+        assert_eq!(failures, [None, Some("a race was missed".to_owned())]);
     }
 
     #[test]

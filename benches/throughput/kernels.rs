@@ -1,4 +1,4 @@
-//! The heat stencil with a barrier each step, against the same cut into dispatches by hand.
+//! The heat stencil with a barrier each step, launched and checked, against the same cut into dispatches by hand.
 
 use coresync::{Device, Kernel, KernelOptions};
 
@@ -33,9 +33,12 @@ pub fn measure(device: &Device, table: &mut Table) {
 
         let options = KernelOptions::new().constant("CELLS_PER_LANE", cells_per_lane.into());
         let kernel = Kernel::compile(device, "heat.wgsl", HEAT, &options).unwrap();
-        let mut bound = kernel
-            .bind(cores, &[(0, 0, own_cells.as_entire_binding()), (0, 1, parameters(steps).as_entire_binding())])
-            .unwrap();
+        let bind = || {
+            kernel
+                .bind(cores, &[(0, 0, own_cells.as_entire_binding()), (0, 1, parameters(steps).as_entire_binding())])
+                .unwrap()
+        };
+        let mut bound = bind();
         let mut launch = || {
             plain.write(&own_cells, &start);
             timed(|| assert!(bound.launch().unwrap().is_ok())) / f64::from(steps)
@@ -52,18 +55,28 @@ pub fn measure(device: &Device, table: &mut Table) {
             }) / f64::from(steps)
         };
 
+        let mut watched = bind();
+        let mut check = || {
+            plain.write(&own_cells, &start);
+            timed(|| assert!(watched.check().unwrap().report.findings().is_empty())) / f64::from(steps)
+        };
+
+        let assert_same_cells = || {
+            let (own, theirs) = (plain.read::<f32>(&own_cells), plain.read::<f32>(&cells));
+            assert!(own.iter().zip(theirs).all(|(own, theirs)| (own - theirs).abs() < 1e-3));
+        };
+
         let [own, theirs] = race([&mut launch, &mut stepwise]);
-        assert!(
-            plain
-                .read::<f32>(&own_cells)
-                .iter()
-                .zip(plain.read::<f32>(&cells))
-                .all(|(own, theirs)| (own - theirs).abs() < 1e-3)
-        );
+        assert_same_cells();
         let work = format!(
             "Stencil step, {cores} cores, {cells_per_lane} {} a lane",
             if cells_per_lane == 1 { "cell" } else { "cells" }
         );
         table.row(&work, cores, own, "one dispatch a step", theirs, Ratio::Cost);
+        if cores == 256 {
+            let [own, theirs] = race([&mut check, &mut stepwise]);
+            assert_same_cells();
+            table.row(&format!("{work}, checked for races"), cores, own, "one dispatch a step", theirs, Ratio::Cost);
+        }
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use coresync::formats::sync;
-use coresync::{Error, Report, Severity};
+use coresync::{Error, Finding, Report, Severity};
 use libtest_mimic::Trial;
 
-use crate::support::{coresync, finish, kinds, launch, mappings, project};
+use crate::support::{Scratch, coresync, device, finish, kinds, launch, mappings, project};
 use crate::{may_depend_on_order, trial};
 
 pub fn trials() -> Vec<Trial> {
@@ -27,6 +27,14 @@ pub fn trials() -> Vec<Trial> {
         add("run", run_in_every_mapping);
         add("run_one_workgroup_at_a_time", run_one_workgroup_at_a_time);
         add("check", check);
+        let text = Case::read(&path).text;
+        let headers = text.lines().filter_map(|line| line.strip_prefix("# "));
+        for header in headers.filter(|header| header.starts_with("without ") || header.starts_with("weakened ")) {
+            let (path, header) = (path.clone(), header.to_owned());
+            let name = header.split(':').next().unwrap().replace(' ', "_");
+            trials
+                .push(trial(format!("cases::{stem}::{name}"), move || check_with_a_fault(&Case::read(&path), &header)));
+        }
     }
     trials
 }
@@ -87,8 +95,33 @@ fn run_one_workgroup_at_a_time(case: &Case) {
 }
 
 fn check(case: &Case) {
-    let report =
-        sync::load(&case.path, &[]).map_or_else(Error::into_report, |program| coresync::check(&program).report);
+    let report = checked(&case.path);
     case.assert_report("check", &report, "");
     assert_eq!(kinds(&report, Severity::Warning), case.words("warns"), "{report}");
+}
+
+fn checked(path: &Path) -> Report {
+    let checked = sync::load(path, &[]).and_then(|program| device().check(&program));
+    checked.map_or_else(Error::into_report, |checked| checked.report)
+}
+
+/// `header` is such as `without B1: race 37 42`, for the barrier that the kernel marks with `// B1`.
+fn check_with_a_fault(case: &Case, header: &str) {
+    let (fault, expected) = header.split_once(": ").unwrap();
+    let (replacement, mark) = match fault.split_once(' ').unwrap() {
+        ("without", mark) => ("", mark),
+        (_, mark) => ("storageBarrier();", mark),
+    };
+    let kernel = case.path.with_extension("wgsl");
+    let right = std::fs::read_to_string(&kernel).unwrap();
+    let barrier = right.lines().find(|line| line.ends_with(&format!("// {mark}"))).unwrap();
+    let scratch = Scratch::new();
+    scratch.file(kernel.file_name().unwrap().to_str().unwrap(), right.replace(barrier, replacement));
+    let report = checked(scratch.file("faulty.sync", &case.text).as_ref());
+
+    let describe = |finding: &Finding| {
+        finding.lines().iter().fold(finding.kind().to_string(), |words, line| format!("{words} {line}"))
+    };
+    assert!(report.findings().iter().any(|finding| describe(finding) == expected), "{report}");
+    assert!(replacement.is_empty() || report.to_string().contains("the `storageBarrier()` on line"), "{report}");
 }

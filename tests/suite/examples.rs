@@ -2,6 +2,8 @@
 
 #[path = "../../examples/breadth_first_search.rs"]
 mod breadth_first_search;
+#[path = "../../examples/forgotten_barrier.rs"]
+mod forgotten_barrier;
 #[path = "../../examples/hang.rs"]
 mod hang;
 #[path = "../../examples/heat_stencil.rs"]
@@ -28,7 +30,17 @@ macro_rules! run_examples {
     )+};
 }
 
-run_examples!(breadth_first_search, heat_stencil, pipeline, hang, nki_halves, ring_all_reduce, two_halves, two_streams);
+run_examples!(
+    breadth_first_search,
+    forgotten_barrier,
+    heat_stencil,
+    pipeline,
+    hang,
+    nki_halves,
+    ring_all_reduce,
+    two_halves,
+    two_streams
+);
 
 #[test]
 fn sync_files() {

@@ -328,11 +328,10 @@ fn a_kernel_that_writes_a_texture_hands_over_between_dispatches() {
 }
 
 #[test]
-fn check_says_that_it_only_validates_and_a_deadline_stops_an_endless_kernel() {
+fn a_deadline_stops_an_endless_kernel() {
     let scratch = Scratch::new();
     scratch.file("k.wgsl", wgsl("", "loop {\ncore_barrier(); }"));
     let file = scratch.file("k.sync", "kernel k.wgsl cores 3");
-    finish(&mut coresync(["check", &file])).expect(0, &["only validated"]);
-    assert_eq!(finish(&mut coresync(["check", &file, "--json"])).json()["explored"], false);
+    finish(&mut coresync(["check", &file, "--deadline", "0.3"])).expect(3, &["not-explored", "k.wgsl:5"]);
     finish(&mut coresync(["run", &file, "--deadline", "0.3"])).expect(3, &["3 of 3 threads unfinished", "k.wgsl:5"]);
 }

@@ -14,6 +14,8 @@ mod faults;
 #[cfg(target_os = "linux")]
 mod growth;
 mod interleavings;
+mod kernel_checks;
+mod kernel_races;
 mod kernels;
 mod large_programs;
 mod manual;

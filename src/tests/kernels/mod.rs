@@ -6,6 +6,7 @@ mod memory_model;
 mod outline;
 mod saved_values;
 mod spare_lanes;
+mod watched;
 
 use std::path::Path;
 

@@ -151,7 +151,7 @@ fn json_of_check() {
         [&json["file"], &json["ok"], &json["explored"]],
         [&json!("findings/race.sync"), &json!(false), &json!(true)]
     );
-    assert_eq!(object("check kernels/plain.sync", 0)["explored"], false);
+    assert_eq!(object("check kernels/plain.sync", 0)["explored"], true);
 
     let finding = json["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == "race").unwrap();
     assert_eq!((&finding["severity"], &finding["lines"]), (&json!("error"), &json!([3, 5])));
