@@ -113,7 +113,7 @@ impl ProgramBuilder {
     pub fn expect<T: Element>(&mut self, range: impl Into<Slice<T>>, values: &[T]) {
         self.attempt(|model, origin| {
             let region = model.declarations.resolve(range)?;
-            model.expectations.push(Expectation { region, values: values_for(region.len, values)?, origin });
+            model.expectations.push(Expectation::exact(region, values_for(region.len, values)?, origin));
             Ok(())
         });
     }

@@ -168,6 +168,13 @@ impl ElementType {
         a == b || self.value(a) == self.value(b) || (self.value(a).is_nan() && self.value(b).is_nan())
     }
 
+    /// Whether two values are at most `tolerance` apart. A NaN is near nothing.
+    pub(crate) fn within(self, tolerance: f64, a: u32, b: u32) -> bool {
+        let (x, y) = (self.value(a), self.value(b));
+        // Equal infinities have no difference to measure.
+        x == y || (x - y).abs() <= tolerance
+    }
+
     /// The host's twin of `combine` in `shaders/elements.wgsl`, for expected values.
     pub(crate) fn combine(self, operator: Operator, a: u32, b: u32) -> u32 {
         let (x, y) = (self.value(a), self.value(b));

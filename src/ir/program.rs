@@ -33,6 +33,16 @@ pub(crate) struct Expectation {
     pub region: Region,
     pub values: Values,
     pub origin: Origin,
+    /// The largest absolute difference that is right. With none, the values must be equal.
+    pub tolerance: Option<f64>,
+    /// The types whose bits the values are, if not the buffer's own: one for all, or one for each.
+    pub written_as: Vec<ElementType>,
+}
+
+impl Expectation {
+    pub(crate) fn exact(region: Region, values: Values, origin: Origin) -> Self {
+        Self { region, values, origin, tolerance: None, written_as: Vec::new() }
+    }
 }
 
 /// A WGSL kernel that runs on the program's buffers.

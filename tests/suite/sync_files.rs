@@ -1,9 +1,9 @@
 //! The `.sync` reader.
 
-use coresync::formats::sync;
+use coresync::formats::sync::{self, Number};
 use coresync::{FindingKind, Options};
 
-use crate::support::{assert_says, launch, only, parse};
+use crate::support::{Scratch, assert_says, coresync, device, finish, launch, only, parse};
 
 #[test]
 fn a_mistake_gets_its_line_and_its_cause() {
@@ -46,6 +46,38 @@ fn a_mistake_gets_its_line_and_its_cause() {
         ("const N = 1\nthread t\ndelay N", 3, &["braces"]),
         ("const SIZE = 1\nthread t\ndelay {SIZ}", 3, &["`SIZE`"]),
         ("const N = 1\nconst N = 2", 2, &["already"]),
+        ("kernel k.wgsl cores 0", 1, &["at least 1 core", "0 along x"]),
+        ("kernel k.wgsl cores 2 2 0", 1, &["0 along z"]),
+        ("kernel k.wgsl cores 2 -1", 1, &["cores along y must be a whole number", "`-1`"]),
+        ("kernel k.wgsl cores 1024 1024 2", 1, &["2097152 cores pass the limit of 1048576"]),
+        ("kernel k.wgsl cores 4294967295 4294967295 4294967295", 1, &["limit of 1048576"]),
+        ("kernel k.wgsl cores 1 1 1 1", 1, &["at most three sides"]),
+        ("kernel k.wgsl cores 1 entry", 1, &["entry point's name is missing"]),
+        ("kernel k.wgsl entry main", 1, &["`cores X` is missing"]),
+        ("buffer x f32 1\nexpect x = 1 within -0.1", 2, &["0 or more, not `-0.1`"]),
+        ("buffer x f32 1\nexpect x = iota within nan", 2, &["finite", "`nan`"]),
+        ("buffer x f32 1\nexpect x = 1 within 1e999", 2, &["finite", "`1e999`"]),
+        ("buffer x f32 1\nexpect x = 1 within", 2, &["tolerance is missing"]),
+        ("buffer x f32 1\nexpect x = within 1", 2, &["value after `=` is missing"]),
+        ("buffer x f32 1\nexpect x = 1 within 1 2", 2, &["unexpected `2`"]),
+        ("buffer x f32 1\nexpect x = 1 withn 1", 2, &["did you mean `within`?"]),
+        ("buffer x f32 1 = 1 within 1", 1, &["unexpected `within`"]),
+        ("buffer x f32 1 = iota private t", 1, &["unexpected `private`"]),
+        ("const X = 0.5\nconst Y = {X * 2}", 2, &["`X` is the float 0.5", "on integers"]),
+        ("const Y = {0.5 * 2}", 1, &["on integers"]),
+        ("const X = 2.0\nbuffer x u8 {X}", 2, &["whole number", "`2.0`"]),
+        ("const X = 1e999", 1, &["not a finite decimal number"]),
+        ("const X = 9223372036854775808", 1, &["does not fit 64 bits"]),
+        ("const X = 1\nconst Y = X", 2, &["braces"]),
+        ("buffer x u32 1 = 0.5", 1, &["does not fit u32", "suffix: `0.5f`"]),
+        ("buffer x u32 1\nthread t\nfill x -3", 3, &["does not fit u32", "suffix: `-3i`"]),
+        ("buffer x f32 1 = 0.5f", 1, &["only in a u32 buffer", "write `0.5`"]),
+        ("buffer x i32 1\nthread t\nfill x 1i", 3, &["only in a u32 buffer"]),
+        ("buffer x u8 1\nexpect x = 1u", 2, &["only in a u32 buffer"]),
+        ("buffer x u32 1 = 1.5i", 1, &["does not fit i32"]),
+        ("buffer x u32 1 = -1u", 1, &["does not fit u32"]),
+        ("buffer x u32 1 = 1e39f", 1, &["does not fit f32"]),
+        ("buffer x u32 1 = 1h", 1, &["half of a u32"]),
         ("profile generic\nprofile atlas-a3", 2, &["already has a profile"]),
         ("profile atlas-a2 server 300t", 1, &["800t-a2"]),
         ("profile neuroncore-v3 lnc 3", 1, &["1 or 2"]),
@@ -96,4 +128,105 @@ fn a_constant_can_be_set_from_outside() {
     let text = "const N = 1\nconst TWICE = {2 * N}\nfor t in 0..{TWICE}\nthread t{t}\nend";
     assert_eq!(sync::parse("a.sync", text, &[("N", 4)]).unwrap().thread_count(), 8);
     assert_says(&sync::parse("a.sync", text, &[("TWISE", 4)]).unwrap_err().to_string(), &["did you mean `TWICE`?"]);
+}
+
+/// The messages of a launch of `text`, with an idle thread added.
+fn complaints(text: &str) -> Vec<String> {
+    let report = launch(&parse(&format!("{text}\nthread idle")), Options::new()).report;
+    report.findings().iter().map(|finding| finding.message().to_owned()).collect()
+}
+
+#[test]
+fn a_kernel_takes_a_grid_and_an_entry_point() {
+    let scratch = Scratch::new();
+    let shader = "@group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        @compute @workgroup_size(1) fn other() { out[0] = 9; }
+        @compute @workgroup_size(1) fn place(@builtin(workgroup_id) id: vec3u) {
+            out[core_id()] = 100 * id.z + 10 * id.y + id.x;
+        }";
+    scratch.file("k.wgsl", shader);
+    let load = |options: &str| {
+        sync::load(scratch.file("k.sync", format!("buffer out u32 12\nkernel k.wgsl {options}")), &[]).unwrap()
+    };
+    let grids: [(&str, &[u32]); 3] = [
+        ("cores 3 entry place", &[0, 1, 2]),
+        ("cores 2 2 notifies 1 ENTRY place", &[0, 1, 10, 11]),
+        ("entry place cores 2 3 2", &[0, 1, 10, 11, 20, 21, 100, 101, 110, 111, 120, 121]),
+    ];
+    for (options, expected) in grids {
+        let program = load(options);
+        let mut prepared = device().prepare(&program).unwrap();
+        assert!(prepared.launch().unwrap().is_ok());
+        assert_eq!(program.thread_count(), expected.len());
+        assert_eq!(prepared.read(program.buffer::<u32>("out").unwrap()).unwrap()[..expected.len()], *expected);
+    }
+    assert_eq!(load("cores 1024 1024 entry place").thread_count(), 1 << 20);
+    assert_says(&device().run(&load("cores 1 entry plase")).unwrap_err().to_string(), &["did you mean `place`?"]);
+}
+
+#[test]
+fn a_tolerance_is_absolute_and_inclusive_in_every_type() {
+    for element_type in ["f32", "f16", "bf16", "i32", "u32", "i8", "u8"] {
+        let with = |expected: &str| complaints(&format!("buffer x {element_type} 3 = 2 1 4\nexpect x = {expected}"));
+        for right in ["3 within 2", "4 0 4 within 2", "iota WITHIN 2", "2 1 4 within 0"] {
+            assert_eq!(with(right), [""; 0], "{element_type}: {right}");
+        }
+        assert_eq!(with("3 within 1.5"), ["`x[1]` holds 1, but 3 is expected within 1.5 (1 of 3 elements wrong)"]);
+        assert_eq!(with("iota within 1"), ["`x[0]` holds 2, but 0 is expected within 1 (2 of 3 elements wrong)"]);
+    }
+    // A difference does not wrap.
+    assert_eq!(complaints("buffer x u32 1 = 4294967295\nexpect x = 0 within 1").len(), 1);
+    assert_eq!(complaints("buffer x i8 1 = -128\nexpect x = 127 within 254").len(), 1);
+}
+
+#[test]
+fn a_nan_is_within_no_tolerance() {
+    let program = parse("buffer x f32 1\nthread t\nexpect x = 0 within 1e300");
+    let mut prepared = device().prepare(&program).unwrap();
+    prepared.set_input(program.buffer("x").unwrap(), &[f32::NAN]).unwrap();
+    assert_says(
+        only(&prepared.launch().unwrap().report).message(),
+        &["`x[0]` holds NaN, but 0 is expected within 1e300 ("],
+    );
+}
+
+#[test]
+fn a_suffix_stands_for_bits_in_a_u32_buffer() {
+    let program = parse("const X = 1.5\nbuffer x u32 6 = 0.5f -3i 7u 8 -0f 0\nthread t\nfill x[5] {X}f");
+    let mut prepared = device().prepare(&program).unwrap();
+    assert!(prepared.launch().unwrap().is_ok());
+    let bits = [0x3f00_0000, 0xffff_fffd, 7, 8, 0x8000_0000, 0x3fc0_0000];
+    assert_eq!(prepared.read(program.buffer::<u32>("x").unwrap()).unwrap(), bits);
+
+    let with = |expected: &str| complaints(&format!("buffer x u32 3 = 0.5f -1i 7\nexpect x = {expected}"));
+    assert_eq!(with("0.5f -1i 7u"), [""; 0]);
+    assert_eq!(with("1.25f 0i 8 within 1"), [""; 0]);
+    assert_eq!(with("0.5f 2i 7"), ["`x[1]` holds -1i, but 2i is expected (1 of 3 elements wrong)"]);
+    assert_eq!(with("2f -1i 7 within 1"), ["`x[0]` holds 0.5f, but 2f is expected within 1 (1 of 3 elements wrong)"]);
+}
+
+#[test]
+fn a_float_constant_sets_an_override_and_stands_for_its_text() {
+    let scratch = Scratch::new();
+    let shader = "@group(0) @binding(0) var<storage, read_write> out: array<f32>;
+        override SCALE: f32;
+        @compute @workgroup_size(1) fn main() { out[0] = SCALE; }";
+    scratch.file("k.wgsl", shader);
+    let text =
+        "const SCALE = -2.5e-1\nconst SAME = { SCALE }\nbuffer out f32 1\nkernel k.wgsl cores 1\nexpect out = {SAME}";
+    let file = scratch.file("k.sync", text);
+    let result = |program: coresync::Program| {
+        let mut prepared = device().prepare(&program).unwrap();
+        assert!(prepared.launch().unwrap().is_ok());
+        prepared.read(program.buffer::<f32>("out").unwrap()).unwrap()
+    };
+    assert_eq!(result(sync::load(&file, &[]).unwrap()), [-0.25]);
+    assert_eq!(result(sync::load(&file, &[("SCALE", 3)]).unwrap()), [3.0]);
+    assert_eq!(result(sync::load_with(&file, &[("SCALE", Number::try_from(1e-9).unwrap())]).unwrap()), [1e-9]);
+    assert!(Number::try_from(f64::NAN).is_err() && Number::try_from(f64::INFINITY).is_err());
+
+    let file = scratch.file("half.sync", format!("{text}\nexpect out = 0.5"));
+    finish(&mut coresync(["run", &file, "--set", "SCALE=0.5"])).expect(0, &[]);
+    finish(&mut coresync(["run", &file, "--set", "SCALE=0.75"])).expect(1, &["holds 0.75, but 0.5 is expected"]);
+    finish(&mut coresync(["run", &file, "--set", "SCALE=inf"])).expect(2, &["`inf` is not a finite decimal number"]);
 }

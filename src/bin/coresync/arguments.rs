@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, value_parser};
 use coresync::formats::msccl::{Call, Placement};
+use coresync::formats::sync::Number;
 use coresync::{ElementType, Handoff, Operator};
 
 /// Runs and checks notify and barrier programs on any GPU.
@@ -89,9 +90,9 @@ pub struct Check {
 /// How a file becomes a program.
 #[derive(Args)]
 pub struct Reading {
-    /// Override a `const` of a .sync file
+    /// Override a `const` of a .sync file with an integer or a float
     #[arg(long = "set", value_name = "NAME=N", value_parser = constant)]
-    pub constants: Vec<(String, i64)>,
+    pub constants: Vec<(String, Number)>,
     /// The size of the larger buffer, such as 4K or 16M
     #[arg(long, value_name = "BYTES", value_parser = bytes, help_heading = "Schedules")]
     size: Option<u64>,
@@ -125,9 +126,9 @@ impl Reading {
     }
 }
 
-fn constant(text: &str) -> Result<(String, i64), String> {
+fn constant(text: &str) -> Result<(String, Number), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=N")?;
-    Ok((name.trim().to_owned(), value.trim().parse().map_err(|_| format!("`{value}` is not a whole number"))?))
+    Ok((name.trim().to_owned(), value.trim().parse().map_err(|error: coresync::Error| error.to_string())?))
 }
 
 fn named_file(text: &str) -> Result<(String, PathBuf), String> {

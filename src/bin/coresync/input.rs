@@ -35,8 +35,9 @@ pub fn read(path: &Path, reading: &Reading, alone: bool) -> Result<Input> {
             refuse("--size, --dtype, --op and the placement are for .xml schedules, and this is none")
         }
         _ => {
-            let constants: Vec<_> = reading.constants.iter().map(|(name, value)| (name.as_str(), *value)).collect();
-            sync::load(path, &constants).map(Input::Program)
+            let constants: Vec<_> =
+                reading.constants.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
+            sync::load_with(path, &constants).map(Input::Program)
         }
     }
 }

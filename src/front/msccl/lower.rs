@@ -117,7 +117,7 @@ impl Lowering<'_> {
             self.model.declarations.buffers[input.0].initial = Some((elements, inputs.of_rank(rank)));
             if geometry.collective != Collective::Other {
                 let (region, values) = (self.region(output.0, output.1.clone()), inputs.expected_of_rank(rank));
-                self.model.expectations.push(Expectation { region, values, origin: schedule.origin });
+                self.model.expectations.push(Expectation::exact(region, values, schedule.origin));
             }
             for buffer in [output.0].into_iter().chain(scratch) {
                 self.model.declarations.buffers[buffer].filler = inputs.unwritten();

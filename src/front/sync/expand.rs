@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::expression::{Scope, substitute};
+use super::number::Number;
 use super::outline::{Keyword, Mistake, Outline, Statement};
 use super::words::{Parsed, Words};
 use crate::limits;
@@ -14,7 +15,7 @@ pub(super) type Visit<'v> = dyn FnMut(&Statement, Words) -> Parsed<()> + 'v;
 
 pub(super) struct Expander<'a> {
     outline: &'a Outline<'a>,
-    overrides: &'a [(&'a str, i64)],
+    overrides: &'a [(&'a str, Number)],
     scope: Scope,
     /// The names in `scope` in the order of their binding, and whether each is a loop's variable.
     bound: Vec<(String, bool)>,
@@ -32,7 +33,7 @@ struct Size {
 
 impl<'a> Expander<'a> {
     /// Refuses a file that would expand past a limit, without expanding it.
-    pub(super) fn new(outline: &'a Outline<'a>, overrides: &'a [(&'a str, i64)]) -> Result<Self> {
+    pub(super) fn new(outline: &'a Outline<'a>, overrides: &'a [(&'a str, Number)]) -> Result<Self> {
         let mut expander = Self {
             outline,
             overrides,
@@ -58,8 +59,8 @@ impl<'a> Expander<'a> {
     }
 
     /// The constants outside all loops, after a walk.
-    pub(super) fn constants(&self) -> Vec<(String, i64)> {
-        self.bound.iter().map(|(name, _)| (name.clone(), self.scope[name])).collect()
+    pub(super) fn constants(&self) -> Vec<(String, f64)> {
+        self.bound.iter().map(|(name, _)| (name.clone(), self.scope[name].to_f64())).collect()
     }
 
     fn walk_block(&mut self, block: &[Statement], wanted: fn(Keyword) -> bool, visit: &mut Visit) -> Result<()> {
@@ -161,12 +162,12 @@ impl<'a> Expander<'a> {
     ) -> Result<()> {
         let outside = self.bound.len();
         if let Some(name) = &variable {
-            self.bind(statement, name.clone(), 0)?;
+            self.bind(statement, name.clone(), 0.into())?;
         }
         let inside = self.bound.len();
         for value in trips {
             if let Some(slot) = variable.as_ref().and_then(|name| self.scope.get_mut(name)) {
-                *slot = value;
+                *slot = value.into();
             }
             body(self)?;
             self.unbind_to(inside);
@@ -179,14 +180,14 @@ impl<'a> Expander<'a> {
         let (name, value) = self.read(statement, |mut words| {
             let name = words.identifier()?.to_owned();
             words.exactly("=")?;
-            let value = words.integer("the value")?;
+            let value = words.number("the value")?;
             words.finish().map(|()| (name, value))
         })?;
         let set = self.overrides.iter().rfind(|(set, _)| *set == name);
-        self.bind(statement, name, set.map_or(value, |&(_, value)| value))
+        self.bind(statement, name, set.map_or(value, |(_, value)| value.clone()))
     }
 
-    fn bind(&mut self, statement: &Statement, name: String, value: i64) -> Result<()> {
+    fn bind(&mut self, statement: &Statement, name: String, value: Number) -> Result<()> {
         if self.scope.contains_key(&name) {
             return Err(
                 self.refuse(statement, format!("`{name}` is already a constant or a loop variable here").into())

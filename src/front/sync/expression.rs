@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use super::number::Number;
 use crate::limits;
 use crate::wording::{quoted, unknown};
 
 /// The constants and loop variables in scope.
-pub(super) type Scope = HashMap<String, i64>;
+pub(super) type Scope = HashMap<String, Number>;
 
 /// From the loosest to the tightest, as in C and Rust.
 const LEVELS: [&[&str]; 4] = [&["^"], &["<<"], &["+", "-"], &["*", "/", "%"]];
@@ -18,14 +19,22 @@ pub(super) fn substitute(mut text: &str, scope: &Scope, out: &mut String) -> Res
     while let Some(open) = text.find(['{', '}']) {
         let inside = text[open..].strip_prefix('{').ok_or("this `}` closes no `{`")?;
         let (expression, after) = inside.split_once('}').ok_or("a `{` is not closed")?;
-        let mut parser = Parser { rest: expression, scope, depth: 0 };
-        let value = parser.whole().map_err(|cause| format!("in {}: {cause}", quoted(&format!("{{{expression}}}"))))?;
+        let value = evaluate(expression, scope)
+            .map_err(|cause| format!("in {}: {cause}", quoted(&format!("{{{expression}}}"))))?;
         // Writing to a string cannot fail.
         let _ = write!(out, "{}{value}", &text[..open]);
         text = after;
     }
     out.push_str(text);
     Ok(())
+}
+
+/// A name that stands alone may be a float's. All arithmetic is on integers.
+fn evaluate(expression: &str, scope: &Scope) -> Result<Number, String> {
+    match scope.get(expression.trim()) {
+        Some(value) => Ok(value.clone()),
+        None => Parser { rest: expression, scope, depth: 0 }.whole().map(Number::from),
+    }
 }
 
 pub(super) fn is_identifier(name: &str) -> bool {
@@ -96,12 +105,18 @@ impl Parser<'_> {
             });
         }
         if !is_identifier(word) {
+            if rest.starts_with('.') && !rest.starts_with("..") {
+                return Err("arithmetic is on integers; write a float without braces".to_owned());
+            }
             return word.parse().map_err(|_| format!("{} is not a 64-bit decimal integer", quoted(word)));
         }
-        self.scope.get(word).copied().ok_or_else(|| {
+        let value = self.scope.get(word).ok_or_else(|| {
             let mut known: Vec<_> = self.scope.keys().map(String::as_str).collect();
             known.sort_unstable();
             unknown("constant or loop variable", word, known)
+        })?;
+        value.as_integer().ok_or_else(|| {
+            format!("`{word}` is the float {value}, but arithmetic is on integers; a float stands alone: `{{{word}}}`")
         })
     }
 }

@@ -4,22 +4,24 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::expand::Expander;
+use super::number::Number;
 use super::outline::{Keyword, Mistake, Outline};
+use super::values::{Given, element, tolerance, values};
 use super::words::{Parsed, Words};
 use crate::ir::{
     Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, Grid, KernelDecl, Meeting, Model, NotifyId,
-    Operator, Profile, Program, Region, ThreadDecl, ThreadEngine, ThreadIdx, Values,
+    Operator, Profile, Program, Region, ThreadDecl, ThreadEngine, ThreadIdx,
 };
 use crate::report::{Error, Result};
 use crate::source::{Origin, Source};
-use crate::wording::{counted, unknown};
+use crate::wording::unknown;
 
 pub(super) fn is_operation(keyword: Keyword) -> bool {
     use Keyword::{Barrier, Copy, Delay, Fill, Record, Reduce, Wait};
     matches!(keyword, Fill | Copy | Reduce | Record | Wait | Barrier | Delay)
 }
 
-pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, i64)]) -> Result<Program> {
+pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, Number)]) -> Result<Program> {
     let mut expander = Expander::new(outline, constants)?;
     let mut profile = None;
     expander.walk(|keyword| keyword == Keyword::Profile, &mut |_, words| {
@@ -47,7 +49,7 @@ pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, i64)])
     })?;
 
     if let Some(kernel) = &mut reader.model.kernel {
-        kernel.constants = expander.constants().into_iter().map(|(name, value)| (name, value as f64)).collect();
+        kernel.constants = expander.constants();
     }
     reader.model.finish()
 }
@@ -81,21 +83,18 @@ impl Reader {
             return Err(THREADS_OR_KERNEL.to_owned().into());
         }
         let path = folder.join(words.word("the kernel's path")?.trim_matches('"').replace('\\', "/"));
-        let (mut cores, mut notifies) = (None, 0);
-        while let Some(option) = words.option(&["cores", "notifies"])? {
+        let (mut cores, mut notifies, mut entry_point) = (None, 0, None);
+        while let Some(option) = words.option(&["cores", "notifies", "entry"])? {
             match option {
-                "cores" => cores = Some(words.integer("the number of cores")?),
-                _ => notifies = words.integer("the number of notifies")?,
+                "cores" => cores = Some(grid(&mut words)?),
+                "notifies" => notifies = words.integer("the number of notifies")?,
+                _ => entry_point = Some(words.word("the entry point's name")?.to_owned()),
             }
         }
-        let cores = cores.ok_or_else(|| Mistake::of_form("`cores N` is missing".to_owned()))?;
-        if cores == 0 {
-            return Err("a kernel has at least 1 core".to_owned().into());
-        }
-        let grid = Grid::new([cores, 1, 1])?;
+        let grid = cores.ok_or_else(|| Mistake::of_form("`cores X` is missing".to_owned()))?;
         self.model.declarations.allow_cores(grid.cores(), notifies)?;
         let source = Source::read(&path).map_err(|unreadable| Error::from(unreadable).to_string())?;
-        self.model.kernel = Some(KernelDecl { path, source, grid, notifies, entry_point: None, constants: Vec::new() });
+        self.model.kernel = Some(KernelDecl { path, source, grid, notifies, entry_point, constants: Vec::new() });
         Ok(())
     }
 
@@ -106,7 +105,10 @@ impl Reader {
         while let Some(option) = words.option(&["private", "="])? {
             match option {
                 "private" => buffer.private_to = Some(self.thread_named(words.word("the owning thread")?)?),
-                _ => buffer.initialise(values(&mut words, element_type, buffer.len)?),
+                _ => {
+                    buffer.initialise(values(&mut words, element_type, buffer.len)?.values);
+                    words.finish()?;
+                }
             }
         }
         self.model.declarations.add_buffer(buffer)?;
@@ -116,9 +118,10 @@ impl Reader {
     fn expect(&mut self, mut words: Words, origin: Origin) -> Parsed<()> {
         let region = self.region(&mut words, "the range")?;
         words.exactly("=")?;
-        let values = values(&mut words, self.element_type(region), region.len)?;
-        self.model.expectations.push(Expectation { region, values, origin });
-        Ok(())
+        let Given { values, written_as } = values(&mut words, self.element_type(region), region.len)?;
+        let tolerance = words.option(&["within"])?.map(|_| tolerance(&mut words)).transpose()?;
+        self.model.expectations.push(Expectation { region, values, origin, tolerance, written_as });
+        words.finish()
     }
 
     fn operation(&mut self, keyword: Keyword, mut words: Words, origin: Origin) -> Parsed<()> {
@@ -128,7 +131,8 @@ impl Reader {
         let action = match keyword {
             Keyword::Fill => {
                 let dst = self.region(&mut words, "the range")?;
-                Action::Fill { dst, bits: self.element_type(dst).parse(words.word("the number")?)? }
+                let (bits, _) = element(words.word("the number")?, self.element_type(dst))?;
+                Action::Fill { dst, bits }
             }
             Keyword::Copy => Action::Copy {
                 dst: self.region(&mut words, "the destination")?,
@@ -205,29 +209,18 @@ impl Reader {
     }
 }
 
-/// Reads VALUES, the rest of the line.
-fn values(words: &mut Words, element_type: ElementType, len: u32) -> Parsed<Values> {
-    let first = words.word("the value after `=`")?;
-    if first.eq_ignore_ascii_case("iota") {
-        return words.finish().map(|()| Values::Iota);
-    }
-    let number = |word: &str| match element_type.parse(word) {
-        Err(_) if word.eq_ignore_ascii_case("private") => Err("`private` must come before `=`".to_owned()),
-        Err(cause) if word.contains(',') => Err(format!("{cause}; put spaces between values, and `.` before decimals")),
-        Err(cause) if strsim::osa_distance(word.get(..8).unwrap_or(word), "iota") <= 2 => {
-            Err(format!("{cause}; did you mean `iota`?"))
+/// Reads `X [Y [Z]]`.
+fn grid(words: &mut Words) -> Parsed<Grid> {
+    let starts_a_number = |word: &str| word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c));
+    let mut sides = [1; 3];
+    for (side, axis) in sides.iter_mut().zip(["x", "y", "z"]) {
+        *side = words.integer(&format!("the number of cores along {axis}"))?;
+        if *side == 0 {
+            return Err(format!("a kernel has at least 1 core, but its grid has 0 along {axis}").into());
         }
-        parsed => parsed,
-    };
-    let mut bytes = Vec::new();
-    for word in std::iter::once(first).chain(words) {
-        element_type.append(&mut bytes, number(word)?);
-    }
-    match bytes.len() / element_type.size() {
-        1 => Ok(Values::Each(element_type.read(&bytes, 0))),
-        count if count == len as usize => Ok(Values::List(Arc::new(bytes))),
-        count => {
-            Err(format!("{count} values are given for {}; give one, or one for each", counted(len, "element")).into())
+        if !words.peek().is_some_and(starts_a_number) {
+            return Ok(Grid::new(sides)?);
         }
     }
+    Err(Mistake::of_form("a grid has at most three sides".to_owned()))
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use super::expression::is_identifier;
+use super::number::Number;
 use super::outline::Mistake;
 use crate::wording::{quoted, unknown};
 
@@ -44,6 +45,13 @@ impl<'a> Words<'a> {
         self.clone().next()
     }
 
+    pub(super) fn next_if(&mut self, wanted: impl FnOnce(&str) -> bool) -> Option<&'a str> {
+        let mut after = self.clone();
+        let word = after.next().filter(|word| wanted(word))?;
+        *self = after;
+        Some(word)
+    }
+
     pub(super) fn word(&mut self, what: &str) -> Parsed<&'a str> {
         self.next().ok_or_else(|| Mistake::of_form(format!("{what} is missing")))
     }
@@ -78,6 +86,11 @@ impl<'a> Words<'a> {
 
     pub(super) fn integer<T: Integer>(&mut self, what: &str) -> Parsed<T> {
         integer(self.word(what)?, what)
+    }
+
+    pub(super) fn number(&mut self, what: &str) -> Parsed<Number> {
+        let word = self.word(what)?;
+        Number::parse(word).map_err(|cause| Mistake::of_form(cause + braces_hint(word)))
     }
 
     /// `FROM..TO`, which takes the rest of the line.
@@ -138,13 +151,17 @@ impl Integer for i64 {
     const RANGE: &str = "a whole number that fits 64 bits";
 }
 
+fn braces_hint(word: &str) -> &'static str {
+    if is_identifier(word) { "; a constant or loop variable goes in braces" } else { "" }
+}
+
 fn integer<T: Integer>(word: &str, what: &str) -> Parsed<T> {
     let word = word.trim();
     word.parse().map_err(|_| {
         if word.is_empty() {
             return Mistake::of_form(format!("{what} is missing"));
         }
-        let hint = if is_identifier(word) { "; a constant or loop variable goes in braces" } else { "" };
+        let hint = braces_hint(word);
         Mistake::of_form(format!("{what} must be {}, not {}{hint}", T::RANGE, quoted(word)))
     })
 }
