@@ -49,7 +49,7 @@ mod selftest;
 #[cfg(test)]
 mod tests;
 
-pub use api::{Checked, Device, Prepared, check};
+pub use api::{Checked, Comparison, Device, Difference, Prepared, check};
 pub use exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome, Stats, ThreadState, ThreadStatus};
 pub use front::{hcomm, nki};
 pub use gpu::{Adapter, Handoff, Launch, LaunchProgress};

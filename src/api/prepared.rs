@@ -21,7 +21,7 @@ pub struct Prepared {
     /// Buffers whose initial values are not on the device yet.
     stale: BTreeSet<BufferIdx>,
     /// Buffers that a launch may change.
-    written: BTreeSet<BufferIdx>,
+    pub(super) written: BTreeSet<BufferIdx>,
     launched: bool,
 }
 

@@ -9,6 +9,7 @@ mod checker;
 mod command_line;
 mod compatibility;
 mod device;
+mod differences;
 mod examples;
 mod faults;
 #[cfg(target_os = "linux")]

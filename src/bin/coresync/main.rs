@@ -4,6 +4,7 @@ mod adapters;
 mod arguments;
 mod check;
 mod destination;
+mod differences;
 mod input;
 mod output;
 mod run;

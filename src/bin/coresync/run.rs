@@ -4,12 +4,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use coresync::formats::npy;
-use coresync::{Device, Error, FindingKind, Launch, LaunchProgress, Options, Outcome, Prepared, Program, Result};
+use coresync::{
+    Comparison, Device, Error, FindingKind, Launch, LaunchProgress, Options, Outcome, Prepared, Program, Result,
+    ThreadState,
+};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::arguments::Run;
 use crate::destination;
+use crate::differences;
 use crate::input::{self, Input};
 use crate::output::{Printer, Status, Verdict, counted};
 
@@ -52,16 +56,22 @@ fn execute(arguments: &Run) -> Result<Verdict<'_>> {
         npy::read_input(&mut prepared, name, path)?;
     }
 
-    let (outcome, times) = match launch_repeatedly(arguments, &mut prepared) {
+    // A kernel's atomics may land in any order even with no seed.
+    let compares = arguments.repeat > 1 && (program.is_kernel() || arguments.seed.is_some());
+    let mut comparison = compares.then(|| Comparison::new(&prepared));
+    let (outcome, times) = match launch_repeatedly(arguments, &mut prepared, comparison.as_mut()) {
         Ok(launched) => launched,
         Err(error) => {
             // Dropping them would wait for a dispatch that may never end.
             std::mem::forget((prepared, device));
-            return Err(error);
+            let mut verdict = Verdict::new(&arguments.file, error.into_report());
+            differences::report(&mut verdict, comparison, arguments.seed);
+            return Ok(verdict);
         }
     };
     let mut verdict = describe(arguments, &device, &program, outcome, times);
     verdict.details.splice(0..0, subject);
+    differences::report(&mut verdict, comparison, arguments.seed);
     // After a hang the buffers are evidence; after a stop they are nothing in particular.
     if verdict.status <= Status::ProgramAtFault {
         for (name, path) in &arguments.outputs {
@@ -75,7 +85,11 @@ fn execute(arguments: &Run) -> Result<Verdict<'_>> {
 }
 
 /// The last outcome, which is the first to fail if any does, and the time of every launch.
-fn launch_repeatedly(arguments: &Run, prepared: &mut Prepared) -> Result<(Outcome, Vec<Duration>)> {
+fn launch_repeatedly(
+    arguments: &Run,
+    prepared: &mut Prepared,
+    mut comparison: Option<&mut Comparison>,
+) -> Result<(Outcome, Vec<Duration>)> {
     // Without a handler Ctrl-C still ends the process, only without the positions.
     let _ = ctrlc::set_handler(|| {
         if INTERRUPTED.swap(true, Ordering::Relaxed) {
@@ -114,6 +128,12 @@ fn launch_repeatedly(arguments: &Run, prepared: &mut Prepared) -> Result<(Outcom
         log::info!("launch {} of {}", repeat + 1, arguments.repeat);
         let mut outcome = prepared.launch_with(launch)?;
         times.push(outcome.stats.run_time);
+        // A wrong result is worth comparing; the buffers of a launch that did not get to its end are not.
+        if let Some(comparison) = &mut comparison
+            && outcome.threads.iter().all(|thread| thread.state == ThreadState::Finished)
+        {
+            comparison.add(prepared)?;
+        }
         if !outcome.is_ok() || times.len() == arguments.repeat as usize {
             return Ok((outcome, times));
         }
