@@ -15,13 +15,16 @@ pub struct Device(pub(crate) Arc<Gpu>);
 
 impl Device {
     /// Opens the first of [`Adapter::list`], or the one that `WGPU_ADAPTER_NAME` names.
+    ///
+    /// It asks for every feature of compute shaders that the adapter has, except those that wgpu calls experimental.
     pub fn open() -> Result<Self> {
         Ok(Self(Arc::new(Gpu::open()?)))
     }
 
     /// Runs on the application's own device, whose callbacks are left alone.
     ///
-    /// [`Handoff::SameDispatch`] needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it.
+    /// [`Handoff::SameDispatch`] needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it. A kernel that needs
+    /// a feature that the device lacks is refused, with the feature's name.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self(Arc::new(Gpu::new(device, queue)))
     }

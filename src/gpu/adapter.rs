@@ -4,7 +4,7 @@ use std::fmt;
 
 use wgpu::{Backend, DeviceType};
 
-use super::Handoff;
+use super::{Handoff, features};
 use crate::report::{Error, Result};
 use crate::wording::listed;
 
@@ -135,24 +135,16 @@ fn rank(device_type: DeviceType) -> u8 {
     }
 }
 
-pub(super) fn open_default() -> Result<(wgpu::Device, wgpu::Queue)> {
-    use wgpu::Features;
-    // Beside coherence, what a user's kernel may want.
-    let useful = Features::MEMORY_DECORATION_COHERENT
-        | Features::MEMORY_DECORATION_VOLATILE
-        | Features::SHADER_F16
-        | Features::SHADER_I16
-        | Features::SHADER_F64
-        | Features::SHADER_INT64
-        | Features::SHADER_FLOAT32_ATOMIC
-        | Features::SUBGROUP;
+/// Also returns all the features that the adapter has.
+pub(super) fn open_default() -> Result<(wgpu::Device, wgpu::Queue, wgpu::Features)> {
     let adapter = candidates(true)?.swap_remove(0);
     let request = adapter.request_device(&wgpu::DeviceDescriptor {
         label: Some("coresync"),
-        required_features: adapter.features() & useful,
+        required_features: features::to_request(adapter.features()),
         required_limits: adapter.limits(),
         ..Default::default()
     });
-    pollster::block_on(request)
-        .map_err(|error| Error::NoAdapter(format!("cannot open {}: {error}", adapter.get_info().name)))
+    let (device, queue) = pollster::block_on(request)
+        .map_err(|error| Error::NoAdapter(format!("cannot open {}: {error}", adapter.get_info().name)))?;
+    Ok((device, queue, adapter.features()))
 }

@@ -15,6 +15,8 @@ pub(crate) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub adapter: Adapter,
+    /// All that the adapter has; unknown for an application's own device.
+    pub(super) offered_features: Option<wgpu::Features>,
     pub tuning: Tuning,
     pub shaders: Shaders,
     pub(super) pipelines: Pipelines,
@@ -32,6 +34,7 @@ impl Gpu {
             device,
             queue,
             adapter,
+            offered_features: None,
             tuning,
             shaders: Shaders::default(),
             pipelines: Pipelines::default(),
@@ -42,8 +45,8 @@ impl Gpu {
     }
 
     pub(crate) fn open() -> Result<Self> {
-        let (device, queue) = open_default()?;
-        let gpu = Self::new(device, queue);
+        let (device, queue, offered) = open_default()?;
+        let gpu = Self { offered_features: Some(offered), ..Self::new(device, queue) };
         let lost = gpu.lost.clone();
         gpu.device.set_device_lost_callback(move |reason, message| {
             lost.get_or_init(|| if message.is_empty() { format!("{reason:?}").to_lowercase() } else { message });

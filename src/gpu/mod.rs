@@ -2,6 +2,7 @@
 
 mod adapter;
 mod context;
+mod features;
 mod launcher;
 mod memory;
 mod options;

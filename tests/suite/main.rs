@@ -12,6 +12,7 @@ mod device;
 mod differences;
 mod examples;
 mod faults;
+mod features;
 #[cfg(target_os = "linux")]
 mod growth;
 mod interleavings;

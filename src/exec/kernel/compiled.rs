@@ -93,8 +93,10 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub(super) fn new(gpu: &Gpu, source: &Source, (module, interface): (naga::Module, Interface)) -> Result<Self> {
+        let missing = gpu.missing_features(&module);
         let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default());
         let pipeline = pipeline.map_err(|error| match error {
+            Error::Backend(_) if !missing.is_empty() => gpu.refuse_for_features(&source.name, missing),
             Error::Backend(cause) => Error::Unsupported(format!(
                 "the adapter cannot run {}, to which coresync adds one storage buffer and 32 bytes of workgroup memory: {cause}",
                 source.name
