@@ -19,12 +19,13 @@ const CORESYNC_GAPS = 10u;       // what could not be followed:
 const CORESYNC_GAP_LOG = 1u;
 const CORESYNC_GAP_INTERVALS = 2u;
 
-// A hit is a site, an address in the shadow or an index, the rival's token or a length, and the lane's own token.
-const CORESYNC_HIT_WORDS = 4u;
+// A hit is a site, an address in the shadow or an index, the rival's token or a length, the lane's own token, and
+// the round.
+const CORESYNC_HIT_WORDS = 5u;
 const CORESYNC_MOST_HITS = 1024u;
 // In a rival's token: it is another core's.
 const CORESYNC_FOREIGN = 0x80000000u;
-// In the log: a core and three words about its call, rather than an address and a token.
+// In the log: a core, three words about its call and the round, rather than an address and a token.
 const CORESYNC_LOGGED_CALL = 0x80000000u;
 
 // The bits of an access's kind. A store to an atomic counts as a write, and an update as a read.
@@ -165,9 +166,12 @@ fn coresync_log_is_crowded() -> bool {
     return CORESYNC_LOG_WORDS > 0u && atomicLoad(&coresync_state[CORESYNC_LOG_LENGTH]) > CORESYNC_LOG_WORDS / 2u;
 }
 
+fn coresync_rounds_before() -> u32 {
+    return atomicLoad(&coresync_state[coresync_record_of(coresync_core) + CORESYNC_CORE_DISPATCH]) - 1u;
+}
+
 fn coresync_watch_begin(lane: u32, workgroup: vec3u) {
-    let rounds = atomicLoad(&coresync_state[coresync_record_of(coresync_core) + CORESYNC_CORE_DISPATCH]);
-    coresync_round = (rounds - 1u) % CORESYNC_ROUND_TAGS;
+    coresync_round = coresync_rounds_before() % CORESYNC_ROUND_TAGS;
     coresync_invocation = ((coresync_core << CORESYNC_LANE_BITS) | lane) << CORESYNC_SITE_BITS;
     coresync_tile = CORESYNC_TILES + workgroup.x * CORESYNC_TILE_WORDS;
     // With no fuel, the core yields at its next call.
@@ -187,6 +191,7 @@ fn coresync_report(site: u32, hit: vec2u) {
             atomicStore(&coresync_state[entry + 1u], hit.x);
             atomicStore(&coresync_state[entry + 2u], hit.y);
             atomicStore(&coresync_state[entry + 3u], coresync_invocation);
+            atomicStore(&coresync_state[entry + 4u], coresync_rounds_before());
         }
     }
 }
@@ -201,11 +206,12 @@ fn coresync_watch_end(lane: u32) {
         }
     }
     if CORESYNC_LOG_WORDS > 0u && lane == 0u {
-        let entry = coresync_reserve(4u);
+        let entry = coresync_reserve(5u);
         atomicStore(&coresync_state[entry], CORESYNC_LOGGED_CALL | coresync_core);
         atomicStore(&coresync_state[entry + 1u], coresync_status.x);
         atomicStore(&coresync_state[entry + 2u], coresync_status.y);
         atomicStore(&coresync_state[entry + 3u], coresync_status.z);
+        atomicStore(&coresync_state[entry + 4u], coresync_rounds_before());
     }
     let has_too_many = (coresync_storage_interval >= CORESYNC_STORAGE_INTERVALS)
         | (coresync_workgroup_interval >= CORESYNC_WORKGROUP_INTERVALS);

@@ -89,7 +89,7 @@ shared_constants! {
     GAPS = 10;
     GAP_LOG = 1;
     GAP_INTERVALS = 2;
-    HIT_WORDS = 4;
+    HIT_WORDS = 5;
     MOST_HITS = 1024;
     FOREIGN = 0x8000_0000;
     LOGGED_CALL = 0x8000_0000;

@@ -177,6 +177,19 @@ fn a_record_that_can_be_lost_is_found_even_if_this_run_kept_it() {
 }
 
 #[test]
+fn the_earliest_race_comes_first_whatever_its_line() {
+    let body = "for (var round = 0; round < 2; round++) {
+            if round == 1 { data[0] = 1; }
+            if round == 0 { data[1] = 1; }
+            core_barrier();
+        }";
+    let report = check(2, "", body).report;
+    let found: Vec<_> = report.findings().iter().map(|finding| (finding.lines(), finding.notes().concat())).collect();
+    let note = "this came after the first race, and may follow from it";
+    assert_eq!(found, [(vec![6], String::new()), (vec![5], note.to_owned())]);
+}
+
+#[test]
 fn a_hang_is_reported_beside_the_races_before_it() {
     let checked = check(2, "", "data[lane] = 1;\nif core_id() == 0 { core_barrier(); }");
     assert!(checked.report.has(FindingKind::Deadlock) && checked.report.has(FindingKind::Race), "{}", checked.report);

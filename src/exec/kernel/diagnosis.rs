@@ -7,7 +7,7 @@ use crate::analysis::{Clock, Need, Snapshot, Stall, Standing, ThreadView, lost_r
 use crate::exec::{ThreadState, ThreadStatus, stopped, whereabouts};
 use crate::gpu::Halt;
 use crate::ir::{Action, Blocker, NotifyId, PerThread, Phrases, Profile, ThreadEngine, ThreadIdx, WaitPhrases};
-use crate::report::{Error, Finding, FindingKind, Report, Result, Site};
+use crate::report::{Error, Finding, FindingKind, Report, Result, Severity, Site};
 use crate::source::Place;
 use crate::wording::{counted, listed};
 
@@ -25,7 +25,7 @@ pub(super) fn conclude(records: &Records, profile: Profile, halt: Halt) -> Resul
     match halt {
         Halt::Stopped(reason) => findings.push(stopped(&reason, &cores.raw)),
         // Whatever else has happened follows from these.
-        Halt::Quiet if !findings.is_empty() => {}
+        Halt::Quiet if findings.iter().any(|finding| finding.severity() == Severity::Error) => {}
         Halt::Quiet if cores.iter().all(|core| core.state == ThreadState::Finished) => {
             findings.extend(unpaired_records(records));
         }
@@ -89,7 +89,9 @@ fn divergence(records: &Records, core: ThreadIdx) -> Option<Finding> {
     let site = records.divergence(core)?;
     let message =
         format!("only some lanes of {} came to this call: they read different values from one address", name(core));
-    let finding = Finding::new(FindingKind::Race, message).at(records.place_of(site), "called here");
+    // The detector reports any race behind this itself. Where it has none, the load was atomic.
+    let kind = if records.interface.is_watched { FindingKind::NonUniformBarrier } else { FindingKind::Race };
+    let finding = Finding::new(kind, message).at(records.place_of(site), "called here");
     Some(finding.with_help(
         "something writes that value while the lanes read it; put a barrier between, or use `workgroupUniformLoad`",
     ))

@@ -12,6 +12,8 @@ pub(crate) struct Interface {
     pub entry_point: String,
     /// Signals count at once. Some kernels cannot have that, although the device would allow it.
     pub same_dispatch: bool,
+    /// Its accesses go to the race detector.
+    pub is_watched: bool,
     pub notifies: u32,
     pub waves: Option<Waves>,
     pub reserved_words: u32,

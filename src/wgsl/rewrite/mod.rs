@@ -151,6 +151,7 @@ fn make_resumable(
     let interface = Interface {
         entry_point: module.entry_points[0].name.clone(),
         same_dispatch,
+        is_watched: hooks.is_some(),
         notifies: settings.notifies,
         waves: settings.waves,
         reserved_words: settings.reserved_words,

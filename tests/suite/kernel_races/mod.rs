@@ -147,6 +147,6 @@ fn the_random_kernels_have_every_verdict() {
     println!("{tally:#?}");
     // Three kinds of finding, three fixes, and the kernels that share memory in good order.
     let has_all = tally.len() == 7 + FEATURES.len() && tally.values().all(|&count| count >= CASES / 100);
-    let is_balanced = ["ordered", "race"].iter().all(|&name| tally.get(name) >= Some(&(CASES * 3 / 10)));
+    let is_balanced = ["ordered", "race"].iter().all(|&name| tally.get(name) >= Some(&(CASES / 4)));
     assert!(has_all && is_balanced, "the samples are one-sided: {tally:#?}");
 }

@@ -27,7 +27,12 @@ impl std::fmt::Display for Party {
     }
 }
 
-pub(super) enum Hit {
+pub(super) struct Hit {
+    pub round: u32,
+    pub fault: Fault,
+}
+
+pub(super) enum Fault {
     /// `address` is that of the cell's shadow.
     Conflict {
         address: u32,
@@ -42,44 +47,54 @@ pub(super) enum Hit {
 
 impl Hit {
     /// Reads an entry of the device's list.
-    pub(super) fn listed(plan: &Plan, [site, what, rival, token]: [u32; 4]) -> Option<Self> {
+    pub(super) fn listed(plan: &Plan, [site, what, rival, token, round]: [u32; 5]) -> Option<Self> {
         let party = Party::new(plan, site as usize, token);
-        Some(match plan.site(party.site)? {
-            WatchedSite::Index(_) => Self::OutOfBounds { party, index: what, length: rival & !FOREIGN },
+        let fault = match plan.site(party.site)? {
+            WatchedSite::Index(_) => Fault::OutOfBounds { party, index: what, length: rival & !FOREIGN },
             WatchedSite::Access(own) => {
                 let mut other = Party::new(plan, plan.site_beside(own, rival)?, rival);
                 // The token of another lane need not have a core.
                 if rival & FOREIGN == 0 {
                     other.core = party.core;
                 }
-                Self::Conflict { address: what, parties: [other, party] }
+                Fault::Conflict { address: what, parties: [other, party] }
             }
-        })
+        };
+        Some(Self { round, fault })
     }
 
     fn is_between_cores(&self) -> bool {
-        matches!(self, Self::Conflict { parties: [a, b], .. } if a.core != b.core)
+        matches!(self.fault, Fault::Conflict { parties: [a, b], .. } if a.core != b.core)
     }
 }
 
-/// One finding for each pair of lines, in the order of the source.
+/// One finding for each pair of lines. The earliest come first, since what they spoil can cause the rest.
 pub(super) fn findings(plan: &Plan, mut hits: Vec<Hit>) -> Vec<Finding> {
     // The fix for two cores also orders two lanes, so theirs is the one to show.
-    hits.sort_by_key(|hit| !hit.is_between_cores());
-    let word = |hit| match hit {
-        Hit::Conflict { address, parties } => conflict(plan, address, parties),
-        Hit::OutOfBounds { party, index, length } => match plan.site(party.site)? {
+    hits.sort_by_key(|hit| (!hit.is_between_cores(), hit.round));
+    let mut merged = Merged::new();
+    for (round, finding) in hits.into_iter().filter_map(|hit| Some((hit.round, word(plan, hit.fault)?))) {
+        let (first_round, _) = merged.entry(Identity::of(&finding), || (round, finding));
+        *first_round = round.min(*first_round);
+    }
+    let mut findings = merged.into_entries();
+    findings.sort_by_cached_key(|(round, finding)| (*round, finding.lines()));
+    let first_race = findings.iter().find(|(_, finding)| finding.kind() == FindingKind::Race).map(|(round, _)| *round);
+    let explain = |(round, finding): (u32, Finding)| match first_race {
+        Some(first) if first < round => finding.note("this came after the first race, and may follow from it"),
+        _ => finding,
+    };
+    findings.into_iter().map(explain).collect()
+}
+
+fn word(plan: &Plan, fault: Fault) -> Option<Finding> {
+    match fault {
+        Fault::Conflict { address, parties } => conflict(plan, address, parties),
+        Fault::OutOfBounds { party, index, length } => match plan.site(party.site)? {
             WatchedSite::Index(site) => Some(out_of_bounds(site, party, index, length)),
             WatchedSite::Access(_) => None,
         },
-    };
-    let mut merged = Merged::new();
-    for finding in hits.into_iter().filter_map(word) {
-        merged.entry(Identity::of(&finding), || finding);
     }
-    let mut findings = merged.into_entries();
-    findings.sort_by_cached_key(Finding::lines);
-    findings
 }
 
 fn verb(usage: Use) -> &'static str {

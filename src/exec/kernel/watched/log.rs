@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::hits::{Hit, Party};
+use super::hits::{Fault, Hit, Party};
 use super::{garbled, not_explored};
 use crate::analysis::{Touch, Trace, lost_record};
 use crate::gpu::{Memory, State};
@@ -20,6 +20,8 @@ pub(super) struct Log<'a> {
     /// `None` if there is no log, or once it has been given up.
     trace: Option<Trace>,
     hits: Vec<Hit>,
+    /// The next call in the log gives their round.
+    undated: Vec<Fault>,
     findings: Vec<Finding>,
     /// So that a fault in a loop is kept once.
     racing_sites: HashSet<[usize; 2]>,
@@ -34,13 +36,15 @@ impl<'a> Log<'a> {
             cores,
             trace: (!plan.map.log.is_empty()).then(|| Trace::new(cores as usize)),
             hits: Vec::new(),
+            undated: Vec::new(),
             findings: Vec::new(),
             racing_sites: HashSet::default(),
             losing_sites: HashSet::default(),
         }
     }
 
-    pub(super) fn into_findings(self) -> (Vec<Hit>, Vec<Finding>) {
+    pub(super) fn into_findings(mut self) -> (Vec<Hit>, Vec<Finding>) {
+        self.hits.extend(self.undated.into_iter().map(|fault| Hit { round: u32::MAX, fault }));
         (self.hits, self.findings)
     }
 
@@ -83,7 +87,8 @@ impl<'a> Log<'a> {
     /// Follows the first entry, and returns the rest.
     fn follow<'w>(&mut self, trace: &mut Trace, words: &'w [u32]) -> Option<&'w [u32]> {
         match *words {
-            [head, state, a, b, ref rest @ ..] if head >= LOGGED_CALL => {
+            [head, state, a, b, round, ref rest @ ..] if head >= LOGGED_CALL => {
+                self.hits.extend(self.undated.drain(..).map(|fault| Hit { round, fault }));
                 self.call(trace, self.core(head - LOGGED_CALL)?, state, [a, b]).map(|()| rest)
             }
             [address, token, ref rest @ ..] => self.access(trace, address, token).map(|()| rest),
@@ -103,7 +108,7 @@ impl<'a> Log<'a> {
         if let Some(rival) = trace.access(self.core(own.core)?, touch, token) {
             let rival = party(rival)?;
             if self.racing_sites.insert([rival.site, own.site]) {
-                self.hits.push(Hit::Conflict { address, parties: [rival, own] });
+                self.undated.push(Fault::Conflict { address, parties: [rival, own] });
             }
         }
         Some(())

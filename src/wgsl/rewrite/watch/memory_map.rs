@@ -15,7 +15,7 @@ const LEAST_LOG_WORDS: u64 = 4 << 20;
 /// Enough for a core to read and to write every cell, several times over.
 const LOG_WORDS_FOR_A_CELL: u64 = 16;
 /// After the log, for the entries that do not fit.
-const SPARE_WORDS: u64 = 4;
+const SPARE_WORDS: u64 = 5;
 const MOST_ROUND_BITS: u32 = 8;
 /// Rounds give way so that intervals have this many bits.
 const INTERVAL_BITS: u32 = 16;
@@ -130,7 +130,7 @@ impl MemoryMap {
         }
         map.shadows = first..map.end;
         if logs {
-            let wanted = (cells * LOG_WORDS_FOR_A_CELL + u64::from(demand.cores) * 8).max(LEAST_LOG_WORDS);
+            let wanted = (cells * LOG_WORDS_FOR_A_CELL + u64::from(demand.cores) * 10).max(LEAST_LOG_WORDS);
             map.log = map.take(wanted.min(map.left(demand).saturating_sub(SPARE_WORDS)).max(SPARE_WORDS));
             map.take(SPARE_WORDS);
         }
