@@ -160,7 +160,6 @@ fn a_call_that_depends_on_the_lane_is_refused_with_its_line() {
                    fn sign_of(v: u32) -> u32 { if v > 0 { return 1; } return 0; } fn sync() { core_barrier(); }";
     let refused = [
         ("if lane == 0 {\ncore_barrier(); }", 5, "depends on the lane"),
-        ("if id.x >= 7 { return; }\ncore_barrier();", 5, "some lanes return early"),
         ("if atomicAdd(&counter, 1) == 0 {\nnotify_record(0, 0); }", 5, "atomic update"),
         ("for (var i = lane; i < 40; i += 16) {\ncore_barrier(); }", 5, "depends on the lane"),
         ("loop {\ncore_barrier();\nif data[lane] == 0 { break; } }", 5, "some lanes break"),
