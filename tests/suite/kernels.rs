@@ -208,7 +208,6 @@ fn a_compile_error_points_at_the_users_line() {
         (wgsl("", "notify_wait(0u);"), 4, "timeout_ms: u32"),
         (wgsl("var<immediate> n: u32;", "data[0] = n;"), 2, "immediates"),
         (wgsl("", "if true {"), 5, "left open"),
-        (wgsl("fn core_id() -> u32 { return 0; }", ""), 2, "redefinition"),
         (wgsl("override SIZE: u32;", "data[0] = SIZE;"), 2, "`SIZE` has no default"),
         (wgsl("@group(1) @binding(0) var<storage> dta: u32;", "data[0] = dta;"), 2, "did you mean `data`?"),
         (

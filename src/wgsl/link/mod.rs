@@ -1,5 +1,12 @@
 //! Parses a kernel together with the built-ins, and resolves its overrides.
 
+mod directives;
+mod overrides;
+mod parse;
+mod shadowing;
+mod stubs;
+mod tokens;
+
 use std::sync::Arc;
 
 use naga::valid::{Capabilities, FunctionInfo, GlobalUse, ModuleInfo, ValidationError, ValidationFlags, Validator};
@@ -10,6 +17,8 @@ use crate::source::{Origin, Place, Source};
 use crate::wgsl::layout::{CORE_NOTIFIES, NOTIFY_WORDS};
 use crate::wording::{listed, unknown};
 
+/// How the runtime's names start, in some letter case.
+const PREFIX: &str = "coresync_";
 /// How the names of the runtime's own entry points start.
 const ANCHOR: &str = "coresync_anchor";
 
@@ -52,7 +61,12 @@ pub(crate) fn core_words(notifies: u32) -> u32 {
 
 /// Whether a name is one of the runtime's.
 pub(super) fn is_ours(name: Option<&str>) -> bool {
-    name.is_some_and(|name| name.starts_with("coresync_"))
+    name.is_some_and(|name| name.starts_with(PREFIX))
+}
+
+/// Whether a user may not have this name.
+fn is_reserved(name: &str) -> bool {
+    name.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX))
 }
 
 /// The place of a span, unless it lies in the appended built-ins.
@@ -112,11 +126,7 @@ fn validation_error(source: &Arc<Source>, error: &WithSpan<ValidationError>) -> 
 /// `runtime` is the WGSL of the built-ins.
 pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> Result<Linked> {
     let whole_file = |message: String| Error::invalid(format!("{}: {message}", source.name));
-    // After the user's text, so that its line numbers hold.
-    let mut module = naga::front::wgsl::parse_str(&format!("{}\n{runtime}", source.text)).map_err(|error| {
-        let finding = compile_error(source, error.message().to_owned(), error.labels());
-        error.notes().fold(finding, Finding::note)
-    })?;
+    let mut module = parse::parse(source, runtime)?;
 
     let compute = module
         .entry_points
@@ -128,7 +138,10 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
         (Some(name), _) => return Err(whole_file(unknown("entry point", name, names.iter().map(String::as_str)))),
         (None, [only]) => only,
         (None, []) => return Err(whole_file("the kernel has no `@compute` entry point".to_owned())),
-        (None, _) => return Err(whole_file(format!("a kernel has one entry point, but this has {}", listed(&names)))),
+        (None, _) => {
+            let how = "choose one with `entry NAME` on the `kernel` line, or with `KernelOptions::entry_point`";
+            return Err(whole_file(format!("there are several entry points, {}; {how}", listed(&names))));
+        }
     };
     module.entry_points.retain(|entry| entry.name == *chosen || entry.name.starts_with(ANCHOR));
     // naga makes a nameless override of `array<f32, N + 2>`, and panics on a named one that follows it.
@@ -137,19 +150,7 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
     }
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;
 
-    let mut constants = naga::back::PipelineConstants::default();
-    for (name, value) in &settings.constants {
-        match module.overrides.iter().find(|(_, declared)| declared.name.as_ref() == Some(name)) {
-            Some((_, declared)) => {
-                constants.insert(declared.id.map_or(name.clone(), |id| id.to_string()), *value);
-            }
-            None if settings.ignore_unknown_constants => {}
-            None => {
-                let known = module.overrides.iter().filter_map(|(_, declared)| declared.name.as_deref());
-                return Err(whole_file(unknown("override", name, known.filter(|name| !name.starts_with("CORESYNC_")))));
-            }
-        }
-    }
+    let mut constants = overrides::values(source, &module, settings)?;
     let waves = settings.waves.unwrap_or(Waves { grid: [0; 3], size: 0 });
     let own = [
         ("CORESYNC_NEXT_DISPATCH", u32::from(!settings.same_dispatch)),
@@ -163,45 +164,10 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
     ];
     constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
     let resolved = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants);
-    let mut module = resolved.map_err(|error| override_error(source, &module, settings, error))?.0.into_owned();
+    let mut module = resolved.map_err(|error| overrides::error(source, &module, settings, error))?.0.into_owned();
     module.entry_points.retain(|entry| !entry.name.starts_with(ANCHOR));
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;
     Ok(Linked { source: source.clone(), module, info, inputs_are_fixed: settings.inputs_are_fixed })
-}
-
-fn override_error(
-    source: &Arc<Source>,
-    module: &Module,
-    settings: &Settings,
-    error: naga::back::pipeline_constants::PipelineConstantError,
-) -> Error {
-    use naga::back::pipeline_constants::PipelineConstantError as Cause;
-    let overrides =
-        module.overrides.iter().map(|(handle, declared)| (declared, place(source, module.overrides.get_span(handle))));
-    let mut overrides = overrides.filter(|(_, place)| place.is_some());
-    match error {
-        Cause::ValidationError(error) => validation_error(source, &error),
-        Cause::MissingValue(key) => {
-            let found = overrides.find(|(declared, _)| {
-                declared.id.map(|id| id.to_string()).or(declared.name.clone()) == Some(key.clone())
-            });
-            let (name, place) = found.map_or((None, None), |(declared, place)| (declared.name.clone(), place));
-            let message = format!("the override `{}` has no default and is not set", name.unwrap_or(key));
-            Finding::new(FindingKind::Invalid, message).at(place, "").into()
-        }
-        error => {
-            let cause = match error {
-                Cause::DstRangeTooSmall => "a value does not fit its override's type".to_owned(),
-                _ => with_causes(&error),
-            };
-            let finding = Finding::new(FindingKind::Invalid, format!("the overrides cannot be applied: {cause}"));
-            let label = |finding: Finding, (declared, place): (&naga::Override, _)| {
-                let set = settings.constants.iter().rfind(|(name, _)| declared.name.as_ref() == Some(name));
-                finding.at(place, set.map_or(String::new(), |(_, value)| format!("set to {value}")))
-            };
-            overrides.fold(finding, label).into()
-        }
-    }
 }
 
 impl Linked {
