@@ -75,7 +75,11 @@ impl Parts<'_> {
         writer.set(registers.next, site);
         if self.lanes_return_early {
             let has_returned = writer.test(registers.kind(), BinaryOperator::Equal, RETURN);
-            writer.when(has_returned, |writer| writer.set_number(registers.next, AT_A_CALL));
+            writer.when(has_returned, |writer| {
+                writer.set_number(registers.next, AT_A_CALL);
+                // So the core's return has the site of its last lanes.
+                writer.set_number(registers.call[0], 0);
+            });
         }
         if self.order.has_cycle {
             writer.repeat(|writer| {
