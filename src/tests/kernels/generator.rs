@@ -9,6 +9,8 @@ pub(super) const LANES: usize = 32;
 
 /// Starts a line that only the plain form has.
 const ONLY_PLAIN: &str = "// plain: ";
+/// Stands for a lane's early return. In the plain form the lane goes on, but affects nothing.
+const LEAVE: &str = "LEAVE;";
 
 /// Lanes from `USED` up, which only the plain form has, run the same code but affect no other lane.
 const PRELUDE: &str = "
@@ -16,13 +18,16 @@ const PRELUDE: &str = "
 struct Mixed { flag: bool, pair: vec2<i32>, grid: mat2x2f, list: array<u32, 3> }
 var<private> core: u32;
 var<private> lane: u32;
+var<private> has_left: bool;
 var<private> hidden: u32 = 5u;
 var<private> long: array<u32, 40>;
 var<workgroup> tile: array<vec2u, 32>;
 var<workgroup> tally: atomic<u32>;
 
 // Shows a skipped, repeated or reordered side effect.
-fn log_value(value: u32) { out[core * 32u + lane] = (out[core * 32u + lane] * 31u + value + 1u) * u32(lane < USED); }
+fn log_value(value: u32) {
+    if !has_left { out[core * 32u + lane] = (out[core * 32u + lane] * 31u + value + 1u) * u32(lane < USED); }
+}
 fn mixed(seed: u32) -> Mixed {
     return Mixed(seed % 2u == 0u, vec2(i32(seed % 99u), -3), mat2x2f(f32(seed % 64u), 1.0, 2.0, 3.0), array(seed, 1u, seed ^ 9u));
 }
@@ -64,6 +69,8 @@ pub(super) enum Waits {
     Barriers,
     /// Each core goes its own way.
     Notifies,
+    /// As `Notifies`, and each lane may return at any time. So there are no barriers of WGSL.
+    EarlyReturns,
 }
 
 #[derive(Clone, Default)]
@@ -77,6 +84,8 @@ struct Scope {
     /// The jumps that are allowed.
     jumps: Vec<&'static str>,
     is_nested: bool,
+    /// A lane may return from the entry point here.
+    may_leave: bool,
 }
 
 pub(super) struct Generator {
@@ -92,7 +101,7 @@ impl Generator {
         let [x, y, z] = outline.shape;
         let mut source = format!("const USED = {}u;{PRELUDE}", x * y * z);
         let base = Scope {
-            uniform: vec![if waits == Waits::Notifies { "core_id()" } else { "core_count()" }.to_owned()],
+            uniform: vec![if waits == Waits::Barriers { "core_count()" } else { "core_id()" }.to_owned()],
             varying: ["lane", "hidden", "long[lane]", "tile[lane].y"].map(str::to_owned).into(),
             places: ["hidden", "long[lane]", "tile[lane].y"].map(str::to_owned).into(),
             converged: true,
@@ -109,14 +118,17 @@ impl Generator {
             );
             generator.helpers += 1;
         }
-        let body = generator.function(Scope { jumps: vec!["return;"], ..base }, &outline.main);
+        let may_leave = waits == Waits::EarlyReturns;
+        let body = generator.function(Scope { jumps: vec!["return;"], may_leave, ..base }, &outline.main);
         let main = format!(
             "fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {{\n\
              core = group.x;\nlane = index;\nlog_value(0u);\n{body}}}\n"
         );
         RandomKernel {
-            wgsl: format!("{source}@compute @workgroup_size({x}, {y}, {z}) {main}"),
-            plain: format!("{source}@compute @workgroup_size({LANES}) {main}").replace(ONLY_PLAIN, ""),
+            wgsl: format!("{source}@compute @workgroup_size({x}, {y}, {z}) {main}").replace(LEAVE, "return;"),
+            plain: format!("{source}@compute @workgroup_size({LANES}) {main}")
+                .replace(ONLY_PLAIN, "")
+                .replace(LEAVE, "has_left = true;"),
         }
     }
 
@@ -151,7 +163,7 @@ impl Generator {
     fn wait(&self) -> &'static str {
         match self.waits {
             Waits::Barriers => "core_barrier();\n",
-            Waits::Notifies => "notify_record(core_id(), 0u);\nnotify_wait(0u, 0u);\n",
+            Waits::Notifies | Waits::EarlyReturns => "notify_record(core_id(), 0u);\nnotify_wait(0u, 0u);\n",
         }
     }
 
@@ -164,6 +176,10 @@ impl Generator {
         for (seed, statement) in &block.statements {
             self.rng.seed(*seed);
             text += &self.statement(scope, statement);
+            if scope.may_leave && self.rng.u32(..3) == 0 {
+                let value = self.expression(scope, false);
+                text += &format!("if lane == {}u || {value} % 7u == 1u {{ {LEAVE} }}\n", self.rng.u32(..2));
+            }
         }
         self.rng.seed(block.seed);
         text
@@ -208,6 +224,7 @@ impl Generator {
             scope.varying.push(reading);
             text
         };
+        let has_all_lanes = scope.converged && self.waits != Waits::EarlyReturns;
         match self.rng.u32(..13) {
             0 => declare(scope, format!("let {name} = {value};\n"), name, false),
             1 => declare(scope, format!("var {name}: u32;\n{name} += {value};\n"), name, true),
@@ -222,7 +239,7 @@ impl Generator {
                 format!("let {name} = {same};\n")
             }
             5 => format!("{} += {value};\n", self.pick(&scope.places)),
-            6 if scope.converged => {
+            6 if has_all_lanes => {
                 let text = format!("tile[lane].x = {value};\natomicAdd(&tally, {value} * u32(lane < USED));\n");
                 let reading =
                     format!("let {name} = tile[(lane + 5u) % USED].x + atomicLoad(&tally);\nworkgroupBarrier();\n");
@@ -241,10 +258,15 @@ impl Generator {
             9 | 10 if !scope.jumps.is_empty() && scope.is_nested => {
                 format!("if {} % 3u == 0u {{\n{}\n}}\n", self.decider(scope), self.pick(&scope.jumps))
             }
-            11 if scope.converged => declare(scope, format!("let {name} = exchange({value});\n"), name, false),
-            12 if scope.converged => {
+            11 if has_all_lanes => declare(scope, format!("let {name} = exchange({value});\n"), name, false),
+            12 if has_all_lanes => {
                 let text = format!("let f{name} = small({same});\n{}", self.wait());
                 declare(scope, text + &format!("let {name} = exchange_from(f{name}, {value});\n"), name, false)
+            }
+            6 | 11 if scope.converged => {
+                let text = format!("if !has_left {{ tile[lane].x = {value}; }}\n{}", self.wait());
+                let reading = format!("let {name} = tile[(lane + 5u) % USED].x;\n{}", self.wait());
+                declare(scope, text + &reading, name, false)
             }
             _ => format!("log_value({value});\n"),
         }
@@ -282,7 +304,7 @@ impl Generator {
         let (start, counter, inner) = self.start_loop(scope);
         let (value, index) = (self.expression(scope, false), self.expression(scope, false));
         let body = self.block(&inner, body);
-        let continuing = self.block(&Scope { jumps: Vec::new(), ..inner }, continuing);
+        let continuing = self.block(&Scope { jumps: Vec::new(), may_leave: false, ..inner }, continuing);
         format!(
             "{start}var {counter} = 0u;\nloop {{\n\
              let k{counter} = {value} + {counter};\n\

@@ -122,10 +122,18 @@ fn random_kernels_with_notifies_give_the_results_of_a_plain_dispatch() {
 }
 
 #[test]
+fn random_kernels_with_early_returns_give_the_results_of_a_plain_dispatch() {
+    for_random_kernels(Waits::EarlyReturns, half_of_the_kernels(), 4, |it| assert_same_as_plain(&it.wgsl, &it.plain));
+}
+
+#[test]
 fn many_more_random_kernels_validate_and_translate() {
     let options = KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch);
-    for (waits, seed) in [(Waits::Barriers, 2), (Waits::Notifies, 3)] {
-        for_random_kernels(waits, 150, seed, |kernel| drop(translated(&kernel.wgsl, &options)));
+    for (waits, seed) in [(Waits::Barriers, 2), (Waits::Notifies, 3), (Waits::EarlyReturns, 5)] {
+        for_random_kernels(waits, 150, seed, |kernel| {
+            let warnings = translated(&kernel.wgsl, &options).1.warnings;
+            assert!(warnings.is_empty(), "{}", warnings[0]);
+        });
     }
 }
 
