@@ -8,7 +8,7 @@ use coresync::{
 use crate::support::{Scratch, assert_says, coresync, device, finish, launch, mappings, only};
 
 /// `body` starts on line 4, after `declarations` on line 2.
-fn wgsl(declarations: &str, body: &str) -> String {
+pub fn wgsl(declarations: &str, body: &str) -> String {
     format!(
         "@group(0) @binding(0) var<storage, read_write> data: array<u32>;\n{declarations}\n\
          @compute @workgroup_size(16) fn main(@builtin(local_invocation_index) lane: u32, @builtin(global_invocation_id) id: vec3u) {{\n{body}\n}}"
@@ -16,7 +16,7 @@ fn wgsl(declarations: &str, body: &str) -> String {
 }
 
 /// `rest` follows `kernel k.wgsl`.
-fn program(wgsl: &str, rest: &str) -> Program {
+pub fn program(wgsl: &str, rest: &str) -> Program {
     let scratch = Scratch::new();
     scratch.file("k.wgsl", wgsl);
     let text = format!("buffer data u32 65536\nkernel k.wgsl {rest}");
@@ -24,12 +24,12 @@ fn program(wgsl: &str, rest: &str) -> Program {
 }
 
 /// The outcome in each hand-off mode.
-fn outcomes(wgsl: &str, rest: &str) -> Vec<Outcome> {
+pub fn outcomes(wgsl: &str, rest: &str) -> Vec<Outcome> {
     mappings(&[1]).into_iter().map(|options| launch(&program(wgsl, rest), options)).collect()
 }
 
 #[track_caller]
-fn assert_passes(wgsl: &str, rest: &str) {
+pub fn assert_passes(wgsl: &str, rest: &str) {
     outcomes(wgsl, rest).iter().for_each(|outcome| assert!(outcome.is_ok(), "{:?}\n{}", outcome.stats, outcome.report));
 }
 
@@ -45,7 +45,7 @@ fn assert_finds(body: &str, rest: &str, kind: FindingKind, lines: &[u32], says: 
     outcomes
 }
 
-fn check(wgsl: &str) -> Report {
+pub fn check(wgsl: &str) -> Report {
     coresync::check(&program(wgsl, "cores 2 notifies 1")).report
 }
 
@@ -151,51 +151,6 @@ fn an_index_out_of_range_is_a_finding() {
     ];
     for (body, rest, says) in faults {
         assert_finds(body, rest, FindingKind::Invalid, &[4], &[says]);
-    }
-}
-
-#[test]
-fn a_call_that_depends_on_the_lane_is_refused_with_its_line() {
-    let counter = "var<workgroup> counter: atomic<u32>; var<private> own: u32; fn put(p: ptr<function, u32>, v: u32) { *p = v; } \
-                   fn sign_of(v: u32) -> u32 { if v > 0 { return 1; } return 0; } fn sync() { core_barrier(); }";
-    let refused = [
-        ("if lane == 0 {\ncore_barrier(); }", 5, "depends on the lane"),
-        ("if atomicAdd(&counter, 1) == 0 {\nnotify_record(0, 0); }", 5, "atomic update"),
-        ("for (var i = lane; i < 40; i += 16) {\ncore_barrier(); }", 5, "depends on the lane"),
-        ("loop {\ncore_barrier();\nif data[lane] == 0 { break; } }", 5, "some lanes break"),
-        ("for (var i = 0; i < 2; i++) { if lane == 0 { continue; }\ncore_barrier(); }", 5, "some lanes continue"),
-        ("loop {\ncore_barrier(); continuing { break if lane > 0; } }", 5, "depends on the lane"),
-        ("var n = 0u; if lane == 0 { n = 1; } if n == 1 {\ncore_barrier(); }", 5, "depends on the lane"),
-        (
-            "var n = 0u; for (var i = 0; i < 3; i++) { if n == 1 {\ncore_barrier(); } put(&n, lane); }",
-            5,
-            "depends on the lane",
-        ),
-        ("own = lane; switch own { case 1: {\ncore_barrier(); } default: {} }", 5, "depends on the lane"),
-        ("var a = array(0, 0); a[lane % 2] = 1; if a[0] == 1 {\ncore_barrier(); }", 5, "depends on the lane"),
-        ("if sign_of(lane) == 1 { sync(); }", 2, "depends on the lane"),
-        ("let both = vec3(vec2(0, lane), 1); notify_record(both.y, 0);", 4, "an argument"),
-        ("notify_record(lane, 0);", 4, "an argument of `notify_record`"),
-    ];
-    for (body, line, says) in refused {
-        let report = check(&wgsl(counter, body));
-        assert_eq!((only(&report).kind(), only(&report).labels()[0].line()), (FindingKind::Invalid, line), "{report}");
-        assert_says(&report.to_string(), &[says]);
-    }
-    let accepted = [
-        "for (var i = 0u; i < core_id() + data[core_id()] + atomicLoad(&counter); i++) { sync(); }",
-        "if lane == 0 { data[0] = 1; } core_barrier(); if lane > 0 { return; } data[1] = 2;",
-        "for (var i = lane; i < 99; i += 16) { if data[i] == 0 { break; } } core_barrier();",
-        "let both = vec2(lane, core_id()); data[both.x] = 1; notify_record(both.y, 0);",
-        "var n = lane; data[n] = 1; n = 2; if n == 2 { core_barrier(); }",
-        "var n = 0u; put(&n, 3); if sign_of(n) == 1 && sign_of(4) == 1 { core_barrier(); } data[0] = sign_of(lane);",
-        "for (var i = 0; i < 2; i++) { core_barrier(); if lane > 0 { continue; } data[0] += 1; }",
-        "if core_id() == 0 { if lane > 0 { return; } } else { notify_wait(0, 0); }",
-        "switch lane { case 0: { break; } default: { data[lane] = 1; } } core_barrier();",
-    ];
-    for body in accepted {
-        let report = check(&wgsl(counter, body));
-        assert!(report.is_ok(), "{report}");
     }
 }
 
