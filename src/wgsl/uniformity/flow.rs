@@ -47,7 +47,7 @@ pub(super) fn merge(into: &mut Flow, from: Flow) -> bool {
     };
     let is_first_return = into.returned.is_none() && from.returned.is_some();
     into.returned = into.returned.or(from.returned);
-    into.variables.merge(&from.variables) || is_first_return
+    into.variables.merge(from.variables) || is_first_return
 }
 
 /// Notes that the lanes of `flow` go on without some that have returned.

@@ -10,27 +10,55 @@ use super::taint::Taint;
 /// The index of a private variable among the globals. The locals of the calls in progress follow, like a stack.
 pub(super) type Variable = usize;
 
+#[derive(Clone, Default)]
+pub(super) struct Variables {
+    tree: Tree,
+    /// What was last merged into `tree`, unless a store has come since. The many `break`s of one loop differ
+    /// little from each other, though much from their sum.
+    last_merged: Tree,
+}
+
+impl Variables {
+    pub(super) fn get(&self, variable: Variable) -> Taint {
+        self.tree.get(variable)
+    }
+
+    pub(super) fn set(&mut self, variable: Variable, taint: Taint) {
+        if self.get(variable) != taint {
+            self.last_merged = Tree::default();
+            self.tree.set(variable, taint);
+        }
+    }
+
+    /// Returns whether that has added anything.
+    pub(super) fn merge(&mut self, other: Self) -> bool {
+        let surplus = self.tree.join(&other.tree, &self.last_merged);
+        self.last_merged = other.tree;
+        surplus.other
+    }
+}
+
 /// `None` if no variable has a taint.
 #[derive(Clone, Default)]
-pub(super) struct Variables(Option<Rc<Node>>);
+struct Tree(Option<Rc<Node>>);
 
 #[derive(Clone, Default)]
 struct Node {
     /// That of variable 0.
     taint: Taint,
     /// The odd variables and the even ones, each numbered from 0 again.
-    children: [Variables; 2],
+    children: [Tree; 2],
 }
 
-/// Which of the two sides of a merge had a taint that the other lacked.
-#[derive(Clone, Copy, Default)]
+/// Which sides of a merge had a taint that the other lacked. `own` is also set where that is not known.
+#[derive(Clone, Copy)]
 struct Surplus {
     own: bool,
     other: bool,
 }
 
-impl Variables {
-    pub(super) fn get(&self, variable: Variable) -> Taint {
+impl Tree {
+    fn get(&self, variable: Variable) -> Taint {
         match (&self.0, variable.checked_sub(1)) {
             (None, _) => Taint::default(),
             (Some(node), None) => node.taint.clone(),
@@ -38,33 +66,26 @@ impl Variables {
         }
     }
 
-    pub(super) fn set(&mut self, variable: Variable, taint: Taint) {
-        if self.get(variable) != taint {
-            self.replace(variable, taint);
-        }
-    }
-
-    fn replace(&mut self, variable: Variable, taint: Taint) {
+    fn set(&mut self, variable: Variable, taint: Taint) {
         let node = Rc::make_mut(self.0.get_or_insert_default());
         match variable.checked_sub(1) {
             None => node.taint = taint,
-            Some(rest) => node.children[rest % 2].replace(rest / 2, taint),
+            Some(rest) => node.children[rest % 2].set(rest / 2, taint),
         }
         if node.taint.cause().is_none() && node.children.iter().all(|child| child.0.is_none()) {
             self.0 = None;
         }
     }
 
-    /// Returns whether that has added anything.
-    pub(super) fn merge(&mut self, other: &Self) -> bool {
-        self.join(other).other
-    }
-
-    fn join(&mut self, other: &Self) -> Surplus {
-        let surplus = match (&mut self.0, &other.0) {
-            (Some(own), Some(other)) if Rc::ptr_eq(own, other) => return Surplus::default(),
-            (Some(own), Some(other)) => Rc::make_mut(own).join(other),
-            (own, other) => Surplus { own: own.is_some(), other: other.is_some() },
+    /// `contained` is a tree that has nothing to add.
+    fn join(&mut self, other: &Self, contained: &Self) -> Surplus {
+        let surplus = match (&mut self.0, &other.0, &contained.0) {
+            (Some(own), Some(other), _) if Rc::ptr_eq(own, other) => Surplus { own: false, other: false },
+            (_, Some(other), Some(contained)) if Rc::ptr_eq(other, contained) => Surplus { own: true, other: false },
+            (Some(own), Some(other), contained) => {
+                Rc::make_mut(own).join(other, contained.as_deref().unwrap_or(&Node::default()))
+            }
+            (own, other, _) => Surplus { own: own.is_some(), other: other.is_some() },
         };
         if !surplus.own {
             // Shares the nodes again, so that the next merge skips them.
@@ -75,12 +96,12 @@ impl Variables {
 }
 
 impl Node {
-    fn join(&mut self, other: &Self) -> Surplus {
+    fn join(&mut self, other: &Self, contained: &Self) -> Surplus {
         let before = self.taint.count();
         self.taint.add(0, &other.taint);
         let mut surplus = Surplus { own: self.taint.count() > other.taint.count(), other: self.taint.count() > before };
-        for (own, other) in self.children.iter_mut().zip(&other.children) {
-            let below = own.join(other);
+        for side in 0..2 {
+            let below = self.children[side].join(&other.children[side], &contained.children[side]);
             surplus = Surplus { own: surplus.own || below.own, other: surplus.other || below.other };
         }
         surplus
