@@ -26,15 +26,7 @@ pub(super) fn parse(source: &Arc<Source>, runtime: &str) -> Result<Module> {
     directives::drop_subgroups(source, &user_items, &mut text)?;
     let mut stand_ins = StandIns::new(source, &user_items, &runtime_items)?;
 
-    let parse_text = |text: &str, stand_ins: &StandIns| {
-        naga::front::wgsl::parse_str(&format!("{text}\n{runtime}")).map_err(|error| {
-            let labels: Vec<_> = error.labels().map(|(span, label)| (span, stand_ins.restored(label))).collect();
-            let labels = labels.iter().map(|(span, label)| (*span, label.as_str()));
-            let finding = compile_error(source, stand_ins.restored(error.message()), labels);
-            error.notes().map(|note| stand_ins.restored(note)).fold(finding, Finding::note)
-        })
-    };
-    let mut module = parse_text(&stand_ins.applied(&text, &user_items), &stand_ins)?;
+    let mut module = parse_text(source, &stand_ins.applied(&text, &user_items), runtime, &stand_ins)?;
 
     // So far the user's calls go to the user's own built-ins, so that a wrong signature is reported as that.
     let stubs = stubs::find(&user_items, &runtime_items, runtime);
@@ -45,8 +37,17 @@ pub(super) fn parse(source: &Arc<Source>, runtime: &str) -> Result<Module> {
         stubs.iter().for_each(|stub| stand_ins.remove(stub.name.text));
         text = stand_ins.applied(&text, &user_items);
         stubs.iter().for_each(|stub| blank(&mut text, stub.item.range()));
-        module = parse_text(&text, &stand_ins)?;
+        module = parse_text(source, &text, runtime, &stand_ins)?;
     }
     stand_ins.restore_in(&mut module);
     Ok(module)
+}
+
+fn parse_text(source: &Arc<Source>, text: &str, runtime: &str, stand_ins: &StandIns) -> Result<Module> {
+    naga::front::wgsl::parse_str(&format!("{text}\n{runtime}")).map_err(|error| {
+        let labels: Vec<_> = error.labels().map(|(span, label)| (span, stand_ins.restored(label))).collect();
+        let labels = labels.iter().map(|(span, label)| (*span, label.as_str()));
+        let finding = compile_error(source, stand_ins.restored(error.message()), labels);
+        error.notes().map(|note| stand_ins.restored(note)).fold(finding, Finding::note).into()
+    })
 }
