@@ -28,6 +28,8 @@ impl Builtin {
 pub(super) struct Extent {
     /// It can reach a barrier, a record or a wait.
     pub synchronises: bool,
+    /// It can reach one of WGSL's own barriers.
+    pub has_barriers: bool,
     pub statements: u64,
     /// Loops and switches, which a driver may run once even where no lane enters them.
     pub loops: u64,
@@ -76,6 +78,8 @@ impl Calls {
             sum.statements = sum.statements.saturating_add(1);
             sum.loops =
                 sum.loops.saturating_add(matches!(statement, Statement::Loop { .. } | Statement::Switch { .. }).into());
+            sum.has_barriers |=
+                matches!(statement, Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. });
             let called = if let Statement::Call { function, .. } = statement {
                 Some(self.extents[function.index()])
             } else {
@@ -84,6 +88,7 @@ impl Calls {
             for inner in blocks_of(statement).into_iter().map(|block| self.extent(block)).chain(called) {
                 sum = Extent {
                     synchronises: sum.synchronises || inner.synchronises,
+                    has_barriers: sum.has_barriers || inner.has_barriers,
                     statements: sum.statements.saturating_add(inner.statements),
                     loops: sum.loops.saturating_add(inner.loops),
                     depth: sum.depth.max(inner.depth + 1),

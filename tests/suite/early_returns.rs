@@ -42,6 +42,24 @@ fn the_lanes_that_remain_carry_the_core_in_every_shape() {
     }
 }
 
+/// The lanes that have returned fill whole vectors of Mesa 22, which must pass as many barriers as the others.
+#[test]
+fn a_barrier_before_the_return_does_not_count_in_the_loops_after_it() {
+    let body = "for (var round = 0u; round < 3; round++) {
+            if round == data[9000] + 2 { core_barrier(); }
+            data[id.x] += 1;
+            storageBarrier();
+        }
+        if lane > 2 { return; }
+        for (var round = 0u; round < 9; round++) {
+            if round % 4 == data[9000] + 3 { core_barrier(); }
+            data[id.x] += 1;
+        }
+        core_barrier();
+        data[id.x] += 100;";
+    assert_passes(&wgsl("", body), "cores 3\nexpect data[16..19] = 112\nexpect data[19..32] = 3");
+}
+
 #[test]
 fn a_call_acts_once_whichever_lanes_make_it() {
     let body = "if lane < core_id() * 5 { return; }

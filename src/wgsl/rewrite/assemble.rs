@@ -27,12 +27,14 @@ use super::runtime::Runtime;
 use super::save_area::SaveArea;
 use super::watch::Hooks;
 use super::writer::{Expr, Writer};
+use crate::wgsl::calls::Calls;
 use crate::wgsl::layout::{GO, RETURN, SAVE};
 
 pub(super) struct Parts<'a> {
     pub runtime: &'a Runtime,
     /// If the kernel is checked.
     pub hooks: Option<&'a Hooks>,
+    pub calls: &'a Calls,
     pub blocks: &'a [FlatBlock],
     pub order: &'a Order,
     pub save_area: &'a SaveArea,
@@ -81,20 +83,36 @@ impl Parts<'_> {
                 writer.set_number(registers.call[0], 0);
             });
         }
-        if self.order.has_cycle {
-            writer.repeat(|writer| {
-                self.pass_over_blocks(writer, registers);
-                let is_at_a_call = writer.test(registers.next, BinaryOperator::Equal, AT_A_CALL);
-                writer.break_when(is_at_a_call);
-            });
-        } else {
-            self.pass_over_blocks(writer, registers);
+        if !self.order.has_cycle {
+            return self.pass_over(writer, registers, &self.order.blocks);
         }
+        // Lanes that have returned make fewer passes than the rest, and Mesa 22 counts a barrier even in a block that
+        // no lane runs. So the blocks up to the last barrier, which all lanes run together, get a loop of their own.
+        let (together, rest) = match self.lanes_return_early {
+            true => self.order.split_after_barriers(self.blocks, self.calls),
+            false => (Vec::new(), self.order.blocks.clone()),
+        };
+        if !together.is_empty() {
+            writer.repeat(|writer| {
+                self.pass_over(writer, registers, &together);
+                let mut has_left = writer.boolean(true);
+                for &index in &together {
+                    let is_elsewhere = writer.test(registers.next, BinaryOperator::NotEqual, index as u32);
+                    has_left = writer.binary(BinaryOperator::And, has_left, is_elsewhere);
+                }
+                writer.break_when(has_left);
+            });
+        }
+        writer.repeat(|writer| {
+            self.pass_over(writer, registers, &rest);
+            let is_at_a_call = writer.test(registers.next, BinaryOperator::Equal, AT_A_CALL);
+            writer.break_when(is_at_a_call);
+        });
     }
 
-    fn pass_over_blocks(&self, writer: &mut Writer, registers: Registers) {
+    fn pass_over(&self, writer: &mut Writer, registers: Registers, indices: &[usize]) {
         self.fuel.charge_pass(writer);
-        for &index in &self.order.blocks {
+        for &index in indices {
             let is_next = writer.test(registers.next, BinaryOperator::Equal, index as u32);
             let mut accept = Block::new();
             self.blocks[index].parts().into_iter().for_each(|part| accept.extend_block(part.clone()));

@@ -124,6 +124,7 @@ fn make_resumable(
     let parts = Parts {
         runtime: &runtime,
         hooks,
+        calls: &calls,
         blocks: &flat.blocks,
         order: &order,
         save_area: &save_area,

@@ -7,12 +7,27 @@
 use std::collections::BTreeSet;
 
 use super::flatten::{Edge, FlatBlock};
+use crate::wgsl::calls::Calls;
 
 pub(super) struct Order {
     /// The blocks that can be reached.
     pub blocks: Vec<usize>,
     /// Some edge points up, so a call may take several passes to reach.
     pub has_cycle: bool,
+}
+
+impl Order {
+    /// The blocks from which one of WGSL's barriers can be reached, and the rest.
+    pub(super) fn split_after_barriers(&self, blocks: &[FlatBlock], calls: &Calls) -> (Vec<usize>, Vec<usize>) {
+        let mut predecessors = vec![Vec::new(); blocks.len()];
+        for &from in &self.blocks {
+            blocks[from].successors.iter().for_each(|&(to, _)| predecessors[to].push(from));
+        }
+        let has_barriers = |&block: &usize| blocks[block].parts().iter().any(|part| calls.extent(part).has_barriers);
+        let starts = self.blocks.iter().copied().filter(has_barriers);
+        let leads_there = reachable_from(blocks.len(), starts, |block| predecessors[block].iter().copied());
+        self.blocks.iter().partition(|&&block| leads_there[block])
+    }
 }
 
 /// Marks all that `starts` lead to.
