@@ -9,6 +9,7 @@ mod harness;
 mod heap;
 mod kernels;
 mod plain;
+mod shadows;
 mod signals;
 mod transfers;
 
@@ -20,10 +21,11 @@ type Section = fn(&Device, &mut Table);
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let sections: [(&str, Section); 6] = [
+    let sections: [(&str, Section); 7] = [
         ("check", checker::measure),
         ("growth", growth::measure),
         ("kernels", kernels::measure),
+        ("shadows", shadows::measure),
         ("signals", signals::measure),
         ("transfers", transfers::measure),
         ("all-reduce", all_reduce::measure),

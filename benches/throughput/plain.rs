@@ -26,6 +26,11 @@ impl Plain {
     /// Returns once the values are on the device.
     pub fn write<T: bytemuck::Pod>(&self, buffer: &wgpu::Buffer, values: &[T]) {
         self.queue.write_buffer(buffer, 0, bytemuck::cast_slice(values));
+        self.wait();
+    }
+
+    /// Returns once the queue is idle, and what was dropped is freed.
+    pub fn wait(&self) {
         self.queue.submit([]);
         self.device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use coresync::{Finding, FindingKind, Kernel, KernelOptions};
 
-use crate::kernels::{assert_passes, check, wgsl};
+use crate::kernels::{assert_passes, check, program, wgsl};
 use crate::support::{assert_says, device, project};
 
 #[track_caller]
@@ -114,7 +114,6 @@ fn an_override_takes_only_a_value_that_it_can_hold() {
         Kernel::compile(device(), "k.wgsl", &source, &KernelOptions::new().constant("N", value))
     };
     let misfits = [
-        ("u32", 2.5, "`N` is set to 2.5, but `u32` holds only whole numbers"),
         ("u32", -1.0, "from 0 to 4294967295"),
         ("i32", 2147483648.0, "to 2147483647"),
         ("i32", f64::NAN, "NaN"),
@@ -125,9 +124,12 @@ fn an_override_takes_only_a_value_that_it_can_hold() {
         assert_eq!(report.findings().iter().map(Finding::lines).collect::<Vec<_>>(), [[2]]);
         assert_says(&report.to_string(), &[says]);
     }
-    for (ty, value) in [("u32", 4294967295.0), ("f32", 2.5), ("bool", 2.0)] {
+    for (ty, value) in [("u32", 4294967295.0), ("u32", 2.5), ("f32", 2.5), ("bool", 2.0)] {
         assert!(compile(ty, value).is_ok(), "{ty}");
     }
+    let in_a_file = program(&wgsl("override N: u32;", "data[0] = N;"), "cores 1\nconst N = 2.5");
+    let says = "`N` is set to 2.5, but `u32` holds only whole numbers";
+    assert_says(&coresync::check(&in_a_file).report.to_string(), &[says]);
 }
 
 #[test]

@@ -45,6 +45,8 @@ fn the_readme_shows_what_the_product_prints_and_draws() {
     let mut command = coresync(["check", "examples/mailbox-race.sync", "--timeline", &scratch.path("race.svg")]);
     let printed = finish(command.current_dir(project(""))).stdout;
     assert!(blocks("console")[0].ends_with(&printed), "{printed}");
+    let printed = finish(coresync(["check", "examples/kernels/blur.sync"]).current_dir(project(""))).stdout;
+    assert!(blocks("console")[1].ends_with(&printed), "{printed}");
     assert_eq!(
         std::fs::read_to_string(scratch.path("race.svg")).unwrap(),
         std::fs::read_to_string(project("docs/mailbox-race.svg")).unwrap()

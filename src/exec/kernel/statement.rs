@@ -18,6 +18,7 @@ fn settings(kernel: &KernelDecl) -> Settings {
         entry_point: kernel.entry_point.clone(),
         constants: kernel.constants.clone(),
         ignore_unknown_constants: true,
+        refuse_fractions: true,
         inputs_are_fixed: true,
         ..Settings::default()
     }

@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub constants: Vec<(String, f64)>,
     /// The constants are an offer, of which the kernel takes those that it has overrides for.
     pub ignore_unknown_constants: bool,
+    /// Otherwise an integer override drops the fraction of its value, as in WebGPU.
+    pub refuse_fractions: bool,
     /// Nothing can write the uniforms and the read-only buffers during a launch.
     pub inputs_are_fixed: bool,
     pub waves: Option<Waves>,

@@ -27,7 +27,8 @@ pub(super) fn values(source: &Arc<Source>, module: &Module, settings: &Settings)
         };
         let declared = &module.overrides[handle];
         let value = *constants.entry(declared.id.map_or(name.clone(), |id| id.to_string())).or_insert(*value);
-        if let Some(rule) = module.types[declared.ty].inner.scalar().and_then(|scalar| misfit(scalar, value)) {
+        if let Some(rule) = module.types[declared.ty].inner.scalar().and_then(|scalar| misfit(scalar, value, settings))
+        {
             let shown = if value.abs() < 1e20 { value.to_string() } else { format!("{value:e}") };
             let finding =
                 Finding::new(FindingKind::Invalid, format!("the override `{name}` is set to {shown}, but {rule}"));
@@ -37,11 +38,12 @@ pub(super) fn values(source: &Arc<Source>, module: &Module, settings: &Settings)
     Ok(constants)
 }
 
-/// Says what an override of this type takes, unless it takes `value`. naga would cut off a fraction.
-fn misfit(scalar: Scalar, value: f64) -> Option<String> {
+/// Says what an override of this type takes, unless it takes `value`.
+fn misfit(scalar: Scalar, value: f64, settings: &Settings) -> Option<String> {
     let bits = u32::from(scalar.width) * 8;
     let whole = |letter: char, least: i128, most: i128| {
-        let fits = value.fract() == 0.0 && (least..=most).contains(&(value as i128));
+        let is_whole_enough = if settings.refuse_fractions { value.fract() == 0.0 } else { value.is_finite() };
+        let fits = is_whole_enough && (least..=most).contains(&(value as i128));
         (!fits).then(|| format!("`{letter}{bits}` holds only whole numbers from {least} to {most}"))
     };
     match scalar.kind {
