@@ -19,7 +19,7 @@ const MONITOR: &str = "
     var<private> coresync_accessed_early: bool;
     var<private> coresync_signalled_early: bool;
     fn coresync_on_fence() { coresync_accessed = false; coresync_waited = false; }
-    fn coresync_on_access() { coresync_accessed_early |= coresync_waited; coresync_accessed = true; }
+    fn on_access() { coresync_accessed_early |= coresync_waited; coresync_accessed = true; }
     // Order is transitive, so what a wait has brought must be released too.
     fn coresync_on_signal(crosses: bool) { coresync_signalled_early |= crosses && (coresync_accessed || coresync_waited); }";
 
@@ -45,7 +45,7 @@ fn monitored(source: &str) -> String {
         source = source.replace(piece, &format!("{piece} {hook}"));
     }
     let access = "fn transfer_word(transfer: Instruction, word: u32) {";
-    source.replace(access, &format!("{access} coresync_on_access();")) + MONITOR
+    source.replace(access, &format!("{access} on_access();")) + MONITOR
 }
 
 /// The source without each of its fences in turn.
@@ -97,12 +97,12 @@ fn the_interpreter_releases_before_each_signal_and_acquires_after_each_wait() {
 #[test]
 fn a_kernel_releases_before_each_call_and_acquires_after_it() {
     let wgsl = "@compute @workgroup_size(8) fn main() {
-        coresync_on_access();
+        on_access();
         notify_record(core_id(), 0u);
         notify_wait(0u, 0u);
-        coresync_on_access();
+        on_access();
         core_barrier();
-        coresync_on_access();
+        on_access();
     }";
     let right = Shaders::default().kernel_runtime;
     let wrong = without_a_fence(&right);

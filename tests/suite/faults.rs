@@ -14,7 +14,7 @@ use crate::support::{
 
 #[test]
 fn selftest_passes_and_names_the_adapter() {
-    let trials = 9 * device().adapter().handoffs().len();
+    let trials = 10 * device().adapter().handoffs().len();
     finish(&mut coresync(["selftest"]))
         .expect(0, &[&device().adapter().info().name, &format!("{trials} of {trials} trials passed")]);
 }
@@ -110,7 +110,7 @@ fn input_past_a_limit_is_refused_by_name() {
         ("a.sync", "repeat 1\n".repeat(100_000), "nesting limit of 64"),
         ("a.sync", format!("repeat {{{}1}}\nend", "(".repeat(100_000)), "nesting limit of 64"),
         ("a.sync", format!("thread {}", "n".repeat(999)), "256 bytes"),
-        ("a.sync", "kernel doubling.wgsl cores 65536".to_owned(), "65535 cores"),
+        ("a.sync", "kernel doubling.wgsl cores 1024 1025".to_owned(), "limit of 1048576"),
         ("a.sync", "kernel doubling.wgsl cores 1".to_owned(), "200000 statements"),
         ("a.xml", format!("<algo ngpus='1' nchunksperloop='1'>{}", "<a>".repeat(100_000)), "nesting limit of 64"),
         ("a.xml", "<!DOCTYPE algo [<!ENTITY a 'aa'><!ENTITY b '&a;&a;'>]><algo name='&b;'/>".to_owned(), "entities"),

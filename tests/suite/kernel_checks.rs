@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use coresync::{Checked, Device, FindingKind, Kernel, KernelOptions, Launch, wgpu};
 
-use crate::support::{Scratch, assert_says, coresync, device, finish, only};
+use crate::support::{Scratch, assert_says, coresync, device, finish, only, storage_texture};
 
 const DATA: &str = "@group(0) @binding(0) var<storage, read_write> data: array<u32>;";
 
@@ -252,18 +252,7 @@ fn two_variables_in_one_buffer_are_followed_or_named() {
 
 #[test]
 fn a_texture_that_is_written_is_not_explored() {
-    let texture = device().wgpu_device().create_texture(&wgpu::TextureDescriptor {
-        label: None,
-        size: wgpu::Extent3d { width: 8, height: 1, depth_or_array_layers: 1 },
-        mip_level_count: 1,
-        sample_count: 1,
-        dimension: wgpu::TextureDimension::D2,
-        format: wgpu::TextureFormat::R32Uint,
-        usage: wgpu::TextureUsages::STORAGE_BINDING,
-        view_formats: &[],
-        texture_binding_view_dimension: None,
-    });
-    let view = texture.create_view(&Default::default());
+    let view = storage_texture(8).create_view(&Default::default());
     let image = "@group(0) @binding(1) var image: texture_storage_2d<r32uint, write>;";
     let kernel = compile(device(), &wgsl(image, "textureStore(image, vec2(lane, 0), vec4(id.x));"));
     let checked = kernel.bind(2, &[(0, 1, wgpu::BindingResource::TextureView(&view))]).unwrap().check().unwrap();

@@ -5,7 +5,7 @@ use coresync::{
     Error, FindingKind, Handoff, Kernel, KernelOptions, Launch, Outcome, Program, Report, ThreadState, wgpu,
 };
 
-use crate::support::{Scratch, assert_says, coresync, device, finish, launch, mappings, only};
+use crate::support::{Scratch, assert_says, coresync, device, finish, launch, mappings, only, storage_texture};
 
 /// `body` starts on line 4, after `declarations` on line 2.
 pub fn wgsl(declarations: &str, body: &str) -> String {
@@ -247,17 +247,6 @@ fn a_kernel_that_writes_a_texture_hands_over_between_dispatches() {
             core_barrier();
         }
         @compute @workgroup_size(1) fn other() {}";
-    let texture = device().wgpu_device().create_texture(&wgpu::TextureDescriptor {
-        label: None,
-        size: wgpu::Extent3d { width: 4, height: 1, depth_or_array_layers: 1 },
-        mip_level_count: 1,
-        sample_count: 1,
-        dimension: wgpu::TextureDimension::D2,
-        format: wgpu::TextureFormat::R32Uint,
-        usage: wgpu::TextureUsages::STORAGE_BINDING,
-        view_formats: &[],
-        texture_binding_view_dimension: None,
-    });
     let compile = |options: KernelOptions| Kernel::compile(device(), "paint.wgsl", source, &options);
     assert_says(&compile(KernelOptions::new()).unwrap_err().to_string(), &["main and other"]);
     assert_says(
@@ -269,7 +258,7 @@ fn a_kernel_that_writes_a_texture_hands_over_between_dispatches() {
     let sampler = device().wgpu_device().create_sampler(&Default::default());
     assert!(matches!(kernel.bind(4, &[(1, 0, wgpu::BindingResource::Sampler(&sampler))]), Err(Error::Invalid(_))));
 
-    let view = texture.create_view(&Default::default());
+    let view = storage_texture(4).create_view(&Default::default());
     let mut bound = kernel.bind(4, &[(1, 0, wgpu::BindingResource::TextureView(&view))]).unwrap();
     for _ in 0..2 {
         let outcome = bound.launch().unwrap();

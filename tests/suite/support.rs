@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use coresync::formats::sync;
-use coresync::{Device, Finding, Options, Outcome, Program, Report, Severity};
+use coresync::{Device, Finding, Options, Outcome, Program, Report, Severity, wgpu};
 use serde_json::Value;
 
 /// Without an adapter every test that asks for it fails.
@@ -22,6 +22,21 @@ pub fn mappings(workgroups: &[u32]) -> Vec<Options> {
     handoffs
         .flat_map(|&handoff| workgroups.iter().map(move |&most| Options::new().handoff(handoff).workgroups(most)))
         .collect()
+}
+
+/// One row of `r32uint`.
+pub fn storage_texture(width: u32) -> wgpu::Texture {
+    device().wgpu_device().create_texture(&wgpu::TextureDescriptor {
+        label: None,
+        size: wgpu::Extent3d { width, height: 1, depth_or_array_layers: 1 },
+        mip_level_count: 1,
+        sample_count: 1,
+        dimension: wgpu::TextureDimension::D2,
+        format: wgpu::TextureFormat::R32Uint,
+        usage: wgpu::TextureUsages::STORAGE_BINDING,
+        view_formats: &[],
+        texture_binding_view_dimension: None,
+    })
 }
 
 pub fn parse(text: &str) -> Program {

@@ -26,7 +26,8 @@ fn check_file<'a>(arguments: &Check, file: &'a Path, device: &mut Option<Device>
         return Err(Error::invalid("--timeline draws one file, but several are given"));
     }
     let input = input::read(file, &arguments.reading, alone)?;
-    if !arguments.inputs.is_empty() && !(alone && input.kernel_file().is_some()) {
+    let takes_inputs = alone && input.kernel_file().is_some();
+    if !takes_inputs && !arguments.inputs.is_empty() {
         return Err(Error::invalid("--input is for one kernel: no other verdict depends on the buffers' values"));
     }
     let sources: Vec<_> = [file].into_iter().chain(input.kernel_file()).collect();

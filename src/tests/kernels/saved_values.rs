@@ -109,8 +109,8 @@ fn an_input_that_is_the_same_in_all_lanes_is_saved_once() {
         );
         translated(&wgsl, &KernelOptions::new()).1.saved_words
     };
-    // The size is rounded up to 32 words.
-    assert_eq!(saved_words("table[group.x + core_id() * inputs.index]", "value"), 32);
+    assert_eq!(saved_words("table[group.x + core_id() * inputs.index]", "value"), 1);
+    // A larger size is rounded up to 32 words.
     assert_eq!(saved_words("inputs", "value.list[lane % 9u].x"), 64);
     assert_eq!(saved_words("table[lane]", "value"), 64);
     assert_eq!(saved_words("out[0]", "value"), 64);
@@ -128,9 +128,9 @@ fn of_a_large_input_only_the_members_in_use_are_saved() {
         options.settings.inputs_are_fixed = inputs_are_fixed;
         translated(&wgsl, &options).1.saved_words
     };
-    // The whole struct has 37 words, and the size is rounded up to 32.
-    assert_eq!(saved_words("let copy = inputs; core_barrier(); out[lane] = copy.index * copy.list[3].y;", false), 32);
-    assert_eq!(saved_words("out[lane] = late(inputs);", false), 32);
+    // Of the struct's 37 words, the index and one vector.
+    assert_eq!(saved_words("let copy = inputs; core_barrier(); out[lane] = copy.index * copy.list[3].y;", false), 5);
+    assert_eq!(saved_words("out[lane] = late(inputs);", false), 5);
     let indexed = "let copy = inputs; let own = table[lane]; core_barrier(); out[own] = copy.list[lane % 9u].x;";
     assert_eq!(saved_words(indexed, false), 128);
     assert_eq!(saved_words(indexed, true), 0);
