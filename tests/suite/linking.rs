@@ -141,3 +141,27 @@ fn several_entry_points_are_listed_with_the_ways_to_choose() {
     assert_says(&compile(KernelOptions::new().entry_point("frist")).unwrap_err().to_string(), &["`first`"]);
     assert_eq!(format!("{:?}", compile(KernelOptions::new().entry_point("select")).unwrap()), r#"Kernel("select")"#);
 }
+
+#[test]
+fn a_part_of_a_let_that_is_made_of_constants_can_be_read() {
+    let declarations = "override N = 3u; struct Pair { a: u32, b: vec2u } fn same(v: u32) -> u32 { return v; }";
+    let bodies = [
+        "let size = vec2(8u, 5u); if lane < size.x { data[0] = size.y; }",
+        "let size = vec2(N, N + 2); data[0] = same(lane / 99) + size.y;",
+        "let pair = Pair(1, vec2(4u, 5u)); let own = same(0); core_barrier(); let b = pair.b; data[own] = b[own + 1];",
+        "let turn = mat2x2f(1, 2, 3, 4); let own = same(0); let twice = turn * 2; data[own] = u32(twice[own].y) + 1;",
+    ];
+    for body in bodies {
+        assert_passes(&wgsl(declarations, body), "cores 1\nexpect data[0] = 5");
+    }
+}
+
+#[test]
+fn a_variable_whose_value_is_never_used_can_be_bound() {
+    let declarations = "@group(0) @binding(1) var<storage> spare: array<u32>;";
+    for unused in ["_ = &spare;", "let first = spare[lane];", "let count = arrayLength(&spare);"] {
+        let program = program(&wgsl(declarations, &format!("{unused} data[id.x] = 1;")), "cores 1\nbuffer spare u32 16");
+        assert!(device().run(&program).unwrap().is_ok());
+        assert!(device().check(&program).unwrap().report.findings().is_empty());
+    }
+}

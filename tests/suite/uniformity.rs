@@ -51,7 +51,7 @@ fn a_call_that_depends_on_the_lane_is_refused_with_its_line() {
         ("let both = vec3(vec2(0, lane), 1); notify_record(both.y, 0);", 4, "an argument"),
         ("notify_record(lane, 0);", 4, "an argument of `notify_record`"),
         ("guarded(lane);", 2, "only from the entry point"),
-        ("if lane > 7 { return; } else {\ncore_barrier(); }", 5, "depends on the lane"),
+        ("if lane > 7 { data[0] = 1; } else {\ncore_barrier(); }", 5, "depends on the lane"),
         ("if lane > 7 { return; } if lane > 3 {\ncore_barrier(); }", 5, "depends on the lane"),
         ("if subgroupAdd(1u) == 8 {\ncore_barrier(); }", 5, "may differ between lanes"),
         ("if data[0] == 0 && lane == 0 {\ncore_barrier(); }", 5, "depends on the lane"),

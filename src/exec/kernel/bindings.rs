@@ -119,17 +119,18 @@ impl Bindings {
         bound
     }
 
-    /// The bind groups for `pipeline`, which has the runtime's `state` at that binding of group 0.
+    /// The bind groups for `pipeline`, with the runtime's `state`.
     pub(super) fn groups(
         &self,
         gpu: &Gpu,
         pipeline: &wgpu::ComputePipeline,
-        (state_binding, state): (u32, &wgpu::Buffer),
+        interface: &Interface,
+        state: &wgpu::Buffer,
     ) -> Result<Vec<(u32, wgpu::BindGroup)>> {
-        let state = wgpu::BindGroupEntry { binding: state_binding, resource: state.as_entire_binding() };
+        let state = wgpu::BindGroupEntry { binding: interface.state_binding, resource: state.as_entire_binding() };
         let elements: Vec<_> = self.0.iter().map(|(_, held)| held.elements()).collect();
         let mut groups = BTreeMap::from([(0, vec![state])]);
-        for ((at, held), elements) in self.0.iter().zip(&elements) {
+        for ((at, held), elements) in self.0.iter().zip(&elements).filter(|((at, _), _)| interface.layout.contains(at)) {
             let entry = wgpu::BindGroupEntry { binding: at.binding, resource: held.resource(elements) };
             groups.entry(at.group).or_default().push(entry);
         }

@@ -36,7 +36,7 @@ impl Loaded {
         let bytes = state_words(&interface, cores) * 4;
         gpu.check_fits("the values that the cores keep across a wait", bytes)?;
         let launcher = Launcher::new(gpu, bytes)?;
-        let bind_groups = bindings.groups(gpu, &pipeline, (interface.state_binding, launcher.state.buffer()))?;
+        let bind_groups = bindings.groups(gpu, &pipeline, &interface, launcher.state.buffer())?;
         let shapes = match interface.waves {
             Some(Waves { size, .. }) => {
                 (0..cores).step_by(size as usize).map(|first| [size.min(cores - first), 1, 1]).collect()

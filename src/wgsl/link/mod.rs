@@ -1,6 +1,7 @@
 //! Parses a kernel together with the built-ins, and resolves its overrides.
 
 mod directives;
+mod emits;
 mod overrides;
 mod parse;
 mod shadowing;
@@ -165,9 +166,11 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
         ("CORESYNC_GRID_Z", waves.grid[2]),
     ];
     constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
+    emits::split(&mut module);
     let resolved = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants);
     let mut module = resolved.map_err(|error| overrides::error(source, &module, settings, error))?.0.into_owned();
     module.entry_points.retain(|entry| !entry.name.starts_with(ANCHOR));
+    emits::mend(&mut module);
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;
     Ok(Linked { source: source.clone(), module, info, inputs_are_fixed: settings.inputs_are_fixed })
 }

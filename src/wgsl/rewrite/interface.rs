@@ -1,5 +1,6 @@
 //! What the host must know of a rewritten kernel.
 
+use naga::valid::ModuleInfo;
 use naga::{AddressSpace, GlobalVariable, Module, ResourceBinding};
 
 use super::runtime::Runtime;
@@ -18,6 +19,8 @@ pub(crate) struct Interface {
     pub waves: Option<Waves>,
     pub reserved_words: u32,
     pub resources: Vec<Resource>,
+    /// What the pipeline binds. It lacks a resource whose value is never used.
+    pub layout: Vec<ResourceBinding>,
     /// In group 0.
     pub state_binding: u32,
     /// For each core.
@@ -67,4 +70,10 @@ pub(super) fn bind_state(module: &mut Module, runtime: &Runtime, resources: &[Re
     }
     module.global_variables[runtime.state].binding = Some(free);
     free.binding
+}
+
+/// The bindings that wgpu will give the pipeline of `module`.
+pub(super) fn layout(module: &Module, info: &ModuleInfo) -> Vec<ResourceBinding> {
+    let used = module.global_variables.iter().filter(|&(handle, _)| !info.get_entry_point(0)[handle].is_empty());
+    used.filter_map(|(_, global)| global.binding).collect()
 }

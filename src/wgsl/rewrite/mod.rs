@@ -157,6 +157,7 @@ fn make_resumable(
         waves: settings.waves,
         reserved_words: settings.reserved_words,
         resources,
+        layout: interface::layout(&module, &validate(source, &module)?),
         state_binding,
         saved_words: save_area.words(),
         sites: flat.blocks.into_iter().map(|block| block.site).collect(),

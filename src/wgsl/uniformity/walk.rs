@@ -100,7 +100,15 @@ impl<'a> Walk<'a> {
             Statement::Block(ref block) => self.block(frame, block)?,
             Statement::If { condition, ref accept, ref reject } => {
                 let divergence = self.divergence(frame, condition, span);
-                self.branch(frame, divergence, [(accept, false), (reject, false)])?
+                // The other arm of an `if` that returns is no different from the code after it.
+                let mut arms = [(accept, reject), (reject, accept)].into_iter();
+                match arms.find(|(arm, _)| self.only_returns(arm)) {
+                    Some((leaving, staying)) => {
+                        self.branch(frame, divergence, [(leaving, false), (&Block::new(), false)])?;
+                        self.block(frame, staying)?
+                    }
+                    None => self.branch(frame, divergence, [(accept, false), (reject, false)])?,
+                }
             }
             Statement::Switch { selector, ref cases } => {
                 let divergence = self.divergence(frame, selector, span);
@@ -150,6 +158,13 @@ impl<'a> Walk<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Whether an arm makes no call, and ends with a `return` of the user's rather than one that naga has added.
+    fn only_returns(&self, arm: &Block) -> bool {
+        let is_written_return =
+            |(last, &span): (&Statement, &Span)| matches!(last, Statement::Return { .. }) && self.text(span).starts_with("return");
+        arm.span_iter().last().is_some_and(is_written_return) && !self.calls.extent(arm).synchronises
     }
 
     fn text(&self, span: Span) -> &str {

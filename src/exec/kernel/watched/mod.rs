@@ -14,7 +14,7 @@ use super::loaded::{Loaded, record_words};
 use crate::gpu::{Halt, Interval, Launch, Memory, State, Wipe};
 use crate::ir::{Grid, Profile};
 use crate::report::{Error, Finding, FindingKind, Report, Result};
-use crate::wgsl::layout::{GAP_INTERVALS, GAPS, HIT_WORDS, HITS, MOST_HITS};
+use crate::wgsl::layout::{CUT_SHORT, GAP_INTERVALS, GAPS, HIT_WORDS, HITS, MOST_HITS};
 use crate::wgsl::{Plan, Target, rewrite_watched};
 
 pub(super) struct Watched {
@@ -58,8 +58,19 @@ impl Watched {
         let controls = loaded.start(launch);
         let mut log = Log::new(plan, &loaded.interface, loaded.cores);
         let halt =
-            loaded.launcher.advance_with(&loaded.round, memory, &controls, |state, memory| log.drain(state, memory))?;
+            loaded.launcher.advance_with(&loaded.round, memory, &controls, |state, memory| log.drain(state, memory));
         let (mut hits, mut findings) = log.into_findings();
+        let (ending, stopped_because) = match halt {
+            Ok(halt) => {
+                let reason = if let Halt::Stopped(reason) = &halt { Some(reason.clone()) } else { None };
+                (loaded.finish(memory, &controls, halt, profile)?.report, reason)
+            }
+            // What was found before a loop was cut is still of use.
+            Err(error @ Error::CutShort(_)) if loaded.launcher.state.word(CUT_SHORT) != 0 => {
+                (error.into_report(), Some("the driver cut it short".to_owned()))
+            }
+            Err(error) => return Err(error),
+        };
 
         let state = &loaded.launcher.state;
         hits.extend(listed_hits(plan, state, memory)?);
@@ -74,10 +85,10 @@ impl Watched {
                  two calls than can be counted",
             ));
         }
-        if let Halt::Stopped(reason) = &halt {
+        if let Some(reason) = stopped_because {
             findings.push(not_explored(format!("the rest of the kernel was not checked, since {reason}")));
         }
-        Ok(loaded.finish(memory, &controls, halt, profile)?.report.into_iter().chain(findings).collect())
+        Ok(ending.into_iter().chain(findings).collect())
     }
 }
 
