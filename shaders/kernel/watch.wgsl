@@ -1,5 +1,6 @@
 // The race detector, appended after runtime.wgsl when a kernel is checked. src/wgsl/rewrite/watch calls it at
-// each access, and declares the constants of its plan: the widths of a token's fields, and where things lie.
+// each access, and declares what depends on its plan: the widths of a token's fields, where things lie, and the
+// two functions that go through all sites.
 //
 // A checked core stops at every call, and signals count from the next round. So within a round nothing orders
 // two cores, and only barriers order two lanes. Each cell of memory has a shadow, to which each access adds a
@@ -49,7 +50,6 @@ var<private> coresync_workgroup_interval: u32;
 var<private> coresync_tile: u32;
 // Hits wait here until the core stops, since lavapipe pays for a branch even if no lane takes it.
 var<private> coresync_hits: array<vec2u, CORESYNC_SITES>;
-var<private> coresync_has_hit: bool;
 var<private> coresync_gaps: u32;
 
 struct CoresyncSeen {
@@ -128,9 +128,7 @@ fn coresync_rival_in_storage(at: u32, kind: u32, number: u32) -> u32 {
 
 fn coresync_note(site: u32, hit: vec2u) {
     // The greater token wins, so another core's comes before another lane's.
-    let is_better = hit.y > coresync_hits[site].y;
-    coresync_hits[site] = select(coresync_hits[site], hit, is_better);
-    coresync_has_hit |= is_better;
+    coresync_hits[site] = select(coresync_hits[site], hit, hit.y > coresync_hits[site].y);
 }
 
 // One access to the cell whose shadow is `at`. `number` tells the site from the others of its variable.
@@ -159,6 +157,19 @@ fn coresync_is_within(site: u32, index: u32, count: u32) -> bool {
 fn coresync_pass_barrier(storage: u32, workgroup: u32) {
     coresync_storage_interval += storage;
     coresync_workgroup_interval += workgroup;
+}
+
+// Lanes may load different values from one atomic, which is no race and which no analysis can foresee. So they
+// compare the arguments of their call, and how often they passed each barrier, in a word of the tile.
+fn coresync_compare(site: u32, word: u32, value: u32) {
+    let own = CORESYNC_FOREIGN | value;
+    let seen = atomicExchange(&coresync_state[coresync_tile + word], own);
+    coresync_note(site, vec2(value, select(seen, 0u, seen == own)));
+}
+
+// Until the core stops, a barrier's entry among the hits holds its count.
+fn coresync_count_barrier(site: u32) {
+    coresync_hits[site].x += 1u;
 }
 
 // A core does not start while the log is half full, so that it has room to come to its next call.
@@ -198,12 +209,15 @@ fn coresync_report(site: u32, hit: vec2u) {
 
 // After the core's call, if it ran.
 fn coresync_watch_end(lane: u32) {
-    if coresync_has_hit {
-        for (var site = 0u; site < CORESYNC_SITES; site++) {
-            if coresync_hits[site].y != 0u {
-                coresync_report(site, coresync_hits[site]);
-            }
+    coresync_compare_barriers();
+    var first = 0u;
+    loop {
+        let next = coresync_next_hit(first);
+        if next.z == 0u {
+            break;
         }
+        coresync_report(next.x, next.yz);
+        first = next.x + 1u;
     }
     if CORESYNC_LOG_WORDS > 0u && lane == 0u {
         let entry = coresync_reserve(5u);
@@ -227,5 +241,7 @@ fn coresync_anchor_of_the_watch() {
     coresync_watch_begin(u32(coresync_log_is_crowded()), vec3(0u));
     coresync_watch_many(u32(coresync_is_within(0u, 0u, 0u)), 0u, 0u, 0u, 0u, 0u);
     coresync_pass_barrier(0u, 0u);
+    coresync_count_barrier(0u);
+    coresync_compare(0u, 0u, 0u);
     coresync_watch_end(0u);
 }

@@ -23,7 +23,8 @@ fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
     let interpreter = Variant::default().module(&Shaders::default()).unwrap();
     let Shaders { kernel_runtime, watch, .. } = Shaders::default();
     let kernel =
-        naga::front::wgsl::parse_str(&format!("{kernel_runtime}{}{watch}", MemoryMap::default().constants())).unwrap();
+        naga::front::wgsl::parse_str(&format!("{kernel_runtime}{}{watch}", MemoryMap::default().declarations()))
+            .unwrap();
     for &(name, value) in SHARED {
         assert_eq!(
             constant(&kernel, &format!("CORESYNC_{name}")).or_else(|| constant(&interpreter, name)),

@@ -16,7 +16,7 @@ pub(crate) use link::{Settings, Waves, core_words};
 #[cfg(test)]
 pub(crate) use rewrite::MemoryMap;
 pub(crate) use rewrite::{
-    AccessSite, BoundBytes, Fence, IndexSite, Interface, Plan, Resource, Target, Use, WatchedSite, rewrite,
-    rewrite_watched,
+    AccessSite, BoundBytes, Fence, IndexSite, Interface, MeetingSite, Plan, Resource, Target, Use, WatchedSite,
+    rewrite, rewrite_watched,
 };
 pub(crate) use shaders::{Shaders, make_coherent};

@@ -63,7 +63,10 @@ fn a_barrier_before_the_return_does_not_count_in_the_loops_after_it() {
 #[test]
 fn the_other_arm_of_a_guard_may_call() {
     let work = "let next = data[(id.x + 1) % 40]; core_barrier(); data[id.x] = next + 1;";
-    for body in [format!("if id.x >= 40 {{ return; }} else {{ {work} }}"), format!("if id.x < 40 {{ {work} }} else {{ return; }}")] {
+    for body in [
+        format!("if id.x >= 40 {{ return; }} else {{ {work} }}"),
+        format!("if id.x < 40 {{ {work} }} else {{ return; }}"),
+    ] {
         assert_passes(&wgsl("", &body), "cores 3\nexpect data[0..40] = 1\nexpect data[40..48] = 0");
     }
 }

@@ -116,6 +116,26 @@ fn a_counter_that_is_cleared_too_early_loses_updates() {
     assert_clean(&with("core_barrier();"));
 }
 
+/// A core is wider than any adapter runs in lockstep, so some lanes load the count before the last has added to it.
+#[test]
+fn lanes_that_part_at_an_atomic_load_are_found() {
+    let with = |barrier: &str, meeting: &str| {
+        let source = format!(
+            "var<workgroup> count: atomic<u32>;\n@compute @workgroup_size(256) fn main() {{
+            let ticket = atomicAdd(&count, 1u); {barrier} let is_early = atomicLoad(&count) < 256;\n{meeting} }}"
+        );
+        check_source(&source, [1, 1, 1], 1)
+    };
+    let meetings = [
+        ("if is_early { storageBarrier(); }", "passes this barrier"),
+        ("notify_record(0, 0); notify_wait(0, u32(is_early));", "gives this call the argument"),
+    ];
+    for (meeting, says) in meetings {
+        assert_only(&with("", meeting), FindingKind::NonUniformBarrier, &[4], &[says]);
+        assert_clean(&with("workgroupBarrier();", meeting));
+    }
+}
+
 #[test]
 fn atomics_order_nothing() {
     let flag = "@group(0) @binding(1) var<storage, read_write> flag: atomic<u32>;";
@@ -130,6 +150,8 @@ fn an_index_past_the_end_is_named_and_is_no_race() {
     out("data[id.x + 1] = 1;", &["lane 7 of core 1 uses index 16 of `data`, which has 16 elements"]);
     out("data[i32(id.x) - 1] = 1;", &["lane 0 of core 0 uses index -1 of `data`"]);
     out("var own: array<u32, 7>; own[lane] = 1; data[id.x] = own[0];", &["index 7 of `own`, which has 7 elements"]);
+    let wild = check(2, "var<workgroup> tile: array<u32, 8>;", "tile[lane * 1000] = 1;");
+    assert_only(&wild, FindingKind::OutOfBounds, &[4], &["of `tile`"]);
     assert_clean(&check(2, "", "if id.x + 1 < arrayLength(&data) { data[id.x + 1] = 1; }"));
 }
 
@@ -286,6 +308,15 @@ fn a_deadline_leaves_what_was_found_and_says_that_the_rest_was_not_explored() {
     let mut bound = kernel.bind(2, &[(0, 0, data.as_entire_binding())]).unwrap();
     let Checked { report, explored, .. } = bound.check_with(Launch::new().deadline(Duration::from_secs(3))).unwrap();
     assert!(!explored && report.has(FindingKind::NotExplored) && report.has(FindingKind::Race), "{report}");
+}
+
+#[test]
+fn a_check_that_the_driver_cuts_short_keeps_what_it_found() {
+    let body = "data[lane] = 1;\nfor (var trip = 0u; trip < 100000; trip++) { data[id.x + 16] += trip; }";
+    let Checked { report, explored, .. } = check_source(&wgsl("", body), [2, 1, 1], 32);
+    let has_the_limit = device().adapter().is_software() && device().adapter().to_string().contains("Mesa 22.");
+    let found = [FindingKind::Race, FindingKind::Device, FindingKind::NotExplored].map(|kind| report.has(kind));
+    assert_eq!((found, explored), ([true, has_the_limit, has_the_limit], !has_the_limit), "{report}");
 }
 
 /// A scatter, which races only if two indices are equal.

@@ -160,7 +160,8 @@ fn a_part_of_a_let_that_is_made_of_constants_can_be_read() {
 fn a_variable_whose_value_is_never_used_can_be_bound() {
     let declarations = "@group(0) @binding(1) var<storage> spare: array<u32>;";
     for unused in ["_ = &spare;", "let first = spare[lane];", "let count = arrayLength(&spare);"] {
-        let program = program(&wgsl(declarations, &format!("{unused} data[id.x] = 1;")), "cores 1\nbuffer spare u32 16");
+        let program =
+            program(&wgsl(declarations, &format!("{unused} data[id.x] = 1;")), "cores 1\nbuffer spare u32 16");
         assert!(device().run(&program).unwrap().is_ok());
         assert!(device().check(&program).unwrap().report.findings().is_empty());
     }

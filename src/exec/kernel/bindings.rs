@@ -130,7 +130,8 @@ impl Bindings {
         let state = wgpu::BindGroupEntry { binding: interface.state_binding, resource: state.as_entire_binding() };
         let elements: Vec<_> = self.0.iter().map(|(_, held)| held.elements()).collect();
         let mut groups = BTreeMap::from([(0, vec![state])]);
-        for ((at, held), elements) in self.0.iter().zip(&elements).filter(|((at, _), _)| interface.layout.contains(at)) {
+        for ((at, held), elements) in self.0.iter().zip(&elements).filter(|((at, _), _)| interface.layout.contains(at))
+        {
             let entry = wgpu::BindGroupEntry { binding: at.binding, resource: held.resource(elements) };
             groups.entry(at.group).or_default().push(entry);
         }

@@ -37,7 +37,7 @@ use self::save_area::SaveArea;
 use self::watch::Hooks;
 #[cfg(test)]
 pub(crate) use self::watch::MemoryMap;
-pub(crate) use self::watch::{AccessSite, BoundBytes, Fence, IndexSite, Plan, Target, Use, WatchedSite};
+pub(crate) use self::watch::{AccessSite, BoundBytes, Fence, IndexSite, MeetingSite, Plan, Target, Use, WatchedSite};
 use super::calls::Calls;
 use super::link::{self, Linked, link};
 use super::uniformity::{self, Uniformity};
@@ -75,7 +75,7 @@ pub(crate) fn rewrite_watched(
             ..settings.clone()
         };
         let mut linked =
-            link(source, &settings, &[&shaders.kernel_runtime, &*map.constants(), &shaders.watch].concat())?;
+            link(source, &settings, &[&shaders.kernel_runtime, &*map.declarations(), &shaders.watch].concat())?;
         let calls = Calls::new(&linked)?;
         let uniformity = verify(&linked, &calls)?;
         let plan = Plan::new(&linked, &calls, target);

@@ -162,8 +162,9 @@ impl<'a> Walk<'a> {
 
     /// Whether an arm makes no call, and ends with a `return` of the user's rather than one that naga has added.
     fn only_returns(&self, arm: &Block) -> bool {
-        let is_written_return =
-            |(last, &span): (&Statement, &Span)| matches!(last, Statement::Return { .. }) && self.text(span).starts_with("return");
+        let is_written_return = |(last, &span): (&Statement, &Span)| {
+            matches!(last, Statement::Return { .. }) && self.text(span).starts_with("return")
+        };
         arm.span_iter().last().is_some_and(is_written_return) && !self.calls.extent(arm).synchronises
     }
 

@@ -3,7 +3,7 @@
 use crate::report::{Finding, FindingKind, Identity, Merged};
 use crate::source::Place;
 use crate::wgsl::layout::FOREIGN;
-use crate::wgsl::{AccessSite, Fence, IndexSite, Plan, Use, WatchedSite};
+use crate::wgsl::{AccessSite, Fence, IndexSite, MeetingSite, Plan, Use, WatchedSite};
 use crate::wording::{counted, quoted};
 
 /// An invocation at a site.
@@ -43,6 +43,11 @@ pub(super) enum Fault {
         index: u32,
         length: u32,
     },
+    /// `values` are two lanes' arguments of a call, or their counts of a barrier.
+    Disagreement {
+        party: Party,
+        values: [u32; 2],
+    },
 }
 
 impl Hit {
@@ -51,6 +56,7 @@ impl Hit {
         let party = Party::new(plan, site as usize, token);
         let fault = match plan.site(party.site)? {
             WatchedSite::Index(_) => Fault::OutOfBounds { party, index: what, length: rival & !FOREIGN },
+            WatchedSite::Meeting(_) => Fault::Disagreement { party, values: [what, rival & !FOREIGN] },
             WatchedSite::Access(own) => {
                 let mut other = Party::new(plan, plan.site_beside(own, rival)?, rival);
                 // The token of another lane need not have a core.
@@ -92,7 +98,11 @@ fn word(plan: &Plan, fault: Fault) -> Option<Finding> {
         Fault::Conflict { address, parties } => conflict(plan, address, parties),
         Fault::OutOfBounds { party, index, length } => match plan.site(party.site)? {
             WatchedSite::Index(site) => Some(out_of_bounds(site, party, index, length)),
-            WatchedSite::Access(_) => None,
+            WatchedSite::Access(_) | WatchedSite::Meeting(_) => None,
+        },
+        Fault::Disagreement { party, values } => match plan.site(party.site)? {
+            WatchedSite::Meeting(site) => Some(disagreement(site, party, values)),
+            WatchedSite::Access(_) | WatchedSite::Index(_) => None,
         },
     }
 }
@@ -177,6 +187,23 @@ fn out_of_bounds(site: &IndexSite, party: Party, index: u32, length: u32) -> Fin
         format!("{party} uses index {index} of {}, which has {}", quoted(&site.indexed), counted(length, "element"));
     Finding::new(FindingKind::OutOfBounds, message)
         .at(site.place.clone(), format!("the index is {index} here"))
-        .note("such an access may be dropped, give zero, or land on another element; it is left out of the search for races")
+        .note("what such an access does is up to the adapter, so it is left out of the search for races")
         .with_help("guard the access with `if`; `select` evaluates both of its values")
+}
+
+fn disagreement(site: &MeetingSite, party: Party, [own, other]: [u32; 2]) -> Finding {
+    let message = match site.is_call {
+        true => format!(
+            "{party} gives this call the argument {own} and another lane {other}, but it acts once for the workgroup"
+        ),
+        false => format!(
+            "{party} passes this barrier {} and another lane {}, but in WGSL it needs all lanes",
+            counted(own, "time"),
+            counted(other, "time")
+        ),
+    };
+    Finding::new(FindingKind::NonUniformBarrier, message).at(site.place.clone(), "called here").with_help(
+        "lanes can load different values from one atomic while others update it; put a barrier between the updates \
+         and the load, or use `workgroupUniformLoad`",
+    )
 }

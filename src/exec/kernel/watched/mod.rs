@@ -13,7 +13,7 @@ use super::compiled::Pipeline;
 use super::loaded::{Loaded, record_words};
 use crate::gpu::{Halt, Interval, Launch, Memory, State, Wipe};
 use crate::ir::{Grid, Profile};
-use crate::report::{Error, Finding, FindingKind, Report, Result};
+use crate::report::{Error, Finding, FindingKind, Label, Report, Result};
 use crate::wgsl::layout::{CUT_SHORT, GAP_INTERVALS, GAPS, HIT_WORDS, HITS, MOST_HITS};
 use crate::wgsl::{Plan, Target, rewrite_watched};
 
@@ -74,7 +74,14 @@ impl Watched {
 
         let state = &loaded.launcher.state;
         hits.extend(listed_hits(plan, state, memory)?);
-        findings.extend(hits::findings(plan, hits));
+        let is_foreseen = |finding: &Finding| {
+            let is_the_same = |known: &Finding| {
+                (known.kind(), known.labels().first().map(Label::line))
+                    == (finding.kind(), finding.labels().first().map(Label::line))
+            };
+            loaded.interface.warnings.iter().any(is_the_same)
+        };
+        findings.extend(hits::findings(plan, hits).into_iter().filter(|finding| !is_foreseen(finding)));
         findings.extend(plan.gaps.iter().cloned());
         if state.word(HITS) > MOST_HITS {
             findings.push(not_explored(format!("only the first {MOST_HITS} faulty pairs of accesses were kept")));

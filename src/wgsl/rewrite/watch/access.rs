@@ -113,6 +113,12 @@ impl<'a> Code<'a> {
         self.type_of(pointer).is_atomic_pointer(&self.module.types)
     }
 
+    pub(super) fn loads_an_atomic(self) -> bool {
+        let mut expressions = self.function.expressions.iter();
+        expressions
+            .any(|(_, expression)| matches!(*expression, Expression::Load { pointer } if self.is_atomic(pointer)))
+    }
+
     pub(super) fn variable(self, access: Access) -> Option<Handle<GlobalVariable>> {
         match *root_of(&self.function.expressions, access.target) {
             Expression::GlobalVariable(global) => Some(global),

@@ -1,8 +1,9 @@
 //! Adds the calls of the detector to the user's functions.
 
-use naga::{Arena, Barrier, BinaryOperator, Block, Expression, Function, Handle, Module, Scalar, Statement};
+use naga::{Arena, Barrier, BinaryOperator, Block, Expression, Function, Handle, Module, Scalar, Span, Statement};
 
 use super::access::{Access, Code, FunctionId, Index, Length, Step};
+use super::memory_map::ARGUMENT_WORDS;
 use super::plan::Plan;
 use super::survey::{SiteKey, functions};
 use crate::report::Result;
@@ -37,6 +38,8 @@ struct Probes {
     watch_many: Handle<Function>,
     is_within: Handle<Function>,
     pass_barrier: Handle<Function>,
+    count_barrier: Handle<Function>,
+    compare: Handle<Function>,
 }
 
 pub(in crate::wgsl::rewrite) fn instrument(linked: &Linked, plan: &Plan) -> Result<Module> {
@@ -45,6 +48,8 @@ pub(in crate::wgsl::rewrite) fn instrument(linked: &Linked, plan: &Plan) -> Resu
         watch_many: function_named(linked, "coresync_watch_many")?,
         is_within: function_named(linked, "coresync_is_within")?,
         pass_barrier: function_named(linked, "coresync_pass_barrier")?,
+        count_barrier: function_named(linked, "coresync_count_barrier")?,
+        compare: function_named(linked, "coresync_compare")?,
     };
     let mut module = linked.module.clone();
     for (id, code) in functions(linked) {
@@ -65,35 +70,63 @@ struct Instrumenter<'a> {
 }
 
 impl Instrumenter<'_> {
-    /// Each probe follows its statement, where all that it needs is in scope.
     fn block(&self, function: &mut Function, block: &mut Block) {
         for (mut statement, span) in std::mem::take(block).span_into_iter() {
             blocks_of_mut(&mut statement).into_iter().for_each(|inner| self.block(function, inner));
-            let accesses = self.code.accesses(&statement, span);
-            let passed = match statement {
-                Statement::ControlBarrier(barrier) => barrier,
-                Statement::WorkGroupUniformLoad { .. } => Barrier::WORK_GROUP,
-                _ => Barrier::empty(),
-            };
-            block.push(statement, span);
-            let mut writer = Writer { function, block };
-            accesses.into_iter().for_each(|access| self.probe(&mut writer, access));
-            if passed.intersects(Barrier::STORAGE | Barrier::WORK_GROUP) {
-                let counts =
-                    [Barrier::STORAGE, Barrier::WORK_GROUP].map(|kind| writer.number(passed.contains(kind).into()));
-                writer.perform(self.probes.pass_barrier, counts.into());
+            let (accesses, writer) = (self.code.accesses(&statement, span), &mut Writer { function, block });
+            self.meet(writer, &statement, span);
+            if let (Statement::Store { .. } | Statement::Atomic { result: None, .. }, &[access]) =
+                (&statement, &accesses[..])
+            {
+                // OpenGL does not check bounds, and a stray write can crash a software driver.
+                self.probe(writer, access, Some((statement, span)));
+            } else {
+                // After the statement, all that its probes need is in scope.
+                writer.block.push(statement, span);
+                accesses.into_iter().for_each(|access| self.probe(writer, access, None));
             }
         }
     }
 
-    fn probe(&self, writer: &mut Writer, access: Access) {
+    /// What goes before a barrier or a call.
+    fn meet(&self, writer: &mut Writer, statement: &Statement, span: Span) {
+        let site = self.plan.survey.site_of.get(&SiteKey::of_meeting(span)).map(|&site| site as u32);
+        let passed = match (statement, site) {
+            (&Statement::ControlBarrier(barrier), _) => barrier,
+            (Statement::WorkGroupUniformLoad { .. }, _) => Barrier::WORK_GROUP,
+            (Statement::Call { arguments, .. }, Some(site)) => {
+                for (word, &argument) in (0..ARGUMENT_WORDS).zip(arguments) {
+                    let operands = vec![writer.number(site), writer.number(word), argument];
+                    writer.perform(self.probes.compare, operands);
+                }
+                return;
+            }
+            _ => return,
+        };
+        let counts = [Barrier::STORAGE, Barrier::WORK_GROUP].map(|kind| writer.number(passed.contains(kind).into()));
+        writer.perform(self.probes.pass_barrier, counts.into());
+        if let Some(site) = site {
+            let site = writer.number(site);
+            writer.perform(self.probes.count_barrier, vec![site]);
+        }
+    }
+
+    /// `write` is the access's own statement, if that is to run only with its indices in range.
+    fn probe(&self, writer: &mut Writer, access: Access, write: Option<(Statement, Span)>) {
         let steps = self.code.steps(access.target);
         let tests: Vec<_> = steps.iter().filter_map(|step| self.test_index(writer, step)).collect();
-        let Some(&site) = self.plan.survey.site_of.get(&SiteKey::of(self.id, access)) else { return };
+        let site = self.plan.survey.site_of.get(&SiteKey::of(self.id, access));
+        if site.is_none() && write.is_none() {
+            return;
+        }
+        let in_range = |writer: &mut Writer| {
+            write.into_iter().for_each(|(statement, span)| writer.block.push(statement, span));
+            site.into_iter().for_each(|&site| self.watch(writer, site, access, &steps));
+        };
         // An access that is out of range has no cell.
         match tests.into_iter().reduce(|all, next| writer.binary(BinaryOperator::And, all, next)) {
-            Some(is_within) => writer.when(is_within, |writer| self.watch(writer, site, access, &steps)),
-            None => self.watch(writer, site, access, &steps),
+            Some(is_within) => writer.when(is_within, in_range),
+            None => in_range(writer),
         }
     }
 

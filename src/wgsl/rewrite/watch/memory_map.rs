@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::survey::{Region, Survey, gap};
+use super::survey::{Region, Survey, WatchedSite, gap};
 use crate::report::Finding;
 use crate::wgsl::layout::{HIT_WORDS, MOST_HITS};
 use crate::wording::byte_size;
@@ -16,6 +16,8 @@ const LEAST_LOG_WORDS: u64 = 4 << 20;
 const LOG_WORDS_FOR_A_CELL: u64 = 16;
 /// After the log, for the entries that do not fit.
 const SPARE_WORDS: u64 = 5;
+/// The first words of a tile, in which lanes compare the arguments of a call.
+pub(super) const ARGUMENT_WORDS: u32 = 2;
 const MOST_ROUND_BITS: u32 = 8;
 /// Rounds give way so that intervals have this many bits.
 const INTERVAL_BITS: u32 = 16;
@@ -56,6 +58,8 @@ pub(crate) struct MemoryMap {
     core_bits: u32,
     tile_words: u32,
     sites: u32,
+    /// The sites whose counts the lanes compare, in the words after the arguments.
+    barriers: Vec<usize>,
     has_storage_barriers: bool,
     /// By region. `None` for one that cannot be watched.
     pub(super) of_region: Vec<Option<Shadow>>,
@@ -107,6 +111,7 @@ impl MemoryMap {
         });
         let (in_workgroup, in_storage): (Vec<_>, Vec<_>) =
             regions.into_iter().partition(|(_, region)| region.in_workgroup);
+        map.place_meetings(survey);
         map.place_tiles(&in_workgroup, demand);
 
         let logs = demand.uses_notifies;
@@ -137,6 +142,15 @@ impl MemoryMap {
         (map, gaps)
     }
 
+    fn place_meetings(&mut self, survey: &Survey) {
+        for (index, site) in survey.sites.iter().enumerate() {
+            if let WatchedSite::Meeting(meeting) = site {
+                self.barriers.extend((!meeting.is_call).then_some(index));
+                self.tile_words = ARGUMENT_WORDS + self.barriers.len() as u32;
+            }
+        }
+    }
+
     fn place_tiles(&mut self, regions: &[(usize, &Region)], demand: &Demand) {
         for &(index, region) in regions {
             self.of_region[index] = Some(Shadow { start: self.tile_words, stride: pair_words(region) });
@@ -158,7 +172,7 @@ impl MemoryMap {
     }
 
     /// The declarations that `watch.wgsl` needs.
-    pub(crate) fn constants(&self) -> String {
+    pub(crate) fn declarations(&self) -> String {
         let numbers = [
             ("SITES", self.sites.max(1)),
             ("SITE_BITS", self.site_bits),
@@ -174,7 +188,20 @@ impl MemoryMap {
             ("LOG_WORDS", self.log.len() as u32),
         ];
         let numbers = numbers.map(|(name, value)| format!("const CORESYNC_{name} = {value}u;\n")).concat();
-        format!("{numbers}const CORESYNC_HAS_STORAGE_BARRIERS = {};\n", self.has_storage_barriers)
+        // Written out, because an index that is not constant doubles the time that lavapipe takes to compile.
+        let pick = |site| {
+            let hit = format!("coresync_hits[{site}]");
+            format!("next = select(next, vec3({site}u, {hit}), ({hit}.y != 0u) & (first <= {site}u));\n")
+        };
+        let compare = |(word, site)| format!("coresync_compare({site}u, {word}u, coresync_hits[{site}].x);\n");
+        format!(
+            "{numbers}const CORESYNC_HAS_STORAGE_BARRIERS = {};
+            fn coresync_next_hit(first: u32) -> vec3u {{ var next = vec3(0u); {} return next; }}
+            fn coresync_compare_barriers() {{ {} }}\n",
+            self.has_storage_barriers,
+            (0..self.sites).rev().map(pick).collect::<String>(),
+            (ARGUMENT_WORDS..).zip(&self.barriers).map(compare).collect::<String>(),
+        )
     }
 }
 

@@ -16,4 +16,4 @@ pub(super) use instrument::{Hooks, instrument};
 pub(crate) use memory_map::MemoryMap;
 pub(crate) use outline::Fence;
 pub(crate) use plan::{Plan, Target};
-pub(crate) use survey::{AccessSite, BoundBytes, IndexSite, WatchedSite};
+pub(crate) use survey::{AccessSite, BoundBytes, IndexSite, MeetingSite, WatchedSite};

@@ -36,7 +36,7 @@ pub(crate) struct Plan {
 impl Plan {
     pub(in crate::wgsl) fn new(linked: &Linked, calls: &Calls, target: &Target) -> Self {
         let cells = Cells::new(&linked.module);
-        let mut survey = Survey::new(linked, &cells, &target.bound);
+        let mut survey = Survey::new(linked, calls, &cells, &target.bound);
         let demand = Demand {
             cores: target.grid.into_iter().product(),
             lanes: linked.module.entry_points[0].workgroup_size.into_iter().product(),

@@ -13,6 +13,7 @@ use super::access::{Access, Code, Effect, FunctionId, Index, Use};
 use super::cells::Cells;
 use crate::report::{Finding, FindingKind};
 use crate::source::Place;
+use crate::wgsl::calls::Calls;
 use crate::wgsl::link::{Linked, is_ours, place};
 use crate::wgsl::operands::blocks_of;
 use crate::wgsl::rewrite::writer::Expr;
@@ -28,17 +29,28 @@ pub(crate) struct BoundBytes {
 pub(super) enum SiteKey {
     Access(FunctionId, Expr, Effect, u32),
     Index(FunctionId, Expr),
+    /// By the start of its span.
+    Meeting(u32),
 }
 
 impl SiteKey {
     pub(super) fn of(function: FunctionId, access: Access) -> Self {
-        Self::Access(function, access.target, access.effect, access.span.to_range().map_or(0, |span| span.start as u32))
+        Self::Access(function, access.target, access.effect, start_of(access.span))
     }
+
+    pub(super) fn of_meeting(span: Span) -> Self {
+        Self::Meeting(start_of(span))
+    }
+}
+
+fn start_of(span: Span) -> u32 {
+    span.to_range().map_or(0, |span| span.start as u32)
 }
 
 pub(crate) enum WatchedSite {
     Access(AccessSite),
     Index(IndexSite),
+    Meeting(MeetingSite),
 }
 
 pub(crate) struct AccessSite {
@@ -56,6 +68,12 @@ pub(crate) struct IndexSite {
     /// What is indexed, as the source has it.
     pub indexed: String,
     pub is_signed: bool,
+}
+
+/// One of WGSL's barriers or a call with arguments, on which all lanes must agree.
+pub(crate) struct MeetingSite {
+    pub place: Option<Place>,
+    pub is_call: bool,
 }
 
 /// A variable in which accesses can conflict, or several that are bound to the same bytes.
@@ -104,7 +122,7 @@ struct Touch {
 }
 
 impl Survey {
-    pub(super) fn new(linked: &Linked, cells: &Cells, bound: &[BoundBytes]) -> Self {
+    pub(super) fn new(linked: &Linked, calls: &Calls, cells: &Cells, bound: &[BoundBytes]) -> Self {
         let mut survey = Self {
             regions: Vec::new(),
             sites: Vec::new(),
@@ -115,11 +133,16 @@ impl Survey {
         };
         let owners = survey.owners(linked, bound);
         let mut touches: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        // Where other loads part the lanes, there is a race to show for it.
+        let lanes_may_part = functions(linked).any(|(_, code)| code.loads_an_atomic());
         for (function, code) in functions(linked) {
             each_statement(&code.function.body, &mut |statement, span| {
                 if let Statement::ControlBarrier(barrier) = statement {
                     survey.has_storage_barriers |= barrier.contains(Barrier::STORAGE);
                     survey.has_subgroup_barriers |= barrier.contains(Barrier::SUB_GROUP);
+                }
+                if lanes_may_part {
+                    survey.add_meeting(linked, calls, statement, span);
                 }
                 for access in code.accesses(statement, span) {
                     survey.add_indices(linked, function, code, access.target);
@@ -196,6 +219,21 @@ impl Survey {
             }
         }
         owners
+    }
+
+    fn add_meeting(&mut self, linked: &Linked, calls: &Calls, statement: &Statement, span: Span) {
+        let is_call = match *statement {
+            Statement::ControlBarrier(barrier) if barrier != Barrier::SUB_GROUP => false,
+            Statement::WorkGroupUniformLoad { .. } => false,
+            Statement::Call { function, ref arguments, .. }
+                if !arguments.is_empty() && calls.builtin(function).is_some() =>
+            {
+                true
+            }
+            _ => return,
+        };
+        self.site_of.insert(SiteKey::of_meeting(span), self.sites.len());
+        self.sites.push(WatchedSite::Meeting(MeetingSite { place: place(&linked.source, span), is_call }));
     }
 
     fn add_indices(&mut self, linked: &Linked, function: FunctionId, code: Code, target: Expr) {
