@@ -143,13 +143,15 @@ fn several_entry_points_are_listed_with_the_ways_to_choose() {
 }
 
 #[test]
-fn a_part_of_a_let_that_is_made_of_constants_can_be_read() {
+fn a_let_that_is_made_of_constants_is_a_value_like_any_other() {
     let declarations = "override N = 3u; struct Pair { a: u32, b: vec2u } fn same(v: u32) -> u32 { return v; }";
     let bodies = [
         "let size = vec2(8u, 5u); if lane < size.x { data[0] = size.y; }",
         "let size = vec2(N, N + 2); data[0] = same(lane / 99) + size.y;",
         "let pair = Pair(1, vec2(4u, 5u)); let own = same(0); core_barrier(); let b = pair.b; data[own] = b[own + 1];",
         "let turn = mat2x2f(1, 2, 3, 4); let own = same(0); let twice = turn * 2; data[own] = u32(twice[own].y) + 1;",
+        "let turn = mat2x2f(1, 2, 3, 4); let own = same(0); data[0] = u32(turn[0][own] + turn[0][own] + turn[1][own]);",
+        "let by = 31u; let high = 3u << by; core_barrier(); data[0] = (high >> 29u) + 1;",
     ];
     for body in bodies {
         assert_passes(&wgsl(declarations, body), "cores 1\nexpect data[0] = 5");

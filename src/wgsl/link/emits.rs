@@ -1,6 +1,6 @@
 //! Keeps a function's `Emit` ranges right while naga resolves the overrides.
 //!
-//! That pass folds `let size = vec2(8, 8); size.x` to the earlier `8`, and maps only the two ends of a range. If
+//! That pass folds `let size = vec2(N, 8); size.y` to the earlier `8`, and maps only the two ends of a range. If
 //! such an expression is at one end, the range then covers the wrong expressions.
 
 use std::collections::HashSet;
@@ -15,7 +15,7 @@ fn functions(module: &mut Module) -> impl Iterator<Item = &mut Function> {
 }
 
 /// Calls `emit` in place of each expression of each `Emit`, in order.
-fn replace(block: &mut Block, emit: &mut impl FnMut(&mut Block, Handle<Expression>, Span)) {
+pub(super) fn replace(block: &mut Block, emit: &mut impl FnMut(&mut Block, Handle<Expression>, Span)) {
     for (mut statement, span) in std::mem::take(block).span_into_iter() {
         if let Statement::Emit(range) = statement {
             range.for_each(|value| emit(block, value, span));
@@ -26,12 +26,14 @@ fn replace(block: &mut Block, emit: &mut impl FnMut(&mut Block, Handle<Expressio
     }
 }
 
+pub(super) fn alone(block: &mut Block, value: Handle<Expression>, span: Span) {
+    block.push(Statement::Emit(Range::new_from_bounds(value, value)), span);
+}
+
 /// Before the pass: a range for each expression.
 pub(super) fn split(module: &mut Module) {
     for function in functions(module) {
-        replace(&mut function.body, &mut |block, value, span| {
-            block.push(Statement::Emit(Range::new_from_bounds(value, value)), span)
-        });
+        replace(&mut function.body, &mut alone);
     }
 }
 
@@ -50,7 +52,7 @@ fn emit_once(
     value: Handle<Expression>,
     span: Span,
 ) {
-    if !emitted.insert(value) {
+    if expressions[value].needs_pre_emit() || !emitted.insert(value) {
         return;
     }
     // Folding can give a matrix whose columns are new as well.
@@ -65,6 +67,6 @@ fn emit_once(
     {
         *range = Range::new_from_bounds(first, value);
     } else {
-        block.push(Statement::Emit(Range::new_from_bounds(value, value)), span);
+        alone(block, value, span);
     }
 }

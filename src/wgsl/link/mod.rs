@@ -2,6 +2,7 @@
 
 mod directives;
 mod emits;
+mod lets;
 mod overrides;
 mod parse;
 mod shadowing;
@@ -166,7 +167,9 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
         ("CORESYNC_GRID_Z", waves.grid[2]),
     ];
     constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
+    lets::fold(&mut module, &info);
     emits::split(&mut module);
+    let info = validate(&module).map_err(|error| validation_error(source, &error))?;
     let resolved = naga::back::pipeline_constants::process_overrides(&module, &info, None, &constants);
     let mut module = resolved.map_err(|error| overrides::error(source, &module, settings, error))?.0.into_owned();
     module.entry_points.retain(|entry| !entry.name.starts_with(ANCHOR));
