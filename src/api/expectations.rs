@@ -1,15 +1,16 @@
 //! Compares what a launch left in the buffers with what the program expects.
 
-use crate::ir::{Declarations, ElementType, Expectation};
+use crate::ir::{ElementType, Expectation, Model};
 use crate::report::{Finding, FindingKind};
 use crate::wording::counted;
 
 /// `bytes` are the packed elements of the expectation's region.
 pub(super) fn judge(
-    declarations: &Declarations,
+    model: &Model,
     Expectation { region, values, origin, tolerance, written_as }: &Expectation,
     bytes: &[u8],
 ) -> Option<Finding> {
+    let declarations = &model.declarations;
     let buffer = &declarations.buffers[region.buffer];
     let element_type = buffer.element_type;
     let type_at = |index: usize| *written_as.get(index).or(written_as.first()).unwrap_or(&element_type);
@@ -37,5 +38,11 @@ pub(super) fn judge(
         counted(region.len, "element"),
     );
     let finding = Finding::new(FindingKind::WrongResult, message).at(declarations.place(*origin), "this does not hold");
-    Some(finding.with_help("`check` finds races and uninitialised reads, the usual causes"))
+    Some(finding.with_help(match model.kernel {
+        Some(_) => {
+            "`check` finds races. If it finds none, a barrier may be missing between atomics, which never race; \
+             with no `expect`, `run --seed 1 --repeat 20` shows whether the result depends on order"
+        }
+        None => "`check` finds races and uninitialised reads, the usual causes",
+    }))
 }

@@ -92,7 +92,7 @@ impl Prepared {
         if outcome.all_finished() && !model.expectations.is_empty() {
             let mut findings: Vec<_> = outcome.report.into_iter().collect();
             for expectation in &model.expectations {
-                findings.extend(judge(&model.declarations, expectation, self.memory.read(expectation.region)?));
+                findings.extend(judge(model, expectation, self.memory.read(expectation.region)?));
             }
             if findings.is_empty() {
                 findings.clone_from(&model.caveats);

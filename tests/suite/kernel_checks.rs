@@ -81,6 +81,31 @@ fn a_race_names_the_element_both_invocations_and_the_fix_that_fits() {
 }
 
 #[test]
+fn after_a_guard_the_advice_names_the_barrier_that_is_allowed_there() {
+    let with = |barrier| {
+        check(1, "", &format!("if lane > 5 {{ return; }}\nlet next = data[lane + 1];\n{barrier}\ndata[lane] = next;"))
+    };
+    assert_only(&with(""), FindingKind::Race, &[5, 7], &["`storageBarrier()` is not allowed, but `core_barrier()` is"]);
+    assert_clean(&with("core_barrier();"));
+}
+
+#[test]
+fn a_struct_can_be_copied_in_a_long_loop() {
+    let declarations = "struct Body { mass: u32, pose: mat4x4f, rest: array<u32, 11> } \
+                        @group(0) @binding(1) var<storage, read_write> bodies: array<Body, 8>;";
+    let body = "var sum = 0u;
+        for (var trip = data[0]; trip < 5000; trip++) { let other = bodies[trip % 8]; sum += other.mass; }
+        bodies[lane].rest[10] = sum;";
+    assert_only(&check_source(&wgsl(declarations, body), [1, 1, 1], 256), FindingKind::Race, &[5, 6], &["].rest[10]`"]);
+}
+
+#[test]
+fn an_array_is_watched_to_its_last_element_when_it_is_copied_whole() {
+    let body = "if lane == 0 { let all = tile; data[0] = all[lane]; }\nif lane == 1 { tile[199] = 1; }";
+    assert_only(&check(1, "var<workgroup> tile: array<u32, 200>;", body), FindingKind::Race, &[4, 5], &["`tile[199]`"]);
+}
+
+#[test]
 fn members_are_apart_but_the_components_of_a_vector_are_not() {
     let declarations = "struct Bird { speed: vec2f, age: u32, mass: f32 } \
                         @group(0) @binding(1) var<storage, read_write> birds: array<Bird>;";
@@ -88,7 +113,7 @@ fn members_are_apart_but_the_components_of_a_vector_are_not() {
         check(2, declarations, &format!("if id.x == 0 {{ birds[3]{a} = 1; }}\nif id.x == 9 {{ birds[3]{b} = 1; }}"))
     };
     assert_clean(&two(".age", ".mass"));
-    assert_only(&two(".speed.x", ".speed.y"), FindingKind::Race, &[4, 5], &["`birds[3].speed`"]);
+    assert_only(&two(".speed.x", ".speed.y"), FindingKind::Race, &[4, 5], &["`birds[3].speed`", "the whole vector"]);
 }
 
 #[test]

@@ -114,6 +114,9 @@ fn compile_error<'a>(source: &Arc<Source>, message: String, labels: impl Iterato
 fn validation_error(source: &Arc<Source>, error: &WithSpan<ValidationError>) -> Error {
     const SIGNATURES: [&str; 3] =
         ["core_barrier()", "notify_record(core: u32, index: u32)", "notify_wait(index: u32, timeout_ms: u32)"];
+    if error.spans().next().is_none() {
+        return Error::invalid(format!("{}: {}", source.name, with_causes(error.as_inner())));
+    }
     let finding =
         compile_error(source, with_causes(error.as_inner()), error.spans().map(|(span, text)| (*span, text.as_str())));
     // naga knows a callee only by its number.

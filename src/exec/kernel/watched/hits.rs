@@ -145,6 +145,9 @@ fn conflict(plan: &Plan, address: u32, [a, b]: [Party; 2]) -> Option<Finding> {
     if earlier.variable != later.variable {
         finding = finding.note(format!("`{}` and `{}` are bound to the same bytes", earlier.variable, later.variable));
     }
+    if earlier.is_a_component && later.is_a_component {
+        finding = finding.note("in WGSL a write to one component of a vector counts for the whole vector");
+    }
     let (wrong, shortfall) = match fix {
         Fence::Core => (Fence::Storage, "orders only the lanes of one core, never two cores"),
         Fence::Storage => (Fence::Workgroup, "orders only workgroup memory, and this is storage"),
@@ -152,6 +155,12 @@ fn conflict(plan: &Plan, address: u32, [a, b]: [Party; 2]) -> Option<Finding> {
     };
     if let Some(place) = plan.barrier_between([first.site, second.site], wrong, fix) {
         finding = finding.note(format!("the `{}` on line {} {shortfall}", wrong.call(), place.line()));
+    }
+    if fix != Fence::Core && sides.iter().all(|(party, _)| plan.has_a_return_before(party.site)) {
+        finding = finding.note(format!(
+            "if some lanes have returned by then, `{}` is not allowed, but `core_barrier()` is",
+            fix.call()
+        ));
     }
     if fix != Fence::Core && plan.has_subgroup_barriers() {
         finding =
@@ -163,7 +172,13 @@ fn conflict(plan: &Plan, address: u32, [a, b]: [Party; 2]) -> Option<Finding> {
 fn help(plan: &Plan, fix: Fence, [earlier, later]: [&AccessSite; 2]) -> String {
     let call = fix.call();
     let both_write = earlier.usage == Use::Write && later.usage == Use::Write;
-    match (line(earlier) == line(later) && !later.usage.is_atomic(), both_write) {
+    let is_one_line = line(earlier) == line(later) && !later.usage.is_atomic();
+    match (is_one_line, both_write) {
+        _ if fix == Fence::Core && !plan.map.log.is_empty() && !(is_one_line && both_write) => {
+            format!(
+                "put `{call}` between the two accesses, or record a notify after the first and wait for it before the second"
+            )
+        }
         (true, true) => format!(
             "let only one invocation write each element, or make it an atomic; if they write in different trips \
              of a loop, put `{call}` between the trips"
@@ -172,11 +187,6 @@ fn help(plan: &Plan, fix: Fence, [earlier, later]: [&AccessSite; 2]) -> String {
             "read into a `let`, call `{call}`, and then write, with another `{call}` before the next read; or, \
              to update one element from many invocations, make it an atomic"
         ),
-        _ if fix == Fence::Core && !plan.map.log.is_empty() => {
-            format!(
-                "put `{call}` between the two accesses, or record a notify after the first and wait for it before the second"
-            )
-        }
         _ => format!("put `{call}` between the two accesses, where all lanes reach it"),
     }
 }

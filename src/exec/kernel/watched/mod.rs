@@ -66,9 +66,10 @@ impl Watched {
                 (loaded.finish(memory, &controls, halt, profile)?.report, reason)
             }
             // What was found before a loop was cut is still of use.
-            Err(error @ Error::CutShort(_)) if loaded.launcher.state.word(CUT_SHORT) != 0 => {
-                (error.into_report(), Some("the driver cut it short".to_owned()))
-            }
+            Err(error @ Error::CutShort(_)) if loaded.launcher.state.word(CUT_SHORT) != 0 => (
+                error.into_report(),
+                Some("the driver cut it short; watching a large struct or array takes loop trips too".to_owned()),
+            ),
             Err(error) => return Err(error),
         };
 

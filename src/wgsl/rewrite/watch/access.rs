@@ -109,6 +109,10 @@ impl<'a> Code<'a> {
         if let TypeInner::Pointer { base, .. } = *self.type_of(pointer) { Some(base) } else { None }
     }
 
+    pub(super) fn is_a_component(self, pointer: Expr) -> bool {
+        matches!(self.type_of(pointer), TypeInner::ValuePointer { size: None, .. })
+    }
+
     fn is_atomic(self, pointer: Expr) -> bool {
         self.type_of(pointer).is_atomic_pointer(&self.module.types)
     }

@@ -1,5 +1,7 @@
 //! Adds the calls of the detector to the user's functions.
 
+use std::cell::Cell;
+
 use naga::{Arena, Barrier, BinaryOperator, Block, Expression, Function, Handle, Module, Scalar, Span, Statement};
 
 use super::access::{Access, Code, FunctionId, Index, Length, Step};
@@ -15,6 +17,8 @@ use crate::wgsl::rewrite::writer::{Expr, Writer};
 
 /// An access to more cells is watched in a loop, which is less code but counts against Mesa 22's trips.
 const UNROLLED_CELLS: u32 = 4;
+/// The cells of larger accesses that are written out all the same, in the whole kernel.
+const SPARE_CELLS: u32 = 64;
 
 /// The parts of `watch.wgsl` that the new entry point calls.
 pub(in crate::wgsl::rewrite) struct Hooks {
@@ -51,11 +55,11 @@ pub(in crate::wgsl::rewrite) fn instrument(linked: &Linked, plan: &Plan) -> Resu
         count_barrier: function_named(linked, "coresync_count_barrier")?,
         compare: function_named(linked, "coresync_compare")?,
     };
-    let mut module = linked.module.clone();
+    let (mut module, spare_cells) = (linked.module.clone(), Cell::new(SPARE_CELLS));
     for (id, code) in functions(linked) {
         let function = id.map_or(&mut module.entry_points[0].function, |helper| &mut module.functions[helper]);
         let mut body = std::mem::take(&mut function.body);
-        Instrumenter { plan, probes: &probes, id, code }.block(function, &mut body);
+        Instrumenter { plan, probes: &probes, spare_cells: &spare_cells, id, code }.block(function, &mut body);
         function.body = body;
     }
     put_the_runtime_first(&mut module);
@@ -65,6 +69,7 @@ pub(in crate::wgsl::rewrite) fn instrument(linked: &Linked, plan: &Plan) -> Resu
 struct Instrumenter<'a> {
     plan: &'a Plan,
     probes: &'a Probes,
+    spare_cells: &'a Cell<u32>,
     id: FunctionId,
     code: Code<'a>,
 }
@@ -161,7 +166,7 @@ impl Instrumenter<'_> {
         let kind = watched.usage.bits() + u32::from(watched.in_workgroup) * IN_WORKGROUP;
         let head = [site as u32, watched.number, kind].map(|number| writer.number(number));
         match self.code.pointee(access.target).map_or(1, |ty| cells.of(ty) as u32) {
-            count @ ..=UNROLLED_CELLS => (0..count).for_each(|cell| {
+            count if count <= UNROLLED_CELLS || self.can_spare(count) => (0..count).for_each(|cell| {
                 let at = writer.with_number(BinaryOperator::Add, first, cell * shadow.stride);
                 writer.perform(self.probes.watch, [&head[..], &[at]].concat());
             }),
@@ -170,6 +175,10 @@ impl Instrumenter<'_> {
                 writer.perform(self.probes.watch_many, [head, extent].concat());
             }
         }
+    }
+
+    fn can_spare(&self, cells: u32) -> bool {
+        self.spare_cells.get().checked_sub(cells).map(|left| self.spare_cells.set(left)).is_some()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The kernel's accesses and barriers in the order of its source, to point at a barrier of the wrong kind.
+//! The kernel's accesses and barriers in the order of its source, to fit the advice on a race to them.
 //!
 //! Calls are written out and branches are ignored. That is good enough for a note; no verdict rests on it.
 
@@ -33,6 +33,8 @@ impl Fence {
 enum Event {
     Access(usize),
     Fence(Fence, Option<Place>),
+    /// A `return` of the entry point.
+    Return,
     /// The end of the loop that starts at this event.
     Again(usize),
 }
@@ -69,6 +71,9 @@ impl Walk<'_> {
                 _ => None,
             };
             self.events.extend(fence.map(|fence| Event::Fence(fence, place(&self.linked.source, span))));
+            if id.is_none() && matches!(statement, Statement::Return { .. }) && span.is_defined() {
+                self.events.push(Event::Return);
+            }
             let start = self.events.len();
             blocks_of(statement).into_iter().for_each(|inner| self.block(id, code, inner));
             if matches!(statement, Statement::Loop { .. }) {
@@ -83,6 +88,11 @@ impl Outline {
         let mut walk = Walk { linked, calls, survey, events: Vec::new() };
         walk.function(None);
         Self(walk.events)
+    }
+
+    pub(super) fn has_a_return_before(&self, site: usize) -> bool {
+        let mut after_a_return = self.0.iter().skip_while(|event| !matches!(event, Event::Return));
+        after_a_return.any(|event| matches!(event, Event::Access(other) if *other == site))
     }
 
     /// A barrier of the kind `wrong` on a way from one site to the other that passes none of the kind `right`.
@@ -100,7 +110,7 @@ impl Outline {
                 Event::Fence(fence, _) if *fence == right || *fence == Fence::Core => continue,
                 Event::Fence(fence, place) if *fence == wrong => passed = passed.or(place.as_ref()),
                 Event::Again(start) => open.push((*start, passed)),
-                Event::Access(_) | Event::Fence(..) => {}
+                Event::Access(_) | Event::Fence(..) | Event::Return => {}
             }
             open.push((at + 1, passed));
         }

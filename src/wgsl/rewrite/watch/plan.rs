@@ -94,6 +94,10 @@ impl Plan {
         Some(site.variable.clone() + &self.cells.path(self.survey.regions[site.region].ty, cell.into()))
     }
 
+    pub(crate) fn has_a_return_before(&self, site: usize) -> bool {
+        self.outline.has_a_return_before(site)
+    }
+
     /// A barrier of the kind `wrong` that stands between two sites, where one of the kind `right` is needed.
     pub(crate) fn barrier_between(&self, [a, b]: [usize; 2], wrong: Fence, right: Fence) -> Option<&Place> {
         self.outline.between(a, b, wrong, right).or_else(|| self.outline.between(b, a, wrong, right))

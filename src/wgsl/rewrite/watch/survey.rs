@@ -58,6 +58,8 @@ pub(crate) struct AccessSite {
     pub usage: Use,
     pub variable: String,
     pub in_workgroup: bool,
+    /// It names one component of a vector.
+    pub is_a_component: bool,
     pub(super) region: usize,
     /// Among the sites of its region, from 1.
     pub(super) number: u32,
@@ -264,8 +266,16 @@ impl Survey {
                     self.site_of.entry(SiteKey::of(function, access)).or_insert_with(|| {
                         region.sites.push(self.sites.len());
                         let (in_workgroup, number) = (region.in_workgroup, region.sites.len() as u32);
-                        let site =
-                            AccessSite { place, usage, variable, in_workgroup, region: self.regions.len(), number };
+                        let is_a_component = Code::of(linked, function).is_a_component(access.target);
+                        let site = AccessSite {
+                            place,
+                            usage,
+                            variable,
+                            in_workgroup,
+                            is_a_component,
+                            region: self.regions.len(),
+                            number,
+                        };
                         self.sites.push(WatchedSite::Access(site));
                         self.sites.len() - 1
                     });
