@@ -23,7 +23,7 @@ impl Device {
 
     /// Runs on the application's own device, whose callbacks are left alone.
     ///
-    /// [`Handoff::SameDispatch`] needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it. A kernel that needs
+    /// [`SameDispatch`](crate::Handoff::SameDispatch) needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it. A kernel that needs
     /// a feature that the device lacks is refused, with the feature's name.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self(Arc::new(Gpu::new(device, queue)))
