@@ -14,7 +14,7 @@ pub(crate) const GROUP_MEMBERS: u64 = 1 << 24;
 pub(crate) const STATEMENTS: u64 = 10_000_000;
 /// Text of a `.sync` file, with its loops written out.
 pub(crate) const EXPANDED_BYTES: u64 = 1 << 30;
-/// Loops in loops, brackets in brackets, and XML elements in elements.
+/// Loops and conditions in each other, brackets in brackets, and XML elements in elements.
 pub(crate) const NESTING: usize = 64;
 pub(crate) const NAME_BYTES: usize = 256;
 /// The vector clocks that `check` holds at one time.

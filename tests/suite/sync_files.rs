@@ -31,7 +31,34 @@ fn a_mistake_gets_its_line_and_its_cause() {
         ("buffer x f32 2 = 1,5 2", 1, &["`.` before decimals"]),
         ("buffer x u8 3 = 1 2", 1, &["2 values", "3 elements"]),
         ("buffer x u8 4\nthread t\nfill x[2..5] 1", 3, &["out of range", "4 elements"]),
-        ("buffer x u8 4\nthread t\nfill x[2..2] 1", 3, &["empty"]),
+        ("buffer x u8 4\nthread t\nfill x[3..2] 1", 3, &["ends before it starts"]),
+        ("buffer x u8 4\nthread t\nfill x[18446744073709551615] 1", 3, &["out of range"]),
+        ("buffer x u8 4\nthread t\nfill x[2..2] 256", 3, &["does not fit u8"]),
+        ("buffer x u8 4\nthread t\ncopy x[2..2] x[0]", 3, &["lengths differ", "0 elements"]),
+        ("buffer x u8 4\nthread t\nreduce sum x[0] x[2..2]", 3, &["lengths differ"]),
+        ("buffer x u8 1\nbuffer y i8 1\nthread t\ncopy x[0..0] y[0..0]", 4, &["types differ"]),
+        ("buffer x u8 1 private a\nthread a\nthread b\nfill x[0..0] 1", 4, &["private to `a`"]),
+        ("if {1}\nthread t", 1, &["this `if` has no `end`"]),
+        ("if\nend", 1, &["condition is missing"]),
+        ("const N = 1\nif N > 0\nend", 2, &["one pair of braces"]),
+        ("if {1} == {1}\nend", 1, &["one pair of braces"]),
+        ("const X = 0.5\nif {X}\nend", 2, &["whole number", "`0.5`"]),
+        ("thread t\nelse", 2, &["belongs to no `if`"]),
+        ("if {1}\nrepeat 2\nelse\nend\nend", 3, &["loop that has no `end`"]),
+        ("if {1}\nelse\nelse\nend", 3, &["already has an `else`"]),
+        ("if {1}\nelse if {2}\nend", 2, &["no `else if`"]),
+        ("if {1}\nelse 2\nend", 2, &["unexpected `2`"]),
+        ("if {0}\nfil x 1\nend", 2, &["did you mean `fill`?"]),
+        ("if {1 = 1}\nend", 1, &["unexpected `= 1`", "=="]),
+        ("if {(1 & 1)}\nend", 1, &["unexpected `& 1)`", "&&"]),
+        ("if {4 >> 1}\nend", 1, &["unexpected `>> 1`"]),
+        ("if {1 < 2 < 3}\nend", 1, &["do not chain"]),
+        ("if {1 &&}\nend", 1, &["value is missing"]),
+        ("if {0 && N}\nend", 1, &["unknown constant"]),
+        ("if {1 && 1 / 0}\nend", 1, &["division by zero"]),
+        ("if {min(1)}\nend", 1, &["takes two values"]),
+        ("if {max(1, 2, 3)}\nend", 1, &["takes two values"]),
+        ("if {mix(1, 2)}\nend", 1, &["unknown function `mix`"]),
         ("buffer x u8 4\nthread t\nfill x[0:2] 1", 3, &["x[2..6]"]),
         ("buffer x u8 4\nthread t\ncopy x[0..2] x[1..3]", 3, &["overlap"]),
         ("buffer x u8 4\nthread t\ncopy x[0..2] x[3]", 3, &["lengths differ"]),
@@ -121,6 +148,84 @@ fn expressions_numbers_and_forms_mean_what_the_manual_says() {
     );
     let outcome = launch(&program, Options::new());
     assert!(outcome.is_ok(), "{}", outcome.report);
+}
+
+#[test]
+fn comparisons_logic_min_and_max_have_their_values() {
+    let values = [
+        ("(1 < 2) + (2 < 2) + (2 <= 2) + (3 <= 2)", 2),
+        ("(2 > 1) + (2 > 2) + (2 >= 2) + (2 >= 3)", 2),
+        ("2 * (1 == 1) + (1 != 1)", 2),
+        ("1 << 2 < 5", 1),
+        ("3 ^ 1 == 2", 1),
+        ("1 || 0 && 0", 1),
+        ("1 < 2 && 3 < 2", 0),
+        ("(5 && -7) + (0 || 9)", 2),
+        ("!0 + !5 + !!5", 2),
+        ("0 && 1 / 0", 0),
+        ("(1 || 1 << 63) + 8 / 2 / 2", 3),
+        ("9 - 3 - 2", 4),
+        ("min(3, max(-1, 2)) * 2", 4),
+        ("MAX (min, 1) + min", 14),
+    ];
+    for (expression, value) in values {
+        let program = parse(&format!("const min = 7\nthread t\nrepeat {{{expression}}}\ndelay 1\nend"));
+        assert_eq!(program.operation_count(), value, "{expression}");
+    }
+}
+
+#[test]
+fn a_condition_chooses_declarations_constants_and_operations() {
+    let text = "const WIDE = 0
+        if {WIDE}
+          const N = 6
+          thread spare
+        ELSE
+          const N = 3
+        end
+        buffer x u32 {N} = 0
+        thread t
+        for i in 0..{N}
+          if{i % 2 == 0}
+            if {i > 0}
+              fill x[{i}] 2
+            end
+          else
+            fill x[{i}] 1
+          end
+        end
+        if {0}
+          fill nowhere {1 / 0}
+        end";
+    for (wide, threads, expected) in [(0, 1, &[0, 1, 2][..]), (1, 2, &[0, 1, 2, 1, 2, 1])] {
+        let program = sync::parse("a.sync", text, &[("WIDE", wide)]).unwrap();
+        let mut prepared = device().prepare(&program).unwrap();
+        assert!(prepared.launch().unwrap().is_ok());
+        assert_eq!(program.thread_count(), threads);
+        assert_eq!(prepared.read(program.buffer::<u32>("x").unwrap()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn only_the_branches_that_are_taken_count_towards_the_limits() {
+    let text = |last| format!("thread t\nfor i in 0..{last}\nif {{i == 5}}\nrepeat 4000000000\ndelay 1\nend\nend\nend");
+    assert_eq!(parse(&text(5)).operation_count(), 0);
+    let refusal = |text: &str| sync::parse("a.sync", text, &[]).unwrap_err().to_string();
+    assert_says(&refusal(&text(6)), &["7000000 operations"]);
+    assert_says(&refusal("for i in 0..4000000000\nif {0}\nend\nend"), &["10000000 statements"]);
+    assert_says(&refusal(&"if {1}\n".repeat(1000)), &["nesting limit of 64"]);
+    assert_says(&refusal(&format!("if {{{}1}}\nend", "!min(1, ".repeat(1000))), &["nesting limit of 64"]);
+}
+
+#[test]
+fn an_operation_on_an_empty_range_does_nothing() {
+    let program = parse(
+        "buffer x u8 4\nthread a\nfill x[4..4] 1\ncopy x[0..0] x[2..2]\nreduce sum x[1..1] x[9..9]
+         thread b\nfill x 2\nexpect x[2..2] = 5",
+    );
+    assert_eq!(program.operation_count(), 1);
+    assert!(coresync::check(&program).report.findings().is_empty());
+    assert!(launch(&program, Options::new()).is_ok());
 }
 
 #[test]

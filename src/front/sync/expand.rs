@@ -1,16 +1,16 @@
-//! Walks the statements with their loops written out and their expressions replaced.
+//! Walks the statements with their loops written out, their branches chosen and their expressions replaced.
 
 use std::ops::Range;
 
 use super::expression::{Scope, substitute};
 use super::number::Number;
-use super::outline::{Keyword, Mistake, Outline, Statement};
+use super::outline::{Keyword, Keywords, Mistake, Outline, Statement};
 use super::words::{Parsed, Words};
 use crate::limits;
 use crate::report::{Error, Result};
 use crate::wording::{byte_size, unknown};
 
-/// What a walk calls for each statement other than loops and constants.
+/// What a walk calls for each statement other than loops, conditions and constants.
 pub(super) type Visit<'v> = dyn FnMut(&Statement, Words) -> Parsed<()> + 'v;
 
 pub(super) struct Expander<'a> {
@@ -55,7 +55,7 @@ impl<'a> Expander<'a> {
     /// Visits the statements whose keyword is `wanted`.
     pub(super) fn walk(&mut self, wanted: fn(Keyword) -> bool, visit: &mut Visit) -> Result<()> {
         self.unbind_to(0);
-        self.walk_block(&self.outline.statements, wanted, visit)
+        self.walk_block(&self.outline.statements, Keywords::matching(wanted), visit)
     }
 
     /// The constants outside all loops, after a walk.
@@ -63,18 +63,26 @@ impl<'a> Expander<'a> {
         self.bound.iter().map(|(name, _)| (name.clone(), self.scope[name].to_f64())).collect()
     }
 
-    fn walk_block(&mut self, block: &[Statement], wanted: fn(Keyword) -> bool, visit: &mut Visit) -> Result<()> {
+    fn walk_block(&mut self, block: &[Statement], wanted: Keywords, visit: &mut Visit) -> Result<()> {
         for statement in block {
             if statement.keyword == Keyword::Const {
                 self.define(statement)?;
-            } else if statement.is_loop() && holds(&statement.body, &wanted) {
+            } else if statement.is_loop() && statement.holds.meets(wanted) {
                 let (variable, trips) = self.header(statement)?;
                 self.each_trip(statement, variable, trips, |this| this.walk_block(&statement.body, wanted, visit))?;
-            } else if wanted(statement.keyword) && !statement.is_loop() {
+            } else if statement.keyword == Keyword::If && statement.holds.meets(wanted.with(Keyword::Const)) {
+                // The constants of a branch outlive it.
+                let branch = self.branch(statement)?;
+                self.walk_block(branch, wanted, visit)?;
+            } else if wanted.has(statement.keyword) {
                 self.read(statement, |words| visit(statement, words))?;
             }
         }
         Ok(())
+    }
+
+    fn branch<'s>(&mut self, statement: &'s Statement<'s>) -> Result<&'s [Statement<'s>]> {
+        self.read(statement, |mut words| words.condition()).map(|condition| statement.branch(condition))
     }
 
     fn measure(&mut self, block: &[Statement]) -> Result<()> {
@@ -85,6 +93,9 @@ impl<'a> Expander<'a> {
                 self.define(statement)?;
             } else if statement.is_loop() {
                 self.measure_loop(statement)?;
+            } else if statement.keyword == Keyword::If {
+                let branch = self.branch(statement)?;
+                self.measure(branch)?;
             }
         }
         Ok(())
@@ -97,8 +108,8 @@ impl<'a> Expander<'a> {
         }
         let count = trips.end.abs_diff(trips.start);
         let before = self.size;
-        if variable.is_some() && statement.body.iter().any(Statement::is_loop) {
-            // The inner loops may differ from trip to trip. Each trip has one statement at least.
+        if variable.is_some() && statement.body.iter().any(Statement::is_block) {
+            // The inner loops and branches may differ from trip to trip. Each trip has one statement at least.
             self.grow(statement, Size { statements: 1, ..Size::default() }, count)?;
             self.size = before;
             return self.each_trip(statement, variable, trips, |this| this.measure(&statement.body));
@@ -203,12 +214,6 @@ impl<'a> Expander<'a> {
             self.scope.remove(&name);
         }
     }
-}
-
-fn holds(block: &[Statement], wanted: &impl Fn(Keyword) -> bool) -> bool {
-    block
-        .iter()
-        .any(|statement| if statement.is_loop() { holds(&statement.body, wanted) } else { wanted(statement.keyword) })
 }
 
 fn constant_names<'a>(block: &[Statement<'a>], names: &mut Vec<&'a str>) {

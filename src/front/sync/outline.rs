@@ -1,4 +1,4 @@
-//! Splits a file into statements and the loops around them.
+//! Splits a file into statements and the loops and conditions around them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,11 +25,35 @@ pub(super) enum Keyword {
     Const,
     For,
     Repeat,
+    If,
+    Else,
     End,
 }
 
+/// A set of keywords.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Keywords(u32);
+
+impl Keywords {
+    pub(super) fn matching(wanted: impl Fn(Keyword) -> bool) -> Self {
+        FORMS.iter().map(|&(keyword, _)| keyword).filter(|&keyword| wanted(keyword)).fold(Self(0), Self::with)
+    }
+
+    pub(super) fn with(self, keyword: Keyword) -> Self {
+        Self(self.0 | 1 << keyword as u32)
+    }
+
+    pub(super) fn has(self, keyword: Keyword) -> bool {
+        self.meets(Self(0).with(keyword))
+    }
+
+    pub(super) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
 /// Each keyword with the form of its statement.
-const FORMS: [(Keyword, &str); 16] = [
+const FORMS: [(Keyword, &str); 18] = [
     (Keyword::Profile, "profile NAME [server S] [lnc N]"),
     (Keyword::Buffer, "buffer NAME TYPE COUNT [private THREAD] [= VALUES]"),
     (Keyword::Thread, "thread NAME [notifies N] [engine cpu-ts|aicpu-ts]"),
@@ -45,6 +69,8 @@ const FORMS: [(Keyword, &str); 16] = [
     (Keyword::Const, "const NAME = NUMBER"),
     (Keyword::For, "for NAME in FROM..TO"),
     (Keyword::Repeat, "repeat N"),
+    (Keyword::If, "if {EXPRESSION}"),
+    (Keyword::Else, "else"),
     (Keyword::End, "end"),
 ];
 
@@ -57,8 +83,12 @@ pub(super) struct Statement<'a> {
     /// All after the keyword, without the comment.
     pub rest: &'a str,
     pub span: Range<usize>,
-    /// The statements of a loop.
+    /// The statements of a loop, or of both branches of an `if`.
     pub body: Vec<Statement<'a>>,
+    /// Where in `body` the branch after `else` starts.
+    else_at: Option<u32>,
+    /// The keywords in `body`, at any depth.
+    pub holds: Keywords,
 }
 
 impl Statement<'_> {
@@ -66,8 +96,43 @@ impl Statement<'_> {
         matches!(self.keyword, Keyword::For | Keyword::Repeat)
     }
 
+    pub(super) fn is_block(&self) -> bool {
+        self.is_loop() || self.keyword == Keyword::If
+    }
+
+    /// The statements of an `if` that count when its condition has this value.
+    pub(super) fn branch(&self, condition: bool) -> &[Self] {
+        let (then, otherwise) = self.body.split_at(self.else_at.map_or(self.body.len(), |at| at as usize));
+        if condition { then } else { otherwise }
+    }
+
     pub(super) fn origin(&self) -> Origin {
         Origin::text(self.span.clone())
+    }
+
+    fn push(&mut self, inner: Self) {
+        self.holds = Keywords(self.holds.0 | inner.holds.0).with(inner.keyword);
+        self.body.push(inner);
+    }
+}
+
+/// Starts the second branch of `open`, the innermost block. `rest` is what follows the `else`.
+fn start_else(open: Option<&mut Statement>, rest: &str) -> Result<(), String> {
+    if first_word(rest).eq_ignore_ascii_case("if") {
+        return Err("there is no `else if`; put the `if` on the next line, with an `end` of its own".to_owned());
+    }
+    if !rest.is_empty() {
+        return Err(format!("unexpected {} after `else`", quoted(rest.trim())));
+    }
+    match open {
+        None => Err("this `else` belongs to no `if`".to_owned()),
+        Some(open) if open.is_loop() => {
+            Err("this `else` is in a loop that has no `end` yet, not in an `if`".to_owned())
+        }
+        Some(open) => match open.else_at.replace(open.body.len() as u32) {
+            Some(_) => Err("this `if` already has an `else`".to_owned()),
+            None => Ok(()),
+        },
     }
 }
 
@@ -95,14 +160,26 @@ impl<'a> Outline<'a> {
             if count > limits::STATEMENTS {
                 return Err(refuse(format!("the file passes the limit of {} statements", limits::STATEMENTS)));
             }
+            // No space is needed in `if{N > 1}`.
             let word = first_word(text);
+            let word = word
+                .split_once('{')
+                .map(|(head, _)| head)
+                .filter(|head| head.eq_ignore_ascii_case("if"))
+                .unwrap_or(word);
             let Some(&(keyword, _)) = FORMS.iter().find(|(_, form)| starts_with_word(form, word)) else {
                 return Err(refuse(unknown("statement", word, FORMS.map(|(_, form)| first_word(form)))));
             };
-            let mut statement = Statement { keyword, rest: &text[word.len()..], span: span.clone(), body: Vec::new() };
-            if statement.is_loop() {
+            let rest = &text[word.len()..];
+            if keyword == Keyword::Else {
+                start_else(open.last_mut(), rest).map_err(refuse)?;
+                continue;
+            }
+            let (body, else_at, holds) = Default::default();
+            let mut statement = Statement { keyword, rest, span: span.clone(), body, else_at, holds };
+            if statement.is_block() {
                 if open.len() == limits::NESTING {
-                    return Err(refuse(format!("loops pass the nesting limit of {}", limits::NESTING)));
+                    return Err(refuse(format!("loops and conditions pass the nesting limit of {}", limits::NESTING)));
                 }
                 open.push(statement);
                 continue;
@@ -111,13 +188,19 @@ impl<'a> Outline<'a> {
                 if !statement.rest.is_empty() {
                     return Err(refuse(format!("unexpected {} after `end`", quoted(statement.rest.trim()))));
                 }
-                let stray = "this `end` closes no `for` or `repeat`; a thread ends at the next `thread`";
+                let stray = "this `end` closes no `for`, `repeat` or `if`; a thread ends at the next `thread`";
                 statement = open.pop().ok_or_else(|| refuse(stray.to_owned()))?;
             }
-            open.last_mut().map_or(&mut outline.statements, |outer| &mut outer.body).push(statement);
+            match open.last_mut() {
+                Some(outer) => outer.push(statement),
+                None => outline.statements.push(statement),
+            }
         }
         match open.pop() {
-            Some(unclosed) => Err(outline.finding(unclosed.span, "this loop has no `end`".to_owned()).into()),
+            Some(unclosed) => {
+                let what = if unclosed.is_loop() { "loop" } else { "`if`" };
+                Err(outline.finding(unclosed.span, format!("this {what} has no `end`")).into())
+            }
             None => Ok(outline),
         }
     }

@@ -1,5 +1,6 @@
 //! Gives each statement its meaning. Names may be used before they are declared, hence several walks.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::ir::{
 };
 use crate::report::{Error, Result};
 use crate::source::{Origin, Source};
-use crate::wording::unknown;
+use crate::wording::{counted, unknown};
 
 pub(super) fn is_operation(keyword: Keyword) -> bool {
     use Keyword::{Barrier, Copy, Delay, Fill, Record, Reduce, Wait};
@@ -120,7 +121,9 @@ impl Reader {
         words.exactly("=")?;
         let Given { values, written_as } = values(&mut words, self.element_type(region), region.len)?;
         let tolerance = words.option(&["within"])?.map(|_| tolerance(&mut words)).transpose()?;
-        self.model.expectations.push(Expectation { region, values, origin, tolerance, written_as });
+        if region.len > 0 {
+            self.model.expectations.push(Expectation { region, values, origin, tolerance, written_as });
+        }
         words.finish()
     }
 
@@ -156,8 +159,31 @@ impl Reader {
             Keyword::Delay => Action::Delay { ms: words.integer("the delay in milliseconds")? },
             _ => unreachable!("the caller passes only operations"),
         };
-        self.model.push(thread, action, origin)?;
+        match self.stand_in_if_empty(&action)? {
+            Some(stand_in) => drop(self.model.declarations.admit(thread, stand_in, origin)?),
+            None => drop(self.model.push(thread, action, origin)?),
+        }
         words.finish()
+    }
+
+    /// An action on empty ranges is left out, but its types and owners must still be right. The same action on
+    /// the first element of each buffer shows that.
+    fn stand_in_if_empty(&self, action: &Action) -> Result<Option<Action>, String> {
+        let first = |region: Region| Region { start: 0, len: 1, ..region };
+        match *action {
+            Action::Fill { dst, bits } if dst.len == 0 => Ok(Some(Action::Fill { dst: first(dst), bits })),
+            Action::Copy { dst, src } | Action::Reduce { dst, src, .. } if dst.len == 0 || src.len == 0 => {
+                if dst.len != src.len {
+                    let len = counted(dst.len, "element");
+                    return Err(format!(
+                        "the lengths differ: the destination has {len} and the source has {}",
+                        src.len
+                    ));
+                }
+                Ok(Some(Action::Copy { dst: first(dst), src: first(src) }))
+            }
+            _ => Ok(None),
+        }
     }
 
     fn barrier(&mut self, words: &mut Words) -> Parsed<Action> {
@@ -202,10 +228,17 @@ impl Reader {
         self.model.declarations.buffers[region.buffer].element_type
     }
 
+    /// The region may be empty, and then must not reach the model.
     fn region(&self, words: &mut Words, what: &str) -> Parsed<Region> {
         let (name, elements) = words.range(what)?;
         let (declarations, buffer) = (&self.model.declarations, self.model.declarations.buffer_named(name)?);
-        Ok(declarations.region(buffer, elements.unwrap_or(0..declarations.buffers[buffer].len.into()))?)
+        match elements.unwrap_or(0..declarations.buffers[buffer].len.into()) {
+            Range { start, end } if start == end => Ok(Region { buffer, start: 0, len: 0 }),
+            Range { start, end } if start > end => {
+                Err(format!("the range `{name}[{start}..{end}]` ends before it starts").into())
+            }
+            elements => Ok(declarations.region(buffer, elements)?),
+        }
     }
 }
 

@@ -93,6 +93,15 @@ impl<'a> Words<'a> {
         Number::parse(word).map_err(|cause| Mistake::of_form(cause + braces_hint(word)))
     }
 
+    /// The condition of an `if`, which takes the rest of the line. Any whole number but 0 is true.
+    pub(super) fn condition(&mut self) -> Parsed<bool> {
+        let text = std::mem::take(&mut self.rest).trim();
+        if text.is_empty() || text.parse::<f64>().is_ok() {
+            return integer(text, "the condition").map(|value: i64| value != 0);
+        }
+        Err(Mistake::of_form(format!("all of the condition goes in one pair of braces, but found {}", quoted(text))))
+    }
+
     /// `FROM..TO`, which takes the rest of the line.
     pub(super) fn bounds(&mut self) -> Parsed<Range<i64>> {
         let text = std::mem::take(&mut self.rest).trim();
@@ -111,7 +120,10 @@ impl<'a> Words<'a> {
         let inside = inside.strip_suffix(']').filter(|inside| !inside.contains([':', ','])).ok_or_else(malformed)?;
         let elements = match inside.split_once("..") {
             Some((from, to)) => integer(from, "the range's start")?..integer(to, "the range's end")?,
-            None => integer(inside, "the index").map(|index: u64| index..index.saturating_add(1))?,
+            None => {
+                let index: u64 = integer(inside, "the index")?;
+                index..index.checked_add(1).ok_or_else(|| format!("{} is out of range", quoted(word)))?
+            }
         };
         Ok((name, Some(elements)))
     }
