@@ -7,10 +7,16 @@ use crate::source::Origin;
 /// The finding for the record `at`, which is `operation`.
 pub(crate) fn lost_operation(declarations: &Declarations, at: OpId, operation: &Operation, certain: bool) -> Finding {
     let Some(Signal::Notify(notify)) = operation.action().signals() else { unreachable!("only a record can be lost") };
-    let site = Site { place: declarations.place(operation.origin), mark: Some(at.into()) };
+    let site = Site { mark: Some(at.into()), ..declarations.site(operation.origin) };
     let (recorder, owner) =
         (declarations.actor(at.thread, operation.origin), declarations.actor(notify.owner, Origin::Unknown));
-    lost_record(&recorder, &declarations.describe_notify(notify), &owner, site, certain)
+    let finding = lost_record(&recorder, &declarations.describe_notify(notify), &owner, site, certain);
+    match declarations.profile.allow_wait(declarations.threads[at.thread].engine, 0) {
+        Ok(_) => finding,
+        Err(_) => {
+            finding.with_help("a notify is one bit, and this thread may not wait for a credit: use another index")
+        }
+    }
 }
 
 /// `certain` where the record did meet a set notify, rather than may in some interleaving.

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::hang::{Counted, Tally};
 use super::{Clock, Ending, Need, Snapshot, Standing, ThreadView, unpaired_record};
 use crate::ir::{Blocker, Declarations, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx, WaitPhrases};
 use crate::report::{Finding, FindingKind, Identity, Merged, Report, Site};
@@ -39,10 +40,19 @@ type Givers = HashMap<Signal, Vec<OpId>>;
 impl Standstill<'_> {
     /// The root causes of the ending or, if every thread has finished, the records that are left over.
     pub(crate) fn findings(&self, ending: &Ending) -> Report {
+        self.findings_counting(Counted::Left, ending)
+    }
+
+    /// As `findings`, where `done` has all that each thread has run, so that the counts can be totals.
+    pub(crate) fn findings_of_program(&self, ending: &Ending) -> Report {
+        self.findings_counting(Counted::All, ending)
+    }
+
+    fn findings_counting(&self, counted: Counted, ending: &Ending) -> Report {
         if self.threads.iter().all(|thread| thread.left.is_empty()) {
             self.unpaired_records()
         } else {
-            self.snapshot().findings(ending)
+            self.snapshot_counting(counted).findings(ending)
         }
     }
 
@@ -69,7 +79,7 @@ impl Standstill<'_> {
         let mut merged = Merged::new();
         for &notify in &self.set_notifies {
             let recorders = &last[&Signal::Notify(notify)];
-            let places: Vec<_> = recorders.iter().filter_map(|&at| self.site(at).place).collect();
+            let places: Vec<_> = recorders.iter().filter_map(|&at| declarations.place(self.origin(at))).collect();
             let identity = match places.is_empty() {
                 true => Identity::of(&finding(notify, recorders)),
                 false => Identity::new(FindingKind::UnpairedRecord, places),
@@ -83,6 +93,10 @@ impl Standstill<'_> {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
+        self.snapshot_counting(Counted::Left)
+    }
+
+    fn snapshot_counting(&self, counted: Counted) -> Snapshot {
         let mut waiters: Vec<(Signal, Vec<ThreadIdx>)> = Vec::new();
         let mut need_of = HashMap::new();
         let mut threads = PerThread::new();
@@ -113,8 +127,14 @@ impl Standstill<'_> {
         let last = self.last_givers(signals());
         let finished =
             listed(threads.iter().filter(|view| matches!(view.standing, Standing::Finished)).map(|view| &view.name));
+        let notify = |signal| if let Signal::Notify(notify) = signal { Some(notify) } else { None };
+        let notifies: Vec<_> = signals().filter_map(notify).collect();
+        let mut tallies = Tally::of_each(&notifies, self.declarations, &self.threads, counted);
         let need = |(signal, waiters)| match signal {
-            Signal::Notify(notify) => self.notify_need(notify, waiters, &next[&signal], &last[&signal], &finished),
+            Signal::Notify(notify) => Need {
+                tally: tallies.remove(&notify),
+                ..self.notify_need(notify, waiters, &next[&signal], &last[&signal], &finished)
+            },
             Signal::Arrival(_) => self.barrier_need(waiters, &next[&signal], &last[&signal]),
             Signal::Link(_) => Need {
                 providers: self.sites(&next[&signal]),
@@ -136,6 +156,8 @@ impl Standstill<'_> {
         let phrases = self.declarations.terms.phrases();
         let mut need = Need::new(&phrases.wait, self.declarations.describe_notify(notify), waiters);
         need.providers = self.sites(next);
+        need.provided = self.sites(last);
+        need.has_fixed_timeout = self.declarations.profile.fixes_timeouts();
         if next.is_empty() {
             need.defaulters = last.iter().map(|&at| (at.thread, Some(self.site(at)))).collect();
             need.otherwise = phrases.no_recorder.to_owned();
@@ -204,7 +226,7 @@ impl Standstill<'_> {
     }
 
     fn site(&self, at: OpId) -> Site {
-        Site { place: self.declarations.place(self.origin(at)), mark: Some(at.into()) }
+        Site { mark: Some(at.into()), ..self.declarations.site(self.origin(at)) }
     }
 
     /// A thread with no operation stands where it was declared.

@@ -71,7 +71,7 @@ pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
         zero,
     };
     let (is_complete, ending) = match walk.run_to_end() {
-        Ok(ending) => (true, walk.standstill().findings(&ending)),
+        Ok(ending) => (true, walk.standstill().findings_of_program(&ending)),
         Err(at) => (false, Report::from_iter([too_much_order(model, at)])),
     };
     let findings = walk.findings.into_entries().into_iter().chain(ending).chain(walk.races.into_findings());
@@ -221,7 +221,7 @@ impl Walk<'_> {
 
     /// Words a finding only if its pair of lines has none yet.
     fn report(&mut self, kind: FindingKind, pair: [OpId; 2], finding: impl FnOnce(&Model) -> Finding) {
-        let identity = Identity::new(kind, pair.into_iter().filter_map(|at| self.model.site(at).place));
+        let identity = Identity::new(kind, pair.into_iter().filter_map(|at| self.model.place(at)));
         self.findings.entry(identity, || finding(self.model));
     }
 }
@@ -232,12 +232,28 @@ fn meeting(model: &Model, at: OpId) -> &Meeting {
 
 /// `wait` is the one that took the `earlier` record in this walk, if any has.
 fn may_be_lost(model: &Model, record: OpId, earlier: OpId, wait: Option<OpId>) -> Finding {
-    let place = if model[earlier].origin == model[record].origin { "on this line too" } else { "here" };
-    let finding = lost_operation(&model.declarations, record, &model[record], false)
+    let line = |at| model.place(at).map(|place| (place.line(), place.file().to_owned()));
+    let place = if line(earlier) == line(record) { "on this line too" } else { "here" };
+    let mut finding = lost_operation(&model.declarations, record, &model[record], false)
         .at(model.site(earlier), format!("{} recorded it {place}", model.actor(earlier)));
+    if waits_between(model, earlier, record) {
+        finding = finding.with_help(
+            "a notify is one bit, and the wait between these records does not show that the first was taken: it must \
+             take a credit that the owner records after its own wait. Or use another index",
+        );
+    }
     match wait {
         Some(wait) => finding.at(model.site(wait), "this wait may not have taken that one yet"),
         None => finding,
+    }
+}
+
+/// Whether one thread makes both records, and waits shortly before the second.
+fn waits_between(model: &Model, earlier: OpId, record: OpId) -> bool {
+    const NEARBY: usize = 1024;
+    earlier.thread == record.thread && {
+        let between = &model.operations[record.thread][earlier.position as usize..record.position as usize];
+        between.iter().rev().take(NEARBY).any(|operation| matches!(operation.action(), Action::Wait { .. }))
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) fn judge(
         wrong.count() + 1,
         counted(region.len, "element"),
     );
-    let finding = Finding::new(FindingKind::WrongResult, message).at(declarations.place(*origin), "this does not hold");
+    let finding = Finding::new(FindingKind::WrongResult, message).at(declarations.site(*origin), "this does not hold");
     Some(finding.with_help(match model.kernel {
         Some(_) => {
             "`check` finds races. If it finds none, a barrier may be missing between atomics, which never race; \

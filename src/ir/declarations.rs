@@ -9,8 +9,8 @@ use super::groups::Groups;
 use super::terms::PlainTerms;
 use super::{BufferDecl, BufferIdx, GroupIdx, PerBuffer, PerThread, Profile, Terms, ThreadEngine, ThreadIdx};
 use crate::limits;
-use crate::report::{Error, Finding, FindingKind};
-use crate::source::{Origin, Place, Source};
+use crate::report::{Error, Finding, FindingKind, Site};
+use crate::source::{Loops, Origin, Place, Source, Trip};
 use crate::wording::{quoted, unknown};
 
 #[derive(Clone)]
@@ -19,11 +19,13 @@ pub(crate) struct ThreadDecl {
     pub notifies: u32,
     pub engine: ThreadEngine,
     pub origin: Origin,
+    /// It stands for a host, which neither records nor waits.
+    pub is_host: bool,
 }
 
 impl ThreadDecl {
     pub(crate) fn new(name: impl Into<String>, notifies: u32, engine: ThreadEngine, origin: Origin) -> Self {
-        Self { name: name.into(), notifies, engine, origin }
+        Self { name: name.into(), notifies, engine, origin, is_host: false }
     }
 }
 
@@ -33,6 +35,7 @@ pub(crate) struct Declarations {
     pub id: u64,
     pub profile: Profile,
     pub source: Option<Arc<Source>>,
+    pub loops: Arc<Loops>,
     pub terms: Arc<dyn Terms>,
     pub threads: PerThread<ThreadDecl>,
     pub buffers: PerBuffer<BufferDecl>,
@@ -49,6 +52,7 @@ impl Declarations {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             profile,
             source,
+            loops: Arc::default(),
             terms: Arc::new(PlainTerms),
             threads: PerThread::new(),
             buffers: PerBuffer::new(),
@@ -92,7 +96,7 @@ impl Declarations {
 
     /// Adds a thread that runs beside the device, and so takes none of the profile's cores.
     pub(super) fn add_host(&mut self, name: &str) -> Result<ThreadIdx, String> {
-        self.push_thread(ThreadDecl::new(name, 0, ThreadEngine::CpuTs, Origin::Unknown))
+        self.push_thread(ThreadDecl { is_host: true, ..ThreadDecl::new(name, 0, ThreadEngine::CpuTs, Origin::Unknown) })
     }
 
     fn push_thread(&mut self, thread: ThreadDecl) -> Result<ThreadIdx, String> {
@@ -145,6 +149,12 @@ impl Declarations {
 
     pub(crate) fn place(&self, origin: Origin) -> Option<Place> {
         origin.place(self.source.as_ref())
+    }
+
+    /// A place with the values of its loops.
+    pub(crate) fn site(&self, origin: Origin) -> Site {
+        let trip = (origin.trip() != Trip::OUTSIDE).then(|| (self.loops.clone(), origin.trip()));
+        Site { trip, ..self.place(origin).into() }
     }
 
     pub(crate) fn invalid(&self, message: String, origin: Origin) -> Error {

@@ -189,6 +189,11 @@ impl Profile {
         }
     }
 
+    /// Whether every wait has the product's timeout, whatever it asks for.
+    pub(crate) fn fixes_timeouts(self) -> bool {
+        self == Self::Atlas350
+    }
+
     /// The timeout that a wait really has.
     pub(crate) fn allow_wait(self, engine: ThreadEngine, timeout_ms: u32) -> Result<u32, String> {
         self.allow_notifies()?;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::limits;
 use crate::report::{Error, Finding, Result, Site};
-use crate::source::{Origin, Source};
+use crate::source::{Origin, Place, Source};
 
 /// A set of buffers and threads that has passed every rule. Cheap to clone.
 #[derive(Clone)]
@@ -107,7 +107,11 @@ impl Model {
     }
 
     pub(crate) fn site(&self, at: OpId) -> Site {
-        Site { place: self.declarations.place(self[at].origin), mark: Some(at.into()) }
+        Site { mark: Some(at.into()), ..self.declarations.site(self[at].origin) }
+    }
+
+    pub(crate) fn place(&self, at: OpId) -> Option<Place> {
+        self.declarations.place(self[at].origin)
     }
 
     /// The thread of an operation, as findings name it there.

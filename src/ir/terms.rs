@@ -18,6 +18,11 @@ pub(crate) trait Terms: Send + Sync {
         None
     }
 
+    /// Whether the user wrote the records and waits, so that a finding may count them and advise on them.
+    fn shows_notifies(&self) -> bool {
+        true
+    }
+
     /// What a notify stands for, where the user did not write it.
     fn meaning(&self, _notify: NotifyId) -> Option<&str> {
         None
@@ -70,11 +75,11 @@ impl Phrases {
             without: "without recording it",
             without_again: "without recording it again",
             never: "will not record it again",
-            unmet_help: "every wait needs a record of its own: compare the counts, the thread and the index",
+            unmet_help: "every wait needs a record of its own: add the missing record or remove a wait, or correct a thread or an index",
             joint: " from",
             did: Some("last recorded it"),
             would: Some("record"),
-            cycle_help: "break the cycle: one of them must record before it waits",
+            cycle_help: "break the cycle: one of them must make its record ahead of the wait at which it stands",
         },
         no_recorder: "no thread records it",
         left_over: |recorder, notify, owner| format!("{recorder} recorded {notify} of {owner}, but no wait took it"),

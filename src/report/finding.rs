@@ -1,9 +1,10 @@
 //! One finding.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::{FindingKind, Severity};
-use crate::source::Place;
+use crate::source::{Loops, Place, Trip};
 
 /// A box of the timeline: its lane, and its place along that.
 #[derive(Clone, Copy, Debug)]
@@ -17,11 +18,20 @@ pub(crate) struct Mark {
 pub(crate) struct Site {
     pub place: Option<Place>,
     pub mark: Option<Mark>,
+    /// The trip of the loops around the place, if there are any.
+    pub trip: Option<(Arc<Loops>, Trip)>,
+}
+
+impl Site {
+    /// `with t = 37`.
+    pub(crate) fn loop_values(&self) -> Option<String> {
+        self.trip.as_ref().and_then(|(loops, trip)| loops.describe(*trip))
+    }
 }
 
 impl From<Option<Place>> for Site {
     fn from(place: Option<Place>) -> Self {
-        Self { place, mark: None }
+        Self { place, mark: None, trip: None }
     }
 }
 
@@ -74,16 +84,17 @@ impl Finding {
         }
     }
 
-    /// Points at a site. The first is the primary one.
+    /// Points at a site. The first is the primary one. In a loop, its values follow `text`.
     pub(crate) fn at(mut self, site: impl Into<Site>, text: impl Into<String>) -> Self {
         const MOST_LABELS: usize = 16;
         const MOST_ON_A_LINE: usize = 2;
         let site = site.into();
+        let text = text.into() + &site.loop_values().map_or(String::new(), |values| format!(", {values}"));
         self.marks.extend(site.mark);
         if let Some(place) = site.place.filter(|_| self.labels.len() < MOST_LABELS) {
             let on_line = |label: &&Label| label.line() == place.line() && label.file() == place.file();
             if self.labels.iter().filter(on_line).count() < MOST_ON_A_LINE {
-                self.labels.push(Label { place, text: text.into() });
+                self.labels.push(Label { place, text });
             }
         }
         self

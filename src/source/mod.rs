@@ -1,7 +1,9 @@
 //! Users' files, and places in them.
 
 mod file;
+mod loops;
 mod origin;
 
 pub(crate) use file::{Source, Unreadable};
+pub(crate) use loops::{LoopHeader, Loops, Trip};
 pub(crate) use origin::{Origin, Place};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::Source;
+use super::{Source, Trip};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
@@ -19,6 +19,7 @@ pub(crate) enum Origin {
     Text {
         start: u32,
         end: u32,
+        trip: Trip,
     },
 }
 
@@ -31,14 +32,22 @@ impl Origin {
     }
 
     pub(crate) fn text(span: Range<usize>) -> Self {
-        Self::Text { start: span.start as u32, end: span.end as u32 }
+        Self::text_in(span, Trip::OUTSIDE)
+    }
+
+    pub(crate) fn text_in(span: Range<usize>, trip: Trip) -> Self {
+        Self::Text { start: span.start as u32, end: span.end as u32, trip }
+    }
+
+    pub(crate) fn trip(self) -> Trip {
+        if let Self::Text { trip, .. } = self { trip } else { Trip::OUTSIDE }
     }
 
     pub(crate) fn place(self, source: Option<&Arc<Source>>) -> Option<Place> {
         match self {
             Self::Unknown => None,
             Self::Call { file, line, column } => Some(Place::Call { file, line, column }),
-            Self::Text { start, end } => Some(Place::Text(source?.clone(), start as usize..end as usize)),
+            Self::Text { start, end, .. } => Some(Place::Text(source?.clone(), start as usize..end as usize)),
         }
     }
 }

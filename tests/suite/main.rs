@@ -14,6 +14,7 @@ mod early_returns;
 mod examples;
 mod faults;
 mod features;
+mod findings;
 #[cfg(target_os = "linux")]
 mod growth;
 mod interleavings;

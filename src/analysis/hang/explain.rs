@@ -1,13 +1,15 @@
 //! Words a root cause.
 
 use super::causes::Root;
-use super::{Need, Snapshot, Standing};
+use super::{Need, Snapshot, Standing, Tally};
 use crate::ir::{ThreadIdx, WaitPhrases};
-use crate::report::{Finding, FindingKind};
+use crate::report::{Finding, FindingKind, Site};
 use crate::wording::{counted, listed};
 
 /// The most members of a cycle, or defaulters, that get a label.
 const SHOWN: usize = 8;
+/// The most members of a cycle that a sentence names.
+const NAMED: usize = 4;
 
 impl Snapshot {
     fn names(&self, threads: impl IntoIterator<Item = ThreadIdx>) -> String {
@@ -35,7 +37,11 @@ impl Snapshot {
         for (_, waiters) in lines {
             let verb = if waiters.len() == 1 { "waits" } else { "wait" };
             let text = format!("{} {verb} here", self.names(waiters.iter().copied()));
-            finding = finding.at(self.threads[waiters[0]].site.clone(), text);
+            let site = self.threads[waiters[0]].site.clone();
+            finding = match site.loop_values().filter(|_| waiters.len() > 1) {
+                Some(values) => finding.at(Site { trip: None, ..site }, format!("{text}, the first {values}")),
+                None => finding.at(site, text),
+            };
         }
         finding.notes.extend(need.notes.iter().cloned());
         finding
@@ -48,9 +54,15 @@ impl Snapshot {
                 let (need, sleeper) = (&self.needs[need], &self.threads[sleeper]);
                 let message =
                     format!("{}, but {} is still asleep, until {until_ms} ms", self.waiting(need), sleeper.name);
-                self.label_waiters(Finding::new(kind, message), need)
+                let help = match need.has_fixed_timeout {
+                    true => "make the peer earlier; this profile fixes the timeout",
+                    false => "raise the timeout, or make the peer earlier",
+                };
+                let mut finding = Finding::new(kind, message);
+                finding.notes.extend(need.tally.as_ref().map(|tally| tally.text.clone()));
+                self.label_waiters(finding, need)
                     .at(sleeper.site.clone(), format!("{} sleeps here", sleeper.name))
-                    .with_help("raise the timeout, or make the peer earlier")
+                    .with_help(help)
             }
             Root::Cycle(cycle) => self.explain_cycle(kind, cycle),
         };
@@ -77,7 +89,17 @@ impl Snapshot {
         }
         let reason = if reasons.is_empty() { need.otherwise.clone() } else { reasons.join(", and ") };
 
-        let finding = Finding::new(kind, format!("{}, but {reason}", self.waiting(need))).with_help(unmet_help);
+        let mut finding = Finding::new(kind, format!("{}, but {reason}", self.waiting(need))).with_help(unmet_help);
+        match &need.tally {
+            Some(tally) if tally.waits > tally.records => finding.message += &format!("; {}", tally.text),
+            // There were records enough, so only a lost one can be missing.
+            Some(tally) => {
+                finding = finding
+                    .note(&tally.text)
+                    .with_help("a record was lost while the notify was still set: fix that first");
+            }
+            None => {}
+        }
         need.defaulters.iter().take(SHOWN).fold(self.label_waiters(finding, need), |finding, (thread, last)| {
             let view = &self.threads[*thread];
             let (site, text) = match (last.as_ref().zip(did), &view.standing) {
@@ -97,11 +119,24 @@ impl Snapshot {
             let need = &self.needs[link.0];
             format!("{}{} {}", self.waiting(need), need.phrases.joint, provider_name(link))
         };
-        let mut links: Vec<_> = cycle.iter().take(4).map(link).collect();
+        let mut links: Vec<_> = cycle.iter().take(NAMED).map(link).collect();
         if cycle.len() > links.len() {
             links.push(format!("and so on through {} waits", cycle.len()));
         }
-        let mut finding = Finding::new(kind, format!("a cycle of waits: {}", links.join("; ")));
+        let links = links.join("; ");
+        let tallies =
+            || cycle.iter().enumerate().filter_map(|(at, link)| Some((at, self.needs[link.0].tally.as_ref()?)));
+        // A missing record is a likelier cause than a spare one.
+        let uneven =
+            tallies().filter(|(_, tally)| tally.differs()).min_by_key(|(_, tally)| tally.waits < tally.records);
+        if let Some((at, tally)) = uneven {
+            return self.explain_counts(kind, cycle[at], tally).note(format!("the waits also form a cycle: {links}"));
+        }
+        let mut finding = Finding::new(kind, format!("a cycle of waits: {links}"));
+        let counts: Vec<_> = tallies().take(NAMED).map(|(_, tally)| &*tally.text).collect();
+        if !counts.is_empty() {
+            finding = finding.note(format!("the counts agree: {}", counts.join("; ")));
+        }
         for link in cycle.iter().take(SHOWN) {
             finding = self.label_waiters(finding, &self.needs[link.0]);
         }
@@ -114,5 +149,30 @@ impl Snapshot {
             }
         }
         finding.with_help(self.needs[cycle[0].0].phrases.cycle_help)
+    }
+
+    /// For a link of a cycle whose counts differ. A record that was skipped belongs between the two that are shown.
+    fn explain_counts(&self, kind: FindingKind, (need, provider): (usize, usize), tally: &Tally) -> Finding {
+        let need = &self.needs[need];
+        let (provider, next) = &need.providers[provider];
+        let view = &self.threads[*provider];
+        let message = format!("{}, and the counts differ: {}", self.waiting(need), tally.text);
+        let mut finding = self.label_waiters(Finding::new(kind, message), need);
+        let last = need.provided.iter().find(|(thread, _)| thread == provider);
+        if let Some(((_, last), did)) = last.zip(need.phrases.did) {
+            finding = finding.at(last.clone(), format!("{} {did} here", view.name));
+        }
+        if let Some(verb) = need.phrases.would {
+            finding = finding.at(next.clone(), format!("{} would next {verb} here", view.name));
+        }
+        if !need.waiters.contains(provider) {
+            finding = finding.at(view.site.clone(), format!("{} waits here", view.name));
+        }
+        finding.with_help(match tally.waits > tally.records || need.phrases.would.is_none() {
+            true => need.phrases.unmet_help,
+            false => {
+                "every record needs a wait of its own: add the missing wait or remove a record, then check the order"
+            }
+        })
     }
 }

@@ -5,8 +5,10 @@
 
 mod causes;
 mod explain;
+mod tally;
 
 use self::causes::Causes;
+pub(super) use self::tally::{Counted, Tally};
 use crate::analysis::Ending;
 use crate::ir::{PerThread, ThreadIdx, WaitPhrases};
 use crate::report::{Finding, FindingKind, Report, Site};
@@ -32,17 +34,22 @@ pub(crate) struct Need {
     pub waiters: Vec<ThreadIdx>,
     /// Threads that have the operation still ahead of them, and where.
     pub providers: Vec<(ThreadIdx, Site)>,
+    /// The last time that each thread provided it, for a notify.
+    pub provided: Vec<(ThreadIdx, Site)>,
     /// Threads that should provide it and never will, each with the last time it did.
     pub defaulters: Vec<(ThreadIdx, Option<Site>)>,
     /// Why it is not met, where no thread can be named.
     pub otherwise: String,
     pub notes: Vec<String>,
+    /// The records and waits of a notify, where they are known.
+    pub tally: Option<Tally>,
+    pub has_fixed_timeout: bool,
 }
 
 impl Need {
     pub(crate) fn new(phrases: &'static WaitPhrases, what: String, waiters: Vec<ThreadIdx>) -> Self {
-        let (providers, defaulters, notes) = Default::default();
-        Self { phrases, what, waiters, providers, defaulters, otherwise: String::new(), notes }
+        let (providers, provided, defaulters, otherwise, notes, tally, has_fixed_timeout) = Default::default();
+        Self { phrases, what, waiters, providers, provided, defaulters, otherwise, notes, tally, has_fixed_timeout }
     }
 }
 

@@ -1,9 +1,10 @@
 //! Gathers faulty accesses by their pair of lines, and words the findings.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use crate::ir::{BufferIdx, Model, OpId};
+use super::advice;
+use crate::ir::{BufferIdx, Model, OpId, Shape};
 use crate::report::{Finding, FindingKind, Identity, Merged};
 
 const MOST_OF_A_KIND: usize = 1000;
@@ -16,7 +17,13 @@ pub(super) struct Use {
     pub writes: bool,
 }
 
-/// The first instance on a pair of lines, with all the elements that the same threads clash on.
+impl Use {
+    pub(super) fn verb(self) -> &'static str {
+        if self.writes { "writes" } else { "reads" }
+    }
+}
+
+/// The first instance on a pair of lines, with the elements that its two accesses clash on.
 struct Conflict {
     kind: FindingKind,
     uses: [Use; 2],
@@ -37,7 +44,7 @@ impl<'a> Conflicts<'a> {
 
     /// An uninitialised read gives its one use twice.
     pub(super) fn add(&mut self, kind: FindingKind, uses: [Use; 2], buffer: BufferIdx, elements: Range<u32>) {
-        let identity = Identity::new(kind, uses.iter().filter_map(|one| self.model.site(one.operation).place));
+        let identity = Identity::new(kind, uses.iter().filter_map(|one| self.model.place(one.operation)));
         let Some(known) = self.merged.get_mut(&identity) else {
             let count = self.by_kind.entry(kind).or_default();
             *count += 1;
@@ -46,8 +53,7 @@ impl<'a> Conflicts<'a> {
             }
             return;
         };
-        let threads = |uses: [Use; 2]| uses.map(|one| one.operation.thread);
-        if known.buffer == buffer && threads(known.uses) == threads(uses) && known.elements.last() != Some(&elements) {
+        if known.is_of(self.model, uses, buffer) && known.elements.last() != Some(&elements) {
             // The first ranges and the last are enough to give rows and columns.
             known.elements.truncate(MOST_RANGES);
             known.elements.push(elements);
@@ -56,8 +62,12 @@ impl<'a> Conflicts<'a> {
 
     /// `is_partial` where some accesses were followed only to their first race.
     pub(super) fn into_findings(self, is_partial: bool) -> Vec<Finding> {
+        let conflicts = self.merged.into_entries();
+        let races = conflicts.iter().filter(|conflict| conflict.kind == FindingKind::Race);
+        let racing: HashSet<_> = races.flat_map(|race| race.uses.map(|one| (one.operation, race.buffer))).collect();
         let finding = |conflict: Conflict| {
-            let (kind, finding) = (conflict.kind, conflict.finding(self.model));
+            let has_raced = racing.contains(&(conflict.uses[0].operation, conflict.buffer));
+            let (kind, finding) = (conflict.kind, conflict.finding(self.model, has_raced));
             if self.by_kind[&kind] > MOST_OF_A_KIND {
                 finding.note(format!("only the first {MOST_OF_A_KIND} findings of this kind are kept"))
             } else if is_partial && kind == FindingKind::Race {
@@ -66,12 +76,26 @@ impl<'a> Conflicts<'a> {
                 finding
             }
         };
-        self.merged.into_entries().into_iter().map(finding).collect()
+        conflicts.into_iter().map(finding).collect()
     }
 }
 
 impl Conflict {
-    fn finding(mut self, model: &Model) -> Finding {
+    /// Whether `uses` are the two accesses that this names. One access to a tensor or to chunks may be many
+    /// operations from the same place: one for each row, or for each message.
+    fn is_of(&self, model: &Model, [a, b]: [Use; 2], buffer: BufferIdx) -> bool {
+        let is_flat = matches!(model.declarations.buffers[buffer].shape, Shape::Flat);
+        let same = |known: Use, new: Use| {
+            let (x, y) = (known.operation, new.operation);
+            known.writes == new.writes
+                && (x == y || !is_flat && x.thread == y.thread && model[x].origin == model[y].origin)
+        };
+        let [first, second] = self.uses;
+        self.buffer == buffer && (same(first, a) && same(second, b) || same(first, b) && same(second, a))
+    }
+
+    /// `has_raced` if the first of its uses is part of a race.
+    fn finding(mut self, model: &Model, has_raced: bool) -> Finding {
         self.elements.sort_unstable_by_key(|range| range.start);
         self.elements.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
@@ -87,21 +111,30 @@ impl Conflict {
         if self.kind == FindingKind::UninitialisedRead {
             let message =
                 format!("{} reads {elements} with no initial value and no write before", model.actor(a.operation));
-            return Finding::new(self.kind, message)
-                .at(model.site(a.operation), "read here")
-                .with_help(phrases.uninitialised_help);
+            let too_late = "the write that it races with may come too late: order that before this read";
+            return Finding::new(self.kind, message).at(model.site(a.operation), "read here").with_help(if has_raced {
+                too_late
+            } else {
+                phrases.uninitialised_help
+            });
         }
 
+        let [from, to] = self.uses.map(|one| model[one.operation].origin.trip());
+        let a_is_earlier = declarations.loops.is_earlier(from, to);
+        let [a, b] = if a_is_earlier == Some(false) { [b, a] } else { [a, b] };
         let (order, help) = if self.kind == FindingKind::BarrierScope {
-            let help = format!("the hardware is only sure to order a barrier's data: add one on `{}`", buffer.name);
+            let help = format!(
+                "the hardware is only sure to order a barrier's data: add one on `{}` between the two accesses",
+                buffer.name
+            );
             ("ordered only by barriers that name other buffers", help)
-        } else if declarations.profile.scopes_barriers() {
-            ("with no order between them", "put a barrier on this buffer between the two accesses".to_owned())
         } else {
-            ("with no order between them", phrases.race_help.to_owned())
+            ("with no order between them", advice::for_race(model, [a, b], &buffer.name, a_is_earlier.is_some()))
         };
-        let does = |one: Use| format!("{} {}", model.actor(one.operation), if one.writes { "writes" } else { "reads" });
-        Finding::new(self.kind, format!("{} and {} {elements}, {order}", does(a), does(b)))
+        let does = |one: Use| format!("{} {}", model.actor(one.operation), one.verb());
+        let across = a_is_earlier
+            .map_or(String::new(), |_| format!(", across iterations: {} is in a later one", model.actor(b.operation)));
+        Finding::new(self.kind, format!("{} and {} {elements}, {order}{across}", does(a), does(b)))
             .at(model.site(b.operation), does(b) + " here")
             .at(model.site(a.operation), does(a) + " here")
             .with_help(help)

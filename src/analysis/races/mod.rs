@@ -1,6 +1,7 @@
 //! Tests each access of a walk for races, for order that the hardware does not promise, and for reads of
 //! what was never written.
 
+mod advice;
 mod conflicts;
 mod history;
 mod scope;

@@ -58,6 +58,10 @@ impl Terms for ScheduleTerms {
         Some(self.steps[index].1)
     }
 
+    fn shows_notifies(&self) -> bool {
+        false
+    }
+
     fn meaning(&self, notify: NotifyId) -> Option<&str> {
         Some(&self.notify_meanings[notify.owner][notify.index as usize])
     }

@@ -8,10 +8,11 @@ use super::outline::{Keyword, Keywords, Mistake, Outline, Statement};
 use super::words::{Parsed, Words};
 use crate::limits;
 use crate::report::{Error, Result};
+use crate::source::{LoopHeader, Loops, Origin, Trip};
 use crate::wording::{byte_size, unknown};
 
 /// What a walk calls for each statement other than loops, conditions and constants.
-pub(super) type Visit<'v> = dyn FnMut(&Statement, Words) -> Parsed<()> + 'v;
+pub(super) type Visit<'v> = dyn FnMut(Keyword, Words, Origin) -> Parsed<()> + 'v;
 
 pub(super) struct Expander<'a> {
     outline: &'a Outline<'a>,
@@ -21,6 +22,10 @@ pub(super) struct Expander<'a> {
     bound: Vec<(String, bool)>,
     line: String,
     size: Size,
+    /// The loops so far, in a walk that keeps them, and the trip that it is in.
+    loops: Option<Loops>,
+    trip: Trip,
+    visits: u64,
 }
 
 /// How much there is once loops are written out.
@@ -41,6 +46,9 @@ impl<'a> Expander<'a> {
             bound: Vec::new(),
             line: String::new(),
             size: Size::default(),
+            loops: None,
+            trip: Trip::OUTSIDE,
+            visits: 0,
         };
         expander.measure(&outline.statements)?;
         let mut declared = Vec::new();
@@ -58,6 +66,13 @@ impl<'a> Expander<'a> {
         self.walk_block(&self.outline.statements, Keywords::matching(wanted), visit)
     }
 
+    /// As `walk`, with origins that name their trip of the loops that it returns.
+    pub(super) fn walk_in_loops(&mut self, wanted: fn(Keyword) -> bool, visit: &mut Visit) -> Result<Loops> {
+        self.loops = Some(Loops::default());
+        self.walk(wanted, visit)?;
+        Ok(self.loops.take().unwrap_or_default())
+    }
+
     /// The constants outside all loops, after a walk.
     pub(super) fn constants(&self) -> Vec<(String, f64)> {
         self.bound.iter().map(|(name, _)| (name.clone(), self.scope[name].to_f64())).collect()
@@ -68,15 +83,39 @@ impl<'a> Expander<'a> {
             if statement.keyword == Keyword::Const {
                 self.define(statement)?;
             } else if statement.is_loop() && statement.holds.meets(wanted) {
-                let (variable, trips) = self.header(statement)?;
-                self.each_trip(statement, variable, trips, |this| this.walk_block(&statement.body, wanted, visit))?;
+                self.walk_loop(statement, wanted, visit)?;
             } else if statement.keyword == Keyword::If && statement.holds.meets(wanted.with(Keyword::Const)) {
                 // The constants of a branch outlive it.
                 let branch = self.branch(statement)?;
                 self.walk_block(branch, wanted, visit)?;
             } else if wanted.has(statement.keyword) {
-                self.read(statement, |words| visit(statement, words))?;
+                let origin = Origin::text_in(statement.span.clone(), self.trip);
+                self.visits += 1;
+                self.read(statement, |words| visit(statement.keyword, words, origin))?;
             }
+        }
+        Ok(())
+    }
+
+    fn walk_loop(&mut self, statement: &Statement, wanted: Keywords, visit: &mut Visit) -> Result<()> {
+        let (variable, trips) = self.header(statement)?;
+        let (outer, visits) = (self.trip, self.visits);
+        // The limit on statements keeps the count of a loop that has a body within 32 bits.
+        let count = if trips.is_empty() { 0 } else { trips.end.abs_diff(trips.start) as u32 };
+        // A `repeat 1` has nothing to tell.
+        let first = self.loops.as_mut().filter(|_| variable.is_some() || count > 1).map(|loops| {
+            let header = LoopHeader { variable: variable.clone(), makes_threads: statement.holds.has(Keyword::Thread) };
+            loops.start(outer, header, trips.start, count)
+        });
+        let mut next = first;
+        self.each_trip(statement, variable, trips, |this| {
+            this.trip = next.unwrap_or(outer);
+            next = next.map(Trip::next);
+            this.walk_block(&statement.body, wanted, visit)
+        })?;
+        self.trip = outer;
+        if let Some((loops, first)) = self.loops.as_mut().zip(first).filter(|_| self.visits == visits) {
+            loops.forget_from(first);
         }
         Ok(())
     }

@@ -106,10 +106,6 @@ impl Statement<'_> {
         if condition { then } else { otherwise }
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        Origin::text(self.span.clone())
-    }
-
     fn push(&mut self, inner: Self) {
         self.holds = Keywords(self.holds.0 | inner.holds.0).with(inner.keyword);
         self.body.push(inner);

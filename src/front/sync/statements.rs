@@ -25,29 +25,30 @@ pub(super) fn is_operation(keyword: Keyword) -> bool {
 pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, Number)]) -> Result<Program> {
     let mut expander = Expander::new(outline, constants)?;
     let mut profile = None;
-    expander.walk(|keyword| keyword == Keyword::Profile, &mut |_, words| {
+    expander.walk(|keyword| keyword == Keyword::Profile, &mut |_, words, _| {
         let earlier = profile.replace(Profile::from_words(&words.collect::<Vec<_>>())?);
         earlier.map_or(Ok(()), |_| Err("the file already has a profile".to_owned().into()))
     })?;
 
     let declarations = Declarations::new(profile.unwrap_or_default(), Some(outline.source.clone()));
     let mut reader = Reader { model: Model::new(declarations), threads_passed: 0 };
-    expander.walk(|keyword| matches!(keyword, Keyword::Thread | Keyword::Kernel), &mut |statement, words| {
-        match statement.keyword {
-            Keyword::Thread => reader.thread(words, statement.origin()),
+    expander.walk(|keyword| matches!(keyword, Keyword::Thread | Keyword::Kernel), &mut |keyword, words, origin| {
+        match keyword {
+            Keyword::Thread => reader.thread(words, origin),
             _ => reader.kernel(words, folder),
         }
     })?;
-    expander.walk(|keyword| keyword == Keyword::Buffer, &mut |_, words| reader.buffer(words))?;
+    expander.walk(|keyword| keyword == Keyword::Buffer, &mut |_, words, _| reader.buffer(words))?;
     let in_order = |keyword| is_operation(keyword) || matches!(keyword, Keyword::Thread | Keyword::Expect);
-    expander.walk(in_order, &mut |statement, words| match statement.keyword {
+    let loops = expander.walk_in_loops(in_order, &mut |keyword, words, origin| match keyword {
         Keyword::Thread => {
             reader.threads_passed += 1;
             Ok(())
         }
-        Keyword::Expect => reader.expect(words, statement.origin()),
-        keyword => reader.operation(keyword, words, statement.origin()),
+        Keyword::Expect => reader.expect(words, origin),
+        keyword => reader.operation(keyword, words, origin),
     })?;
+    reader.model.declarations.loops = Arc::new(loops);
 
     if let Some(kernel) = &mut reader.model.kernel {
         kernel.constants = expander.constants();
