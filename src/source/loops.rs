@@ -1,9 +1,9 @@
 //! The loops of a file that has been written out, so that a finding can give their values.
 //!
-//! There is one entry each time that a loop starts, and none for a trip or an operation. An operation's origin
-//! holds a [`Trip`], from which the values of all the loops around it follow.
+//! An operation's origin holds a [`Trip`], from which the values of all the loops around it follow. A nest of
+//! loops with fixed bounds takes one entry for each loop, however many trips it makes.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 /// One trip of a loop, within one trip of each loop around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,15 +21,27 @@ impl Trip {
     }
 }
 
-/// What all the runs of a loop have in common.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct LoopHeader {
-    pub variable: Option<String>,
+/// What a loop's statement says, apart from its bounds.
+#[derive(Debug, PartialEq)]
+struct Header {
+    variable: Option<String>,
     /// Its trips are different threads, not one thread's iterations.
-    pub makes_threads: bool,
+    makes_threads: bool,
 }
 
-/// A loop from its start to its end.
+/// A loop that is about to start.
+pub(crate) struct LoopStart<'a> {
+    /// Where its statement is in the file.
+    pub offset: usize,
+    pub variable: Option<&'a str>,
+    pub makes_threads: bool,
+    pub first: i64,
+    /// At least 1.
+    pub count: u32,
+}
+
+/// The passes of one loop with the same bounds, in the trips from `outer` on. Its trips are numbered through
+/// them all, so a division by `count` gives the outer trip.
 #[derive(Debug)]
 struct Run {
     outer: Trip,
@@ -41,41 +53,51 @@ struct Run {
 #[derive(Debug, Default)]
 pub(crate) struct Loops {
     runs: Vec<Run>,
-    headers: Vec<LoopHeader>,
-    header_indices: HashMap<LoopHeader, u32>,
+    headers: Vec<Header>,
+    /// The latest run of the loop at each offset.
+    latest: HashMap<usize, u32>,
 }
 
 /// Where one loop stands.
 struct Level<'a> {
-    header: &'a LoopHeader,
+    header: &'a Header,
     index: u32,
     count: u32,
     value: i64,
 }
 
 impl Loops {
-    /// Starts a loop of `count` trips, whose variable counts from `first`. Returns its first trip.
-    pub(crate) fn start(&mut self, outer: Trip, header: LoopHeader, first: i64, count: u32) -> Trip {
-        let header = *self.header_indices.entry(header).or_insert_with_key(|header| {
-            self.headers.push(header.clone());
-            self.headers.len() as u32 - 1
-        });
+    /// Returns the first trip of a loop that starts in the trip `outer`.
+    pub(crate) fn start(&mut self, outer: Trip, start: LoopStart) -> Trip {
+        let LoopStart { offset, variable, makes_threads, first, count } = start;
+        let latest = self.latest.get(&offset).map(|&index| (index, &self.runs[index as usize]));
+        let header = match latest.filter(|(_, run)| self.headers[run.header as usize].variable.as_deref() == variable) {
+            Some((index, run)) => {
+                if (run.outer.run, run.first, run.count) == (outer.run, first, count)
+                    && let Some(end) = (outer.index - run.outer.index + 1).checked_mul(count)
+                {
+                    return Trip { run: index, index: end - count };
+                }
+                run.header
+            }
+            None => {
+                self.headers.push(Header { variable: variable.map(str::to_owned), makes_threads });
+                self.headers.len() as u32 - 1
+            }
+        };
+        let run = self.runs.len() as u32;
         self.runs.push(Run { outer, header, count, first });
-        Trip { run: self.runs.len() as u32 - 1, index: 0 }
-    }
-
-    /// Forgets the run of `trip` and all later ones, which no origin names.
-    pub(crate) fn forget_from(&mut self, trip: Trip) {
-        self.runs.truncate(trip.run as usize);
+        self.latest.insert(offset, run);
+        Trip { run, index: 0 }
     }
 
     /// The outermost first.
     fn levels(&self, mut trip: Trip) -> Vec<Level<'_>> {
         let mut levels = Vec::new();
         while let Some(run) = self.runs.get(trip.run as usize) {
-            let (header, value) = (&self.headers[run.header as usize], run.first + i64::from(trip.index));
-            levels.push(Level { header, index: trip.index, count: run.count, value });
-            trip = run.outer;
+            let (header, index) = (&self.headers[run.header as usize], trip.index % run.count);
+            levels.push(Level { header, index, count: run.count, value: run.first + i64::from(index) });
+            trip = Trip { index: run.outer.index + trip.index / run.count, ..run.outer };
         }
         levels.reverse();
         levels

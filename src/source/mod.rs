@@ -5,5 +5,5 @@ mod loops;
 mod origin;
 
 pub(crate) use file::{Source, Unreadable};
-pub(crate) use loops::{LoopHeader, Loops, Trip};
+pub(crate) use loops::{LoopStart, Loops, Trip};
 pub(crate) use origin::{Origin, Place};

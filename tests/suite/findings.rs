@@ -156,6 +156,19 @@ fn loops_of_every_form_give_their_values() {
 }
 
 #[test]
+fn every_trip_of_a_nest_has_its_own_values() {
+    // The middle loop's bounds change now and then, and the inner loop is skipped in some trips.
+    let trips = (0..5).flat_map(|i| (i / 2..3).filter(move |j| i + j != 3).flat_map(move |j| [(i, j, 0), (i, j, 1)]));
+    for (i, j, k) in trips {
+        let text = format!(
+            "thread a notifies 1\nfor i in 0..5\nfor j in {{i / 2}}..3\nif {{i + j != 3}}\nfor k in 0..2
+             if {{i == {i} && j == {j} && k == {k}}}\nwait 0\nend\nend\nend\nend\nend"
+        );
+        assert_eq!(only(&report(&text)).labels()[0].text(), format!("`a` waits here, with i = {i}, j = {j}, k = {k}"));
+    }
+}
+
+#[test]
 fn a_true_cycle_says_that_its_counts_agree() {
     let text = "thread a notifies 1\nwait 0\nrecord b 0\nthread b notifies 1\nwait 0\nrecord a 0";
     let finding = of_kind(text, FindingKind::Deadlock);

@@ -8,7 +8,7 @@ use super::outline::{Keyword, Keywords, Mistake, Outline, Statement};
 use super::words::{Parsed, Words};
 use crate::limits;
 use crate::report::{Error, Result};
-use crate::source::{LoopHeader, Loops, Origin, Trip};
+use crate::source::{LoopStart, Loops, Origin, Trip};
 use crate::wording::{byte_size, unknown};
 
 /// What a walk calls for each statement other than loops, conditions and constants.
@@ -25,7 +25,6 @@ pub(super) struct Expander<'a> {
     /// The loops so far, in a walk that keeps them, and the trip that it is in.
     loops: Option<Loops>,
     trip: Trip,
-    visits: u64,
 }
 
 /// How much there is once loops are written out.
@@ -48,7 +47,6 @@ impl<'a> Expander<'a> {
             size: Size::default(),
             loops: None,
             trip: Trip::OUTSIDE,
-            visits: 0,
         };
         expander.measure(&outline.statements)?;
         let mut declared = Vec::new();
@@ -90,7 +88,6 @@ impl<'a> Expander<'a> {
                 self.walk_block(branch, wanted, visit)?;
             } else if wanted.has(statement.keyword) {
                 let origin = Origin::text_in(statement.span.clone(), self.trip);
-                self.visits += 1;
                 self.read(statement, |words| visit(statement.keyword, words, origin))?;
             }
         }
@@ -99,24 +96,25 @@ impl<'a> Expander<'a> {
 
     fn walk_loop(&mut self, statement: &Statement, wanted: Keywords, visit: &mut Visit) -> Result<()> {
         let (variable, trips) = self.header(statement)?;
-        let (outer, visits) = (self.trip, self.visits);
+        if trips.is_empty() {
+            return Ok(());
+        }
         // The limit on statements keeps the count of a loop that has a body within 32 bits.
-        let count = if trips.is_empty() { 0 } else { trips.end.abs_diff(trips.start) as u32 };
+        let (outer, count) = (self.trip, trips.end.abs_diff(trips.start) as u32);
         // A `repeat 1` has nothing to tell.
-        let first = self.loops.as_mut().filter(|_| variable.is_some() || count > 1).map(|loops| {
-            let header = LoopHeader { variable: variable.clone(), makes_threads: statement.holds.has(Keyword::Thread) };
-            loops.start(outer, header, trips.start, count)
+        let mut next = self.loops.as_mut().filter(|_| variable.is_some() || count > 1).map(|loops| {
+            let (offset, makes_threads) = (statement.span.start, statement.holds.has(Keyword::Thread));
+            loops.start(
+                outer,
+                LoopStart { offset, variable: variable.as_deref(), makes_threads, first: trips.start, count },
+            )
         });
-        let mut next = first;
         self.each_trip(statement, variable, trips, |this| {
             this.trip = next.unwrap_or(outer);
             next = next.map(Trip::next);
             this.walk_block(&statement.body, wanted, visit)
         })?;
         self.trip = outer;
-        if let Some((loops, first)) = self.loops.as_mut().zip(first).filter(|_| self.visits == visits) {
-            loops.forget_from(first);
-        }
         Ok(())
     }
 

@@ -93,8 +93,8 @@ impl Parser<'_> {
         if self.rest.is_empty() || self.rest.starts_with(">>") {
             return None;
         }
-        let found = OPERATORS.into_iter().find(|(operator, _)| self.rest.starts_with(operator));
-        found.filter(|&(operator, tightness)| tightness > floor && self.eat(operator))
+        let found = OPERATORS.iter().find(|(operator, _)| self.rest.starts_with(operator));
+        found.copied().filter(|&(operator, tightness)| tightness > floor && self.eat(operator))
     }
 
     /// Precedence climbing: reads operands joined by operators that bind more tightly than `floor`.
