@@ -19,6 +19,6 @@ pub(crate) use hang::{Need, Snapshot, Standing, ThreadView};
 pub(crate) use notifies::{lost_operation, lost_record, unpaired_record};
 pub(crate) use provenance::{Exhausted, Provenance, Term};
 pub(crate) use standstill::{Progress, Standstill};
-pub(crate) use timeline::draw_timeline;
+pub(crate) use timeline::{draw_timeline, trace_events};
 pub(crate) use trace::{Touch, Trace};
 pub(crate) use walk::{Event, Walked, walk};

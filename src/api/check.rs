@@ -1,6 +1,6 @@
 //! Finds the faults of every interleaving without running any.
 
-use crate::analysis::{Walked, draw_timeline, walk};
+use crate::analysis::{Walked, draw_timeline, trace_events, walk};
 use crate::exec::validate_kernel;
 use crate::ir::Program;
 use crate::report::{Error, Finding, FindingKind, Report, Result};
@@ -20,6 +20,8 @@ pub struct Checked {
 }
 
 /// Finds every hang, lost record and race that any interleaving of the program has. Needs no GPU.
+///
+/// It computes no values, so a program's `expect` lines are not judged.
 ///
 /// A kernel is only validated, with a `not-explored` warning: [`Device::check`](crate::Device::check) runs it.
 ///
@@ -87,12 +89,33 @@ impl Checked {
     /// Draws an SVG picture: a lane for each thread, arrows from records to waits, barriers, and the
     /// findings. A large program is cut down to the threads and steps that matter.
     pub fn timeline(&self) -> Result<String> {
-        let Some((program, findings)) = &self.pictured else {
-            return Err(Error::invalid("a kernel has no timeline, since its waits depend on its data"));
+        let (program, findings) = self.pictured("timeline")?;
+        Ok(draw_timeline(&program.0, findings))
+    }
+
+    /// The whole program as JSON in Chrome's trace event format, for [Perfetto](https://ui.perfetto.dev): a track
+    /// for each thread, flows from signals to waits, barriers, and the findings.
+    ///
+    /// The text is made as it is displayed, so `write!` sends a large trace to a file without holding it.
+    ///
+    /// ```
+    /// let program = coresync::formats::sync::parse("hang.sync", "thread a notifies 1\nwait 0", &[])?;
+    /// let json = coresync::check(&program).trace()?.to_string();
+    /// assert!(json.contains("traceEvents") && json.contains("deadlock"));
+    /// # Ok::<(), coresync::Error>(())
+    /// ```
+    pub fn trace(&self) -> Result<impl std::fmt::Display + '_> {
+        let (program, findings) = self.pictured("trace")?;
+        Ok(trace_events(&program.0, findings))
+    }
+
+    fn pictured(&self, what: &str) -> Result<&(Program, Report)> {
+        let Some(pictured) = &self.pictured else {
+            return Err(Error::invalid(format!("a kernel has no {what}, since its waits depend on its data")));
         };
         if !self.explored {
-            return Err(Error::invalid("there is no timeline, since the check stopped at a limit"));
+            return Err(Error::invalid(format!("there is no {what}, since the check stopped at a limit")));
         }
-        Ok(draw_timeline(&program.0, findings))
+        Ok(pictured)
     }
 }

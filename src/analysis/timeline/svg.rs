@@ -2,93 +2,72 @@
 
 use std::collections::BTreeMap;
 
-use super::Trace;
+use super::layout::{CHARACTER, Card, Layout, MARGIN, ROW, TOP, follows_a_gap, width, wrap};
+use super::routes::{Arrow, Bar, Cell};
 use super::selection::Selection;
-use crate::ir::{Action, CoreEngine, Meeting, OpId, Region};
+use super::steps::{State, Steps};
+use super::title;
+use super::waits::Unmet;
 use crate::report::{Report, Severity};
 use crate::wording::{counted, printable};
 
-const MARGIN: usize = 16;
-const TOP: usize = 78;
-const LANE: usize = 90;
-const BOX_WIDTH: usize = 138;
-const BOX_HEIGHT: usize = 58;
-const COLUMN: usize = BOX_WIDTH + 34;
-/// Added where steps are left out.
-const GAP: usize = 26;
+const NARROWEST: usize = 680;
+/// Of the text below the lanes.
 const LINE: usize = 18;
-/// Of the 11-pixel monospace font, rounded up.
-const CHARACTER: usize = 7;
+const LONGEST_LINE: usize = 140;
 
-const STYLE: &str = "text{font:11px ui-monospace,'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2933}\
+const ERROR: &str = "#c62828";
+const WARNING: &str = "#b26a00";
+/// An arrow has the colour of the lane that it leaves. Those of a cycle have one colour.
+const ARROWS: [&str; 6] = ["#1d63d1", "#00875a", "#c77700", "#a83aa8", "#0097b2", "#4a4a4a"];
+
+const CYCLES: [&str; 4] = [ERROR, "#6a1b9a", "#795500", "#00565e"];
+
+const STYLE: &str = "text{font-size:11px;font-family:ui-monospace,'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2933}\
     .middle{text-anchor:middle}.strong{font-weight:bold}.faint{fill:#5f6b7a}.inverse{fill:#fff;font-weight:bold}\
     .lane{stroke:#d3d9e0}.box{stroke:#8793a1}.data{fill:#eef1f4}.signal{fill:#dbeafe}.barrier{fill:#e6dcfa}\
     .delay{fill:#fdf3d0}.blocked{stroke:#c62828;stroke-dasharray:5 3;fill:#fdecec}\
-    .unreached{fill:#fff;stroke-dasharray:2 3}.bar{stroke:#7a4fd0;stroke-width:6}\
-    .arrow{stroke:#1d63d1;stroke-width:1.5;fill:none;marker-end:url(#head)}";
+    .unreached{fill:#fff;stroke-dasharray:2 3}.bar{stroke:#7a4fd0;stroke-width:5;fill:none}\
+    .arrow{stroke-width:1.5;fill:none;stroke-linejoin:round}.halo{stroke:#fff;stroke-width:6;fill:none}\
+    .cycle{stroke-width:2.5}.unmet{stroke-width:2;stroke-dasharray:6 3}";
 
 fn escape(text: &str) -> String {
     printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
-fn clip(text: &str, most: usize) -> String {
-    let text = printable(text);
-    if text.chars().count() <= most { text } else { text.chars().take(most - 1).chain(['\u{2026}']).collect() }
-}
-
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = vec![String::new()];
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => *line += &format!("{word} "),
-            _ => lines.push(format!("{} ", clip(word, width))),
-        }
-    }
-    lines
-}
-
 struct Picture<'a> {
-    trace: &'a Trace<'a>,
+    steps: &'a Steps<'a>,
     selection: &'a Selection,
-    /// The left edge of each selected step.
-    columns: Vec<usize>,
+    layout: &'a Layout,
     width: usize,
     body: String,
 }
 
-pub(super) fn draw(trace: &Trace, selection: &Selection, report: &Report) -> String {
-    let names = selection
-        .threads
-        .iter()
-        .map(|&thread| clip(&trace.model.declarations.threads[thread].name, 24).chars().count());
-    let mut right = 2 * MARGIN + names.max().unwrap_or(0) * CHARACTER;
-    let mut columns = Vec::new();
-    for (index, &step) in selection.steps.iter().enumerate() {
-        right += if follows_a_gap(&selection.steps, index, step) { GAP } else { 0 };
-        columns.push(right);
-        right += COLUMN;
-    }
-    let mut picture = Picture { trace, selection, columns, width: (right + MARGIN).max(680), body: String::new() };
+pub(super) fn draw(steps: &Steps, selection: &Selection, report: &Report) -> String {
+    let layout = &Layout::new(steps, selection);
+    let heading = width(&printable(title(steps.model))) * CHARACTER + 2 * MARGIN;
+    let width = layout.columns.end.max(heading).max(NARROWEST);
+    let mut picture = Picture { steps, selection, layout, width, body: String::new() };
     picture.frame();
-    picture.links();
-    picture.operations();
+    layout.routes.bars.iter().for_each(|bar| picture.bar(bar));
+    layout.routes.arrows.iter().for_each(|arrow| picture.arrow(arrow));
+    selection.cycles.iter().zip(CYCLES.iter().cycle()).for_each(|(cycle, colour)| picture.close(cycle, colour));
+    layout.cards.iter().for_each(|card| picture.card(card));
     let height = picture.findings(report);
-    let Picture { width, body, .. } = picture;
+
+    let head = |colour: &str| {
+        format!(
+            "<marker id=\"head{}\" markerUnits=\"userSpaceOnUse\" markerWidth=\"9\" markerHeight=\"8\" refX=\"8\" \
+             refY=\"4\" orient=\"auto\"><path d=\"M0 0L9 4L0 8z\" fill=\"{colour}\"/></marker>",
+            &colour[1..]
+        )
+    };
+    let (heads, body) = (ARROWS.into_iter().chain(CYCLES).map(head).collect::<String>(), picture.body);
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\">\n\
-         <style>{STYLE}</style>\n\
-         <defs><marker id=\"head\" markerWidth=\"7\" markerHeight=\"6\" refX=\"6\" refY=\"3\" orient=\"auto\">\
-         <path d=\"M0 0L7 3L0 6z\" fill=\"#1d63d1\"/></marker></defs>\n\
+         <style>{STYLE}</style>\n<defs>{heads}</defs>\n\
          <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{body}</svg>\n"
     )
-}
-
-fn follows_a_gap(steps: &[usize], index: usize, step: usize) -> bool {
-    step != index.checked_sub(1).map_or(0, |before| steps[before] + 1)
-}
-
-fn lane_middle(lane: usize) -> usize {
-    TOP + lane * LANE + BOX_HEIGHT / 2
 }
 
 impl Picture<'_> {
@@ -96,149 +75,104 @@ impl Picture<'_> {
         self.body += &format!("<text x=\"{x}\" y=\"{y}\" class=\"{class}\">{}</text>\n", escape(text));
     }
 
-    fn line(&mut self, class: &str, (x1, y1): (usize, usize), (x2, y2): (usize, usize)) {
-        self.body += &format!("<line class=\"{class}\" x1=\"{x1}\" y1=\"{y1}\" x2=\"{x2}\" y2=\"{y2}\"/>\n");
+    /// One of `count` rows that are centred on a lane.
+    fn baseline(&self, lane: usize, row: usize, count: usize) -> usize {
+        self.layout.lanes.middle(lane) + 10 + row * ROW - count * ROW / 2
     }
 
-    /// The middle of the left edge of an operation's box, if it is in the picture.
-    fn anchor(&self, event: OpId) -> Option<(usize, usize)> {
-        let column = self.selection.steps.binary_search(&self.trace.step(event)).ok()?;
-        Some((self.columns[column], lane_middle(self.selection.threads.binary_search(&event.thread).ok()?)))
-    }
-
-    fn events(&self) -> Vec<(OpId, (usize, usize))> {
-        let Selection { threads, steps, .. } = self.selection;
-        let all = threads
-            .iter()
-            .flat_map(|&thread| steps.iter().filter_map(move |&step| self.trace.operation_at(thread, step)));
-        all.filter_map(|event| Some((event, self.anchor(event)?))).collect()
+    fn rectangle(&mut self, Cell { lane, column }: Cell, attributes: &str) {
+        let (across, down) = (&self.layout.columns.boxes[column], &self.layout.lanes.boxes[lane]);
+        let (x, y, width, height) = (across.start, down.start, across.len(), down.len());
+        self.body +=
+            &format!("<rect {attributes} x=\"{x}\" y=\"{y}\" width=\"{width}\" height=\"{height}\" rx=\"5\"/>\n");
     }
 
     fn frame(&mut self) {
-        let (Selection { threads, steps, total_steps, .. }, declarations) =
-            (self.selection, &self.trace.model.declarations);
-        let title = declarations.source.as_ref().map_or("program", |source| &source.name);
-        let title = title.rsplit(['/', '\\']).next().unwrap_or(title);
-        self.text(MARGIN, 22, "strong", &clip(title, 90));
-        let mut axis = "Axis: logical steps, not time.".to_owned();
-        if (threads.len(), steps.len()) != (declarations.threads.len(), *total_steps) {
-            let (all_threads, all_steps) =
-                (counted(declarations.threads.len(), "thread"), counted(*total_steps, "step"));
+        let (Selection { threads, steps, total_steps, .. }, layout) = (self.selection, self.layout);
+        self.text(MARGIN, 22, "strong", title(self.steps.model));
+        let (mut axis, total_threads) =
+            ("Axis: logical steps, not time.".to_owned(), self.steps.model.operations.len());
+        if (threads.len(), steps.len()) != (total_threads, *total_steps) {
+            let (all_threads, all_steps) = (counted(total_threads, "thread"), counted(*total_steps, "step"));
             axis += &format!(" Showing {} of {all_threads} and {} of {all_steps}.", threads.len(), steps.len());
         }
         self.text(MARGIN, 40, "faint", &axis);
-        for (index, &step) in steps.iter().enumerate() {
-            let x = self.columns[index];
-            self.text(x + BOX_WIDTH / 2, TOP - 12, "middle faint", &step.to_string());
-            if follows_a_gap(steps, index, step) {
-                self.text(x - (GAP + COLUMN - BOX_WIDTH) / 2, TOP - 12, "middle faint", "\u{2026}");
+        for (column, step) in steps.iter().enumerate() {
+            self.text(layout.columns.middle(column), TOP, "middle faint", &step.to_string());
+            if follows_a_gap(steps, column) {
+                self.text(layout.columns.boxes[column].start - 20, TOP, "middle faint", "\u{2026}");
             }
         }
-        for (lane, &thread) in threads.iter().enumerate() {
-            let (name, y) = (clip(&declarations.threads[thread].name, 24), lane_middle(lane));
-            self.text(MARGIN, y + 4, "strong", &name);
-            self.line("lane", (MARGIN + 6 + name.chars().count() * CHARACTER, y), (self.width - MARGIN, y));
+        for (lane, name) in layout.names.iter().enumerate() {
+            for (row, text) in name.iter().enumerate() {
+                self.text(MARGIN, self.baseline(lane, row, name.len()), "strong", text);
+            }
+            let left = MARGIN + 6 + name.iter().map(|row| width(row)).max().unwrap_or(0) * CHARACTER;
+            let (right, y) = (self.width - MARGIN, layout.lanes.middle(lane));
+            self.body += &format!("<line class=\"lane\" x1=\"{left}\" y1=\"{y}\" x2=\"{right}\" y2=\"{y}\"/>\n");
         }
     }
 
-    /// Arrows and barriers, which the boxes then cover.
-    fn links(&mut self) {
-        let mut barriers = BTreeMap::new();
-        for (event, (x, y)) in self.events() {
-            if let Some((from_x, from_y)) = self.trace.signals.get(&event).and_then(|&record| self.anchor(record)) {
-                let from_x = from_x + BOX_WIDTH;
-                let path = if from_y == y {
-                    format!("M{from_x} {y}H{x}")
-                } else {
-                    // Through the space between lanes, to the near edge of the wait.
-                    let beside = |y: usize, by: usize| if from_y < y { y - by } else { y + by };
-                    let (between, edge) = (beside(y, BOX_HEIGHT / 2 + 13), beside(y, BOX_HEIGHT / 2));
-                    // Neighbouring lanes get different tracks, so that their arrows do not merge.
-                    let track = 6 + from_y / LANE % 6 * 4;
-                    format!("M{from_x} {from_y}h{track}V{between}H{}V{edge}", x + 20)
-                };
-                self.body += &format!("<path class=\"arrow\" d=\"{path}\"/>\n");
-            }
-            if let Some(meeting) =
-                self.trace.model[event].action().meeting().filter(|_| self.trace.progress(event).is_lt())
-            {
-                barriers.entry((x, meeting.group)).or_insert((y, y)).1 = y;
-            }
+    fn bar(&mut self, bar: &Bar) {
+        let Layout { columns, lanes, .. } = self.layout;
+        let x = bar.gutter_track.map_or(columns.middle(bar.column), |track| columns.track(bar.column, track));
+        // Below the middle, where arrows leave.
+        let level = |lane: usize| lanes.middle(lane) + 10;
+        let mut path = format!("M{x} {}V{}", level(bar.lanes[0]) - 2, level(bar.lanes[bar.lanes.len() - 1]) + 2);
+        for &lane in bar.lanes.iter().filter(|_| bar.gutter_track.is_some()) {
+            path += &format!("M{x} {}H{}", level(lane), columns.boxes[bar.column].start);
         }
-        for ((x, _), (top, bottom)) in barriers {
-            self.line("bar", (x + BOX_WIDTH / 2, top), (x + BOX_WIDTH / 2, bottom));
+        self.body += &format!("<path class=\"bar\" d=\"{path}\"/>\n");
+    }
+
+    fn pointer(&mut self, class: &str, colour: &str, path: &str) {
+        let head = &colour[1..];
+        self.body +=
+            &format!("<path class=\"{class}\" stroke=\"{colour}\" marker-end=\"url(#head{head})\" d=\"{path}\"/>\n");
+    }
+
+    fn arrow(&mut self, arrow: &Arrow) {
+        let (Layout { columns, lanes, .. }, Arrow { from, to, .. }) = (self.layout, arrow);
+        let (x, y) = (columns.boxes[from.column].end, lanes.middle(from.lane));
+        let gutter = columns.track(from.column + 1, arrow.gutter_track);
+        let channel = lanes.track(arrow.channel, arrow.channel_track);
+        let target = &lanes.boxes[to.lane];
+        // Arrows from above and from below enter apart, since they may come along the same channel.
+        let (inset, edge) = if arrow.channel == to.lane { (16, target.start) } else { (32, target.end) };
+        let path = format!("M{x} {y}H{gutter}V{channel}H{}V{edge}", columns.boxes[to.column].start + inset);
+        // A gap in the arrow beneath shows which way each goes at a crossing.
+        self.body += &format!("<path class=\"halo\" d=\"{path}\"/>\n");
+        match arrow.cycle {
+            Some(cycle) => self.pointer("arrow cycle unmet", CYCLES[cycle % CYCLES.len()], &path),
+            None => self.pointer("arrow", ARROWS[from.lane % ARROWS.len()], &path),
         }
     }
 
-    fn operations(&mut self) {
-        let model = self.trace.model;
-        for (event, (x, y)) in self.events() {
-            let operation = &model[event];
-            let (class, verb, object) = self.caption(operation.action());
-            let (class, remark) = match self.trace.progress(event) {
-                std::cmp::Ordering::Less => (class, ""),
-                std::cmp::Ordering::Equal if class == "delay" => ("blocked", ", asleep"),
-                std::cmp::Ordering::Equal => ("blocked", ", stuck"),
-                std::cmp::Ordering::Greater => ("unreached", ", not run"),
-            };
-            let line = model
-                .declarations
-                .place(operation.origin)
-                .map_or(String::new(), |place| format!("line {}", place.line()));
-            let verb = match model.declarations.terms.number(operation.origin) {
-                Some(number) => format!("{number}: {verb}"),
-                None => verb,
-            };
-            self.body += &format!(
-                "<g><title>{}</title><rect class=\"box {class}\" x=\"{x}\" y=\"{}\" width=\"{BOX_WIDTH}\" height=\"{BOX_HEIGHT}\" rx=\"5\"/>\n",
-                escape(&format!("{verb} {} ({line})", object.replace('\n', " "))),
-                y - BOX_HEIGHT / 2
-            );
-            let footer = line + remark;
-            let middle = object.splitn(2, '\n').filter(|row| !row.is_empty()).map(|row| ("middle", row));
-            let rows: Vec<_> =
-                [("middle strong", &*verb)].into_iter().chain(middle).chain([("middle faint", &*footer)]).collect();
-            for (row, (class, text)) in rows.iter().enumerate() {
-                self.text(x + BOX_WIDTH / 2, y + 10 + row * 13 - rows.len() * 13 / 2, class, &clip(text, 20));
+    /// The rest of a cycle: along a lane, from the stuck operation to the one that it holds up.
+    fn close(&mut self, cycle: &[Unmet], colour: &str) {
+        let Layout { columns, lanes, .. } = self.layout;
+        for link in cycle {
+            let ends = [self.steps.stop(link.provider.thread), link.provider];
+            if let [Some(from), Some(to)] = ends.map(|at| Cell::of(self.steps, self.selection, at)) {
+                let (left, right) = (columns.boxes[from.column].end, columns.boxes[to.column].start);
+                self.pointer("arrow cycle", colour, &format!("M{left} {}H{right}", lanes.middle(from.lane)));
             }
-            self.body += "</g>\n";
         }
     }
 
-    /// A box's class, its verb, and one or two rows for its operands.
-    fn caption(&self, action: &Action) -> (&'static str, String, String) {
-        let declarations = &self.trace.model.declarations;
-        let range = |region: Region| declarations.buffers[region.buffer].abbreviate(region.range());
-        let data = |verb: &str, dst, src: Option<Region>| {
-            let from = src.map_or(String::new(), |src| format!("\n\u{2190} {}", range(src)));
-            ("data", verb.to_owned(), format!("{}{from}", range(dst)))
+    fn card(&mut self, Card { at, cell, caption, rows }: &Card) {
+        let class = match self.steps.state(*at) {
+            State::Done => caption.class,
+            State::Blocked => "blocked",
+            State::NotRun => "unreached",
         };
-        match action {
-            Action::Fill { dst, .. } => data("fill", *dst, None),
-            Action::Copy { dst, src } => data("copy", *dst, Some(*src)),
-            Action::Reduce { operator, dst, src } => data(&format!("reduce {operator}"), *dst, Some(*src)),
-            Action::Release(_) | Action::Acquire(_) => ("data", "host order".to_owned(), String::new()),
-            Action::Record(notify) => {
-                let is_implied = declarations.terms.meaning(*notify).is_some();
-                let verb = if is_implied { "release".to_owned() } else { format!("record {}", notify.index) };
-                ("signal", verb, declarations.threads[notify.owner].name.clone())
-            }
-            Action::Wait { notify, timeout_ms } => match declarations.terms.meaning(*notify) {
-                Some(meaning) => {
-                    let rows: Vec<_> = wrap(meaning, 21).iter().take(2).map(|row| row.trim().to_owned()).collect();
-                    ("signal", "wait".to_owned(), rows.join("\n"))
-                }
-                None if *timeout_ms == 0 => ("signal", format!("wait {}", notify.index), String::new()),
-                None => ("signal", format!("wait {}", notify.index), format!("{timeout_ms} ms")),
-            },
-            Action::Barrier(Meeting { data, engine, name, .. }) => {
-                let verb =
-                    if *engine == CoreEngine::Unknown { "barrier".to_owned() } else { format!("barrier {engine}") };
-                let data = &declarations.buffers[*data].name;
-                ("barrier", verb, name.as_ref().map_or(data.clone(), |name| format!("{name}: {data}")))
-            }
-            Action::Delay { ms } => ("delay", "delay".to_owned(), format!("{ms} ms")),
+        let place = caption.place.as_ref().map_or(String::new(), |place| format!(" (line {})", place.line()));
+        self.body += &format!("<g><title>{}</title>", escape(&(caption.phrase() + &place)));
+        self.rectangle(*cell, &format!("class=\"box {class}\""));
+        for (row, (class, text)) in rows.iter().enumerate() {
+            self.text(self.layout.columns.middle(cell.column), self.baseline(cell.lane, row, rows.len()), class, text);
         }
+        self.body += "</g>\n";
     }
 
     fn badge(&mut self, x: usize, y: usize, colour: &str, number: usize) {
@@ -246,38 +180,52 @@ impl Picture<'_> {
         self.text(x, y + 4, "middle inverse", &number.to_string());
     }
 
+    /// Writes from `y` down, and returns where the next paragraph starts.
+    fn paragraph(&mut self, x: usize, mut y: usize, class: &str, text: &str) -> usize {
+        for line in wrap(text, ((self.width - x - MARGIN) / CHARACTER).min(LONGEST_LINE)) {
+            self.text(x, y, class, &line);
+            y += LINE;
+        }
+        y + 4
+    }
+
     /// Marks the findings, lists them below the lanes, and returns the picture's height.
     fn findings(&mut self, report: &Report) -> usize {
-        let mut y = TOP + self.selection.threads.len() * LANE;
-        let mut badges: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for (number, (finding, events)) in (1..).zip(report.findings().iter().zip(&self.selection.marks)) {
-            let colour = if finding.severity() == Severity::Error { "#c62828" } else { "#b26a00" };
-            for (x, middle) in events.iter().filter_map(|&event| self.anchor(event)).collect::<Vec<_>>() {
-                let (top, here) = (middle - BOX_HEIGHT / 2, badges.entry((x, middle)).or_default());
-                if here.is_empty() {
-                    self.body += &format!(
-                        "<rect x=\"{x}\" y=\"{top}\" width=\"{BOX_WIDTH}\" height=\"{BOX_HEIGHT}\" rx=\"5\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"2\"/>\n"
-                    );
+        let (steps, selection, Layout { columns, lanes, routes, .. }) = (self.steps, self.selection, self.layout);
+        let mut y = lanes.end + 12;
+        let mut badges: BTreeMap<Cell, usize> = BTreeMap::new();
+        for (number, (finding, marked)) in (1..).zip(report.findings().iter().zip(&selection.marks)) {
+            let colour = if finding.severity() == Severity::Error { ERROR } else { WARNING };
+            for cell in marked.iter().filter_map(|&at| Cell::of(steps, selection, at)) {
+                let earlier = badges.entry(cell).or_default();
+                if *earlier == 0 {
+                    self.rectangle(cell, &format!("fill=\"none\" stroke=\"{colour}\" stroke-width=\"2\""));
                 }
-                if !here.contains(&number) {
-                    self.badge(x + BOX_WIDTH - 18 * here.len(), top - 2, colour, number);
-                    here.push(number);
-                }
+                let (x, y) = (columns.boxes[cell.column].end - 18 * *earlier, lanes.boxes[cell.lane].start - 2);
+                self.badge(x, y, colour, number);
+                *earlier += 1;
             }
             self.badge(MARGIN + 8, y - 4, colour, number);
-            for line in
-                wrap(&format!("{}: {}", finding.kind(), finding.message()), (self.width - 3 * MARGIN - 8) / CHARACTER)
-            {
-                self.text(MARGIN + 24, y, "", &line);
-                y += LINE;
+            y = self.paragraph(MARGIN + 24, y, "", &format!("{}: {}", finding.kind(), finding.message()));
+        }
+        let more = report.findings().len() - selection.marks.len();
+        if report.findings().is_empty() {
+            y = self.paragraph(MARGIN, y, "faint", "No findings.");
+        } else if more > 0 {
+            y = self.paragraph(MARGIN, y, "faint", &format!("\u{2026} and {}", counted(more, "more finding")));
+        }
+        if !selection.cycles.is_empty() {
+            let mut key =
+                "In a cycle, a bold arrow leads from a stuck operation to one that it holds up, and a dashed \
+                           arrow is the signal that this one would give."
+                    .to_owned();
+            let drawn = routes.arrows.iter().filter(|arrow| arrow.cycle.is_some()).count();
+            let all: usize = selection.cycles.iter().map(Vec::len).sum();
+            if drawn < all {
+                key += &format!(" Showing {drawn} of {all} such signals.");
             }
-            y += 4;
+            y = self.paragraph(MARGIN, y, "faint", &key);
         }
-        match report.findings().len() - self.selection.marks.len() {
-            0 if report.findings().is_empty() => self.text(MARGIN, y, "faint", "No findings."),
-            0 => y -= LINE,
-            more => self.text(MARGIN, y, "faint", &format!("\u{2026} and {}", counted(more, "more finding"))),
-        }
-        y + MARGIN
+        y - 6
     }
 }

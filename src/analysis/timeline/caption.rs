@@ -1,0 +1,65 @@
+//! What the pictures call an operation.
+
+use super::steps::{State, Steps};
+use crate::ir::{Action, CoreEngine, Declarations, Meeting, OpId, Region};
+use crate::source::Place;
+
+pub(super) struct Caption {
+    /// `data`, `signal`, `barrier` or `delay`.
+    pub class: &'static str,
+    pub verb: String,
+    pub operands: Vec<String>,
+    pub place: Option<Place>,
+    /// For an operation that did not complete.
+    pub remark: Option<&'static str>,
+}
+
+impl Caption {
+    pub(super) fn of(steps: &Steps, at: OpId) -> Self {
+        let (declarations, operation) = (&steps.model.declarations, &steps.model[at]);
+        let (class, verb, operands) = words(declarations, operation.action());
+        let verb = match declarations.terms.number(operation.origin) {
+            Some(number) => format!("{number}: {verb}"),
+            None => verb,
+        };
+        let remark = match steps.state(at) {
+            State::Done => None,
+            State::Blocked if operation.action().awaits().is_none() => Some("asleep"),
+            State::Blocked => Some("stuck"),
+            State::NotRun => Some("not run"),
+        };
+        Self { class, verb, operands, place: declarations.place(operation.origin), remark }
+    }
+
+    /// The verb and its operands on one line.
+    pub(super) fn phrase(&self) -> String {
+        self.operands.iter().fold(self.verb.clone(), |phrase, operand| phrase + " " + operand)
+    }
+}
+
+fn words(declarations: &Declarations, action: &Action) -> (&'static str, String, Vec<String>) {
+    let range = |region: &Region| declarations.buffers[region.buffer].abbreviate(region.range());
+    let transfer = |dst, src| vec![range(dst), format!("\u{2190} {}", range(src))];
+    match action {
+        Action::Fill { dst, .. } => ("data", "fill".to_owned(), vec![range(dst)]),
+        Action::Copy { dst, src } => ("data", "copy".to_owned(), transfer(dst, src)),
+        Action::Reduce { operator, dst, src } => ("data", format!("reduce {operator}"), transfer(dst, src)),
+        Action::Release(_) | Action::Acquire(_) => ("data", "host order".to_owned(), Vec::new()),
+        Action::Record(notify) => {
+            let is_implied = declarations.terms.meaning(*notify).is_some();
+            let verb = if is_implied { "release".to_owned() } else { format!("record {}", notify.index) };
+            ("signal", verb, vec![declarations.threads[notify.owner].name.clone()])
+        }
+        Action::Wait { notify, timeout_ms } => match declarations.terms.meaning(*notify) {
+            Some(meaning) => ("signal", "wait".to_owned(), vec![format!("for {meaning}")]),
+            None if *timeout_ms == 0 => ("signal", format!("wait {}", notify.index), Vec::new()),
+            None => ("signal", format!("wait {}", notify.index), vec![format!("timeout {timeout_ms} ms")]),
+        },
+        Action::Barrier(Meeting { data, engine, name, .. }) => {
+            let verb = if *engine == CoreEngine::Unknown { "barrier".to_owned() } else { format!("barrier {engine}") };
+            let data = &declarations.buffers[*data].name;
+            ("barrier", verb, vec![name.as_ref().map_or(data.clone(), |name| format!("{name}: {data}"))])
+        }
+        Action::Delay { ms } => ("delay", "delay".to_owned(), vec![format!("{ms} ms")]),
+    }
+}
