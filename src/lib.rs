@@ -65,5 +65,5 @@ pub use wgpu;
 /// Users' files: `.sync` programs, MSCCL XML schedules and NumPy arrays.
 pub mod formats {
     pub use crate::front::{msccl, sync};
-    pub use crate::io::{npy, write_whole};
+    pub use crate::io::{npy, read_text, write_displayed, write_whole};
 }

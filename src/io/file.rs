@@ -10,6 +10,11 @@ pub fn write_whole(path: impl AsRef<Path>, contents: &[u8]) -> Result<()> {
     write_with(path.as_ref(), |out| out.write_all(contents))
 }
 
+/// As [`write_whole`], for text that is too large to hold, such as a [trace](crate::Checked::trace).
+pub fn write_displayed(path: impl AsRef<Path>, contents: impl std::fmt::Display) -> Result<()> {
+    write_with(path.as_ref(), |out| write!(out, "{contents}"))
+}
+
 pub(crate) fn write_with(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let write_to = |file: &std::fs::File| {
         let mut out = BufWriter::new(file);

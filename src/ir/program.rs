@@ -171,6 +171,11 @@ impl Program {
         self.0.operation_count
     }
 
+    /// Whether it has `expect` lines, which a launch judges and a check does not.
+    pub fn has_expectations(&self) -> bool {
+        !self.0.expectations.is_empty()
+    }
+
     /// Whether a WGSL kernel stands in place of threads.
     pub fn is_kernel(&self) -> bool {
         self.0.kernel.is_some()

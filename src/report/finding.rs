@@ -53,6 +53,14 @@ impl Label {
         self.place.line()
     }
 
+    /// The column, in characters from 1. It is 1 where only the line is known, as for a call in C.
+    pub fn column(&self) -> u32 {
+        match &self.place {
+            Place::Call { column, .. } => u32::from(*column).max(1),
+            Place::Text(source, span) => source.column_of(span.start),
+        }
+    }
+
     /// What happens there. It may be empty.
     pub fn text(&self) -> &str {
         &self.text

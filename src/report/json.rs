@@ -20,9 +20,10 @@ impl Serialize for Finding {
 
 impl Serialize for Label {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut object = serializer.serialize_struct("Label", 3)?;
+        let mut object = serializer.serialize_struct("Label", 4)?;
         object.serialize_field("file", self.file())?;
         object.serialize_field("line", &self.line())?;
+        object.serialize_field("column", &self.column())?;
         object.serialize_field("text", self.text())?;
         object.end()
     }

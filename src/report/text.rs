@@ -108,5 +108,6 @@ mod tests {
         let origin = Origin::Call { file: path.display().to_string().leak(), line: 2, column: 0 };
         let report = Report::from_iter([Finding::new(FindingKind::Deadlock, "stuck").at(origin.place(None), "here")]);
         assert!(report.to_string().contains("2 |     wait(0);\n  |     ^^^^^^^^ here"), "{report}");
+        assert_eq!(report.findings()[0].labels()[0].column(), 1);
     }
 }

@@ -32,6 +32,12 @@ impl Source {
         let name = path.display().to_string();
         let file = File::open(path).map_err(failed)?;
         check_size(&name, file.metadata().map_err(failed)?.len())?;
+        Self::read_from(path, file)
+    }
+
+    pub(crate) fn read_from(path: &Path, file: impl Read) -> Result<Arc<Self>, Unreadable> {
+        let failed = |cause| Unreadable::Io { path: path.to_owned(), cause };
+        let name = path.display().to_string();
         // A pipe or a device has no length to go by.
         let mut bytes = Vec::new();
         file.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
@@ -63,6 +69,12 @@ impl Source {
     /// The line, counted from 1, that holds a byte.
     pub(crate) fn line_of(&self, offset: usize) -> u32 {
         self.line_starts().partition_point(|&start| start <= offset) as u32
+    }
+
+    /// The column of a byte, in characters from 1.
+    pub(crate) fn column_of(&self, offset: usize) -> u32 {
+        let start = self.line_starts()[self.line_of(offset) as usize - 1];
+        self.text.get(start..offset).map_or(0, |before| before.chars().count()) as u32 + 1
     }
 
     /// The bytes of a line, without its end.

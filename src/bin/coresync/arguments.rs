@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use coresync::formats::msccl::{Call, Placement};
-use coresync::formats::sync::Number;
 use coresync::{ElementType, Handoff, Operator};
+
+use crate::sweep::Setting;
 
 /// Runs and checks notify and barrier programs on any GPU.
 #[derive(Parser)]
@@ -33,11 +34,10 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// A .sync program or an MSCCL .xml schedule
+    /// A .sync program or an MSCCL .xml schedule; - is standard input
     pub file: PathBuf,
-    /// Print one JSON object and nothing else
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub printing: Printing,
     /// Use at most this many workgroups for a program's threads
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub workgroups: Option<u32>,
@@ -65,18 +65,20 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Check {
-    /// .sync programs and MSCCL .xml schedules
+    /// .sync programs and MSCCL .xml schedules; - is standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Print one JSON object on a line for each file, and nothing else
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub printing: Printing,
     /// Fail on warnings too
     #[arg(long)]
     pub deny_warnings: bool,
-    /// Draw the threads, their signals and the findings
+    /// Draw a close-up of the findings, with the threads and signals around them
     #[arg(long, value_name = "F.svg")]
     pub timeline: Option<PathBuf>,
+    /// Write the whole program as a trace, to open in ui.perfetto.dev
+    #[arg(long, value_name = "F.json")]
+    pub trace: Option<PathBuf>,
     /// Take a buffer's initial values from a NumPy file
     #[arg(long = "input", value_name = "NAME=F.npy", value_parser = named_file, help_heading = "Kernels")]
     pub inputs: Vec<(String, PathBuf)>,
@@ -87,12 +89,39 @@ pub struct Check {
     pub reading: Reading,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Findings with their source lines
+    Text,
+    /// A line for each finding: file:line:column: kind: message
+    Short,
+    /// One JSON object on a line for each result, and nothing else
+    Json,
+}
+
+/// How results are printed.
+#[derive(Args)]
+pub struct Printing {
+    /// How to print the results
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
+
+impl Printing {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+}
+
 /// How a file becomes a program.
 #[derive(Args)]
 pub struct Reading {
-    /// Override a `const` of a .sync file with an integer or a float
-    #[arg(long = "set", value_name = "NAME=N", value_parser = constant)]
-    pub constants: Vec<(String, Number)>,
+    /// Override a `const` of a .sync file with an integer or a float, or sweep it: N=2..17 (17 excluded) or N=2,4,8
+    #[arg(long = "set", value_name = "NAME=N", value_parser = Setting::parse)]
+    pub constants: Vec<Setting>,
     /// The size of the larger buffer, such as 4K or 16M
     #[arg(long, value_name = "BYTES", value_parser = bytes, help_heading = "Schedules")]
     size: Option<u64>,
@@ -126,13 +155,13 @@ impl Reading {
     }
 }
 
-fn constant(text: &str) -> Result<(String, Number), String> {
-    let (name, value) = text.split_once('=').ok_or("expected NAME=N")?;
-    Ok((name.trim().to_owned(), value.trim().parse().map_err(|error: coresync::Error| error.to_string())?))
-}
-
 fn named_file(text: &str) -> Result<(String, PathBuf), String> {
     let (name, path) = text.split_once('=').filter(|(_, path)| !path.is_empty()).ok_or("expected NAME=F.npy")?;
+    if path == "-" {
+        return Err(
+            "`-` is standard input, which only a program is read from; for a file of that name write ./-".into()
+        );
+    }
     Ok((name.to_owned(), path.into()))
 }
 

@@ -2,42 +2,84 @@
 
 use std::path::Path;
 
-use coresync::formats::{npy, write_whole};
+use coresync::formats::{npy, write_displayed, write_whole};
 use coresync::{Checked, Device, Error, Launch, Program, Result};
 
 use crate::arguments::Check;
 use crate::destination;
-use crate::input::{self, Input};
+use crate::input::{self, File, Input};
 use crate::output::{Printer, Status, Verdict, counted};
+use crate::sweep::{Sweep, Values};
 
 pub fn check(arguments: &Check, printer: &mut Printer) -> Status {
+    let format = arguments.printing.format();
     let (mut highest, mut device) = (Status::Success, None);
-    for file in &arguments.files {
-        let verdict =
-            check_file(arguments, file, &mut device).unwrap_or_else(|error| Verdict::new(file, error.into_report()));
-        highest = highest.max(printer.verdict(verdict, arguments.json));
+    for path in &arguments.files {
+        let refusal = |error: Error| Verdict::new(path, error.into_report());
+        let (file, sweep) = match open(arguments, path) {
+            Ok(opened) => opened,
+            Err(error) => {
+                highest = highest.max(printer.verdict(refusal(error), &Values::default(), format));
+                continue;
+            }
+        };
+        let mut results = Vec::new();
+        for values in sweep.combinations() {
+            let verdict = check_file(arguments, &file, &values, &mut device).unwrap_or_else(refusal);
+            let status = printer.verdict(verdict, &values, format);
+            highest = highest.max(status);
+            results.push((values, status));
+        }
+        printer.tally(path, &results, format);
     }
     highest
 }
 
-fn check_file<'a>(arguments: &Check, file: &'a Path, device: &mut Option<Device>) -> Result<Verdict<'a>> {
-    let alone = arguments.files.len() == 1;
-    if arguments.timeline.is_some() && !alone {
-        return Err(Error::invalid("--timeline draws one file, but several are given"));
+/// The files to write, each with its flag.
+fn outputs(arguments: &Check) -> Vec<(&'static str, &Path)> {
+    let flags = [("--timeline", &arguments.timeline), ("--trace", &arguments.trace)];
+    flags.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?))).collect()
+}
+
+/// Refuses, once, what is wrong whatever the values are.
+fn open<'a>(arguments: &Check, path: &'a Path) -> Result<(File<'a>, Sweep)> {
+    let (alone, sweep) = (arguments.files.len() == 1, Sweep::new(&arguments.reading.constants)?);
+    for (flag, _) in outputs(arguments) {
+        if !alone {
+            return Err(Error::invalid(format!("{flag} draws one file, but several are given")));
+        }
+        sweep.allow_output(flag)?;
     }
-    let input = input::read(file, &arguments.reading, alone)?;
-    let takes_inputs = alone && input.kernel_file().is_some();
+    if input::is_standard(path) && arguments.files.iter().filter(|path| input::is_standard(path)).count() > 1 {
+        return Err(Error::invalid("`-` is given twice, but standard input can be read only once"));
+    }
+    let file = File::open(path, &arguments.reading, alone)?;
+    // A schedule has no constants, so among other files it is checked once.
+    let sweep = if file.is_schedule { Sweep::new(&[])? } else { sweep };
+    Ok((file, sweep))
+}
+
+fn check_file<'a>(
+    arguments: &Check,
+    file: &File<'a>,
+    values: &Values,
+    device: &mut Option<Device>,
+) -> Result<Verdict<'a>> {
+    let input = file.read(values)?;
+    let takes_inputs = arguments.files.len() == 1 && input.kernel_file().is_some();
     if !takes_inputs && !arguments.inputs.is_empty() {
         return Err(Error::invalid("--input is for one kernel: no other verdict depends on the buffers' values"));
     }
-    let sources: Vec<_> = [file].into_iter().chain(input.kernel_file()).collect();
-    destination::allow("--timeline", arguments.timeline.as_deref().as_slice(), &sources)?;
+    let arrays = arguments.inputs.iter().map(|(_, path)| path.as_path());
+    let sources: Vec<_> = arrays.chain([file.location()]).chain(input.kernel_file()).collect();
+    destination::allow(&outputs(arguments), &sources)?;
+    let has_expectations = matches!(&input, Input::Program(program) if program.has_expectations());
     let (checked, summary) = match input {
         Input::Program(program) if program.is_kernel() => {
             let checked = match check_kernel(arguments, &program, device) {
                 Ok(checked) => checked,
                 Err(error) => {
-                    let mut verdict = Verdict::new(file, error.into_report());
+                    let mut verdict = Verdict::new(file.path, error.into_report());
                     verdict.keys.insert("explored".to_owned(), false.into());
                     return Ok(verdict);
                 }
@@ -60,16 +102,19 @@ fn check_file<'a>(arguments: &Check, file: &'a Path, device: &mut Option<Device>
             (schedule.check(call)?, schedule.describe_check(call)?)
         }
     };
-    let mut verdict = Verdict::new(file, checked.report.clone());
+    let mut verdict = Verdict::new(file.path, checked.report.clone());
     verdict.summary = summary;
     verdict.keys.insert("explored".to_owned(), checked.explored.into());
+    if has_expectations {
+        verdict.summary += "; `expect` lines were not judged (`run` does that)";
+        verdict.keys.insert("expect_judged".to_owned(), false.into());
+    }
     if arguments.deny_warnings && !verdict.report.findings().is_empty() {
         verdict.status = verdict.status.max(Status::ProgramAtFault);
     }
-    if let Some(Err(error)) = arguments.timeline.as_ref().map(|path| write_whole(path, checked.timeline()?.as_bytes()))
-    {
-        verdict.add_error(error);
-    }
+    let timeline = arguments.timeline.as_ref().map(|path| write_whole(path, checked.timeline()?.as_bytes()));
+    let trace = arguments.trace.as_ref().map(|path| write_displayed(path, checked.trace()?));
+    [timeline, trace].into_iter().flatten().filter_map(Result::err).for_each(|error| verdict.add_error(error));
     Ok(verdict)
 }
 

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use coresync::{Error, Result};
 
+use crate::input::is_standard;
+
 const PROGRAM_EXTENSIONS: [&str; 3] = ["sync", "xml", "wgsl"];
 
 /// One name for a file, through links and `..`, even if it does not exist yet.
@@ -19,11 +21,14 @@ fn program_extension(path: &Path) -> Option<&'static str> {
     PROGRAM_EXTENSIONS.into_iter().find(|known| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(known)))
 }
 
-/// `flag` is the option that gave the `outputs`.
-pub fn allow(flag: &str, outputs: &[&Path], inputs: &[&Path]) -> Result<()> {
+/// Each of `outputs` comes with the flag that gave it.
+pub fn allow(outputs: &[(&str, &Path)], inputs: &[&Path]) -> Result<()> {
     let inputs: Vec<_> = inputs.iter().map(|input| identity(input)).collect();
     let mut taken = Vec::new();
-    for output in outputs {
+    for &(flag, output) in outputs {
+        if is_standard(output) {
+            return Err(Error::invalid(format!("{flag} cannot write to `-`, which is standard input; name a file")));
+        }
         // A pipe or a terminal loses nothing.
         if output.metadata().is_ok_and(|existing| !existing.is_file()) {
             continue;

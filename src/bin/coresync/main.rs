@@ -8,6 +8,7 @@ mod differences;
 mod input;
 mod output;
 mod run;
+mod sweep;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};

@@ -3,8 +3,12 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use coresync::{Error, FindingKind, Report, Severity};
+use coresync::{Error, Finding, FindingKind, Report, Severity};
 use serde_json::{Map, Value, json};
+
+use crate::arguments::Format;
+use crate::input;
+use crate::sweep::Values;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
@@ -28,7 +32,7 @@ impl Status {
     }
 }
 
-/// All that is said of one file.
+/// All that is said of one file, with one set of values.
 pub struct Verdict<'a> {
     pub file: &'a Path,
     pub report: Report,
@@ -83,32 +87,36 @@ impl Printer {
         Status::of(&report)
     }
 
-    pub fn verdict(&mut self, verdict: Verdict, as_json: bool) -> Status {
-        let Verdict { file, report, status, summary, details, mut keys } = verdict;
-        let (file, ok) = (file.to_string_lossy(), status == Status::Success);
-        if as_json {
-            keys.extend(
-                [("file", json!(file)), ("ok", json!(ok)), ("findings", json!(report.findings()))]
-                    .map(|(key, value)| (key.to_owned(), value)),
-            );
-            self.line(&escape_controls(&Value::Object(keys).to_string(), |c| format!("\\u{:04x}", u32::from(c))));
-            return status;
+    pub fn verdict(&mut self, verdict: Verdict, values: &Values, format: Format) -> Status {
+        let status = verdict.status;
+        match format {
+            Format::Json => self.line(&json_line(verdict, values)),
+            Format::Text => {
+                if !verdict.report.findings().is_empty() {
+                    self.line(&format!("{}\n", verdict.report.render(true)));
+                }
+                self.line(&closing_lines(&verdict, values));
+            }
+            Format::Short => {
+                verdict.report.findings().iter().for_each(|finding| self.line(&short(finding, verdict.file, values)));
+                // Standard output is for a tool that reads every line as a finding.
+                let _ = writeln!(anstream::stderr(), "{}", closing_lines(&verdict, values));
+            }
         }
-        if !report.findings().is_empty() {
-            self.line(&format!("{}\n", report.render(true)));
-        }
-        let count = |severity| report.findings().iter().filter(|finding| finding.severity() == severity).count();
-        let counts = [(count(Severity::Error), "error"), (count(Severity::Warning), "warning")];
-        let mut parts: Vec<_> = counts
-            .into_iter()
-            .filter(|&(count, _)| count > 0)
-            .map(|(count, noun)| counted(count as u64, noun))
-            .collect();
-        parts.extend(Some(summary).filter(|summary| !summary.is_empty()));
-        let badge = if ok && report.has(FindingKind::NotExplored) { "\x1b[1;33mincomplete\x1b[0m" } else { badge(ok) };
-        self.line(&format!("{badge}  {}: {}", plain(&file), parts.join("; ")));
-        details.iter().for_each(|detail| self.line(&format!("    {}", plain(detail))));
         status
+    }
+
+    /// Ends the text of a sweep, whose failures may have scrolled away.
+    pub fn tally(&mut self, file: &Path, results: &[(Values, Status)], format: Format) {
+        const SHOWN: usize = 8;
+        let failures = results.iter().filter(|(_, status)| *status != Status::Success);
+        let failed: Vec<_> = failures.filter_map(|(values, _)| values.label.as_deref()).collect();
+        if format == Format::Text && results.len() > 1 && !failed.is_empty() {
+            let (shown, hidden) = failed.split_at(failed.len().min(SHOWN));
+            let more = if hidden.is_empty() { String::new() } else { format!(" and {} more", hidden.len()) };
+            let (file, count, all, shown) = (input::name(file), failed.len(), results.len(), shown.join(", "));
+            self.line(&format!("\n{}", plain(&format!("{file}: {count} of {all} failed, with {shown}{more}"))));
+        }
     }
 
     /// A reader that has gone away is no fault of anybody; any other lost output is.
@@ -121,6 +129,45 @@ impl Printer {
             None => status,
         }
     }
+}
+
+fn json_line(Verdict { file, report, status, mut keys, .. }: Verdict, values: &Values) -> String {
+    keys.insert("file".to_owned(), file.to_string_lossy().into());
+    keys.insert("ok".to_owned(), (status == Status::Success).into());
+    keys.insert("findings".to_owned(), json!(report.findings()));
+    if !values.constants.is_empty() {
+        let set = values
+            .constants
+            .iter()
+            .map(|(name, value)| (name.clone(), value.as_integer().map_or_else(|| value.to_f64().into(), Value::from)));
+        keys.insert("set".to_owned(), Value::Object(set.collect()));
+    }
+    escape_controls(&Value::Object(keys).to_string(), |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+/// A finding with no line of its own stands at the start of its file, so that every line has the same form.
+fn short(finding: &Finding, file: &Path, values: &Values) -> String {
+    let place = match finding.labels().first() {
+        Some(label) => format!("{}:{}:{}", label.file(), label.line(), label.column()),
+        None => format!("{}:1:1", input::name(file)),
+    };
+    plain(&format!("{place}: {}: {}{}", finding.kind(), finding.message(), swept(values)))
+}
+
+fn closing_lines(Verdict { file, report, status, summary, details, .. }: &Verdict, values: &Values) -> String {
+    let count = |severity| report.findings().iter().filter(|finding| finding.severity() == severity).count();
+    let counts = [(count(Severity::Error), "error"), (count(Severity::Warning), "warning")];
+    let mut parts: Vec<_> =
+        counts.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| counted(count as u64, noun)).collect();
+    parts.extend(Some(summary.clone()).filter(|summary| !summary.is_empty()));
+    let ok = *status == Status::Success;
+    let badge = if ok && report.has(FindingKind::NotExplored) { "\x1b[1;33mincomplete\x1b[0m" } else { badge(ok) };
+    let first = format!("{badge}  {}: {}", plain(&(input::name(file) + &swept(values))), parts.join("; "));
+    details.iter().fold(first, |lines, detail| format!("{lines}\n    {}", plain(detail)))
+}
+
+fn swept(values: &Values) -> String {
+    values.label.as_ref().map_or(String::new(), |label| format!(" [{label}]"))
 }
 
 /// The stream drops the colours when it is no terminal.
@@ -139,7 +186,8 @@ fn plain(text: &str) -> String {
 
 fn escape_controls(text: &str, escape: impl Fn(char) -> String) -> String {
     text.chars().fold(String::new(), |mut out, c| {
-        if c.is_control() {
+        // The others turn the direction of the text.
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
             out += &escape(c)
         } else {
             out.push(c)

@@ -14,8 +14,9 @@ use serde_json::json;
 use crate::arguments::Run;
 use crate::destination;
 use crate::differences;
-use crate::input::{self, Input};
+use crate::input::{File, Input};
 use crate::output::{Printer, Status, Verdict, counted};
+use crate::sweep::{Sweep, Values};
 
 /// A run shorter than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(700);
@@ -23,16 +24,42 @@ const PATIENCE: Duration = Duration::from_millis(700);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn run(arguments: &Run, printer: &mut Printer) -> Status {
-    let verdict = execute(arguments).unwrap_or_else(|error| Verdict::new(&arguments.file, error.into_report()));
-    printer.verdict(verdict, arguments.json)
+    let format = arguments.printing.format();
+    let refusal = |error: Error| Verdict::new(&arguments.file, error.into_report());
+    let (file, sweep) = match open(arguments) {
+        Ok(opened) => opened,
+        Err(error) => return printer.verdict(refusal(error), &Values::default(), format),
+    };
+    let (mut results, mut device) = (Vec::new(), None);
+    for values in sweep.combinations() {
+        if INTERRUPTED.load(Ordering::Relaxed) {
+            let reason = format!("the sweep was interrupted after {} of {} results", results.len(), sweep.count());
+            return printer.verdict(refusal(Error::CutShort(reason)), &values, format);
+        }
+        let verdict = execute(arguments, &file, &values, &mut device).unwrap_or_else(refusal);
+        let status = printer.verdict(verdict, &values, format);
+        results.push((values, status));
+    }
+    printer.tally(&arguments.file, &results, format);
+    results.into_iter().map(|(_, status)| status).fold(Status::Success, Status::max)
 }
 
-fn execute(arguments: &Run) -> Result<Verdict<'_>> {
-    let input = input::read(&arguments.file, &arguments.reading, true)?;
+/// Refuses, once, what is wrong whatever the values are.
+fn open(arguments: &Run) -> Result<(File<'_>, Sweep)> {
+    let sweep = Sweep::new(&arguments.reading.constants)?;
+    if !arguments.outputs.is_empty() {
+        sweep.allow_output("--output")?;
+    }
+    Ok((File::open(&arguments.file, &arguments.reading, true)?, sweep))
+}
+
+/// `kept` is opened for the first run of a sweep, and serves the rest.
+fn execute<'a>(arguments: &'a Run, file: &File, values: &Values, kept: &mut Option<Device>) -> Result<Verdict<'a>> {
+    let input = file.read(values)?;
     let arrays = arguments.inputs.iter().map(|(_, path)| path.as_path());
-    let sources: Vec<_> = arrays.chain([&*arguments.file]).chain(input.kernel_file()).collect();
-    let outputs: Vec<_> = arguments.outputs.iter().map(|(_, path)| path.as_path()).collect();
-    destination::allow("--output", &outputs, &sources)?;
+    let sources: Vec<_> = arrays.chain([file.location()]).chain(input.kernel_file()).collect();
+    let outputs: Vec<_> = arguments.outputs.iter().map(|(_, path)| ("--output", path.as_path())).collect();
+    destination::allow(&outputs, &sources)?;
     let (program, subject) = match input {
         Input::Program(program) => (program, None),
         Input::Schedule(_) if !arguments.inputs.is_empty() => {
@@ -48,7 +75,8 @@ fn execute(arguments: &Run) -> Result<Verdict<'_>> {
     for (name, _) in arguments.inputs.iter().chain(&arguments.outputs) {
         program.element_type(name)?;
     }
-    let device = Device::open()?;
+    let device = kept.take().map_or_else(Device::open, Ok)?;
+    *kept = Some(device.clone());
     let options = Options::new().handoff(arguments.handoff);
     let options = arguments.workgroups.map_or(options, |most| options.workgroups(most));
     let mut prepared = device.prepare_with(&program, options)?;
@@ -63,7 +91,7 @@ fn execute(arguments: &Run) -> Result<Verdict<'_>> {
         Ok(launched) => launched,
         Err(error) => {
             // Dropping them would wait for a dispatch that may never end.
-            std::mem::forget((prepared, device));
+            std::mem::forget((prepared, device, kept.take()));
             let mut verdict = Verdict::new(&arguments.file, error.into_report());
             differences::report(&mut verdict, comparison, arguments.seed);
             return Ok(verdict);
