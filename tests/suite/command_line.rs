@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Finished, Scratch, assert_says, coresync, device, finish, project};
+use crate::support::{Finished, Scratch, assert_says, coresync, device, finish, finish_with, project};
 
 fn case(name: &str) -> String {
     project(&format!("tests/cases/{name}.sync")).to_str().unwrap().to_owned()
@@ -76,6 +76,51 @@ fn check_reports_every_file_and_exits_with_the_highest_status() {
 }
 
 #[test]
+fn check_says_that_it_does_not_judge_expectations() {
+    let with = |name: &str, flags: &[&str]| finish(coresync(["check", &case(name), "--deny-warnings"]).args(flags));
+    with("wrong-result", &[]).expect(0, &["`expect` lines were not judged"]);
+    assert_eq!(with("wrong-result", &["--json"]).json()["expect_judged"], false);
+    assert!(!with("deadlock-cycle", &[]).stdout.contains("not judged"));
+    let proved = finish(coresync(["check"]).arg(project("tests/schedules/ring.xml"))).expect(0, &[]);
+    assert!(!proved.stdout.contains("not judged"));
+}
+
+#[test]
+fn the_short_format_has_one_line_for_each_finding_and_nothing_else() {
+    let text = "thread a notifies 1\n   wait 0\nthread b notifies 1\n\twait 0";
+    for command in ["check", "run"] {
+        let finished = finish_with(&mut coresync([command, "-", "--format", "short"]), text).expect(1, &["2 errors"]);
+        let starts: Vec<_> = finished.stdout.lines().map(|line| line.split('`').next().unwrap()).collect();
+        assert_eq!(starts, ["<stdin>:2:4: deadlock: ", "<stdin>:4:2: deadlock: "]);
+    }
+    assert_eq!(finish_with(&mut coresync(["check", "-", "--format", "short"]), "thread a").expect(0, &[]).stdout, "");
+    let missing = finish(&mut coresync(["check", "new\nline.sync", "--format", "short"]));
+    assert_eq!(missing.expect(2, &["new\\nline.sync:1:1: invalid: cannot read"]).stdout.lines().count(), 1);
+    finish(&mut coresync(["check", "-", "--format", "short", "--json"])).expect(2, &["cannot be used with"]);
+}
+
+#[test]
+fn a_column_counts_characters() {
+    let json = finish_with(&mut coresync(["check", "-", "--format", "json"]), "\n<!-- \u{e9}\u{e9} --><algo/>").json();
+    let label = &json["findings"][0]["labels"][0];
+    assert_eq!([&label["file"], &label["line"], &label["column"]], [&json!("<stdin>"), &json!(2), &json!(12)]);
+    assert_eq!(json["file"], "-");
+}
+
+#[test]
+fn standard_input_is_read_as_a_file_is() {
+    let check = |input: &[u8]| finish_with(&mut coresync(["check", "-"]), input);
+    check(&std::fs::read(project("tests/schedules/ring.xml")).unwrap()).expect(0, &["<stdin>", "ranks"]);
+    check(&"\u{feff}thread t\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+        .expect(0, &["1 thread"]);
+    check(b"").expect(2, &["no thread"]);
+    check(b"\0\0\xff").expect(2, &["<stdin> is not text"]);
+    finish_with(&mut coresync(["check", "-", "-"]), "thread t").expect(2, &["only once"]);
+    let kernel = std::fs::read(case("kernel-scan")).unwrap();
+    finish_with(coresync(["run", "-"]).current_dir(project("tests/cases")), kernel).expect(0, &["cores"]);
+}
+
+#[test]
 fn warnings_fail_only_when_denied() {
     finish(&mut coresync(["check", &case("uninitialised-read")]))
         .expect(0, &["warning[uninitialised-read]", "`scratch[3]`"]);
@@ -138,6 +183,12 @@ fn an_output_never_replaces_an_input_a_program_or_another_output() {
         ("check q.txt --timeline folder/../q.txt", "overwrite an input"),
         ("check q.sync --timeline other.XML", "a .xml file"),
         ("check q.sync --timeline new.wgsl", "a .wgsl file"),
+        ("check q.txt --trace q.txt", "--trace q.txt would overwrite an input"),
+        ("check q.sync --trace new.wgsl", "a .wgsl file"),
+        ("check q.sync --timeline new.npy --trace ./new.npy", "given twice"),
+        ("check q.sync q.txt --trace new.npy", "several are given"),
+        ("check q.sync --trace -", "standard input"),
+        ("run q.sync --output x=-", "standard input"),
         ("run q.txt --output x=./q.txt", "overwrite an input"),
         ("run k.sync --output x=k.txt", "overwrite an input"),
         ("run q.sync --input x=x.npy --output y=x.npy", "overwrite an input"),
@@ -153,6 +204,12 @@ fn an_output_never_replaces_an_input_a_program_or_another_output() {
         ]);
         with("run q.sync --output x=/dev/null --output y=/dev/null").expect(0, &[]);
     }
+    #[cfg(target_os = "linux")]
+    finish(
+        coresync(["check", "-", "--trace", &scratch.path("q.txt")])
+            .stdin(std::fs::File::open(scratch.path("q.txt")).unwrap()),
+    )
+    .expect(2, &["overwrite an input"]);
     for (line, says) in refused {
         with(line).expect(2, &[says]);
     }

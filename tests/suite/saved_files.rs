@@ -23,7 +23,8 @@ fn savings(text: &str) -> Vec<Vec<u8>> {
     let windows = text.replace('\n', "\r\n");
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
     vec![
-        text.trim_end().replace("  ", "\t").into(),
+        // A tab for each space, so that the columns stay.
+        text.trim_end().replace("  ", "\t\t").into(),
         text.replace('\n', "\r").into(),
         format!("\u{feff}{windows}").into(),
         utf16(&format!("\u{feff}{windows}"), u16::to_le_bytes),
@@ -88,7 +89,9 @@ fn names_stay_plain_text() {
     let svg = checked.timeline().unwrap();
     assert!(!svg_elements(&svg).contains(&"script".to_owned()));
     let is_plain = |text: &str| !text.contains(|c: char| c.is_control() && c != '\n');
-    assert!(is_plain(&svg) && is_plain(&checked.report.to_string()));
+    let trace = checked.trace().unwrap().to_string();
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&trace).unwrap()["traceEvents"][1]["args"]["name"], name);
+    assert!(is_plain(&trace) && is_plain(&svg) && is_plain(&checked.report.to_string()));
     assert_says(serde_json::to_value(checked.report.findings()).unwrap()[0]["message"].as_str().unwrap(), &[name]);
 
     if cfg!(unix) {
@@ -173,6 +176,7 @@ fn fuzz(samples: &[String], build: impl Fn(&str) -> coresync::Result<(Program, C
         let report = match build(&text) {
             Ok((program, checked)) => {
                 prop_assert!(checked.timeline()?.ends_with("</svg>\n"));
+                prop_assert!(serde_json::from_str::<serde_json::Value>(&checked.trace()?.to_string()).is_ok());
                 if launches && checked.is_ok() {
                     match device().run(&program) {
                         Ok(outcome) => {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use coresync::formats::sync;
@@ -125,6 +126,15 @@ impl Finished {
         assert_says(&format!("{}{}", self.stdout, self.stderr), says);
         self
     }
+}
+
+/// Runs a command with `input` on a pipe to its standard input.
+#[track_caller]
+pub fn finish_with(command: &mut Command, input: impl AsRef<[u8]>) -> Finished {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // A command that is refused may end before it reads.
+    let _ = child.stdin.take().unwrap().write_all(input.as_ref());
+    Finished::from_output(child.wait_with_output().unwrap())
 }
 
 #[track_caller]
