@@ -144,7 +144,8 @@ impl<'a> Provenance<'a> {
                 let pairs: Vec<_> = self.pairs(dst, src).collect();
                 pairs.into_iter().map(|(offsets, a, b)| (offsets, self.sum(a, b))).collect()
             }
-            Action::Record(_)
+            Action::Read { .. }
+            | Action::Record(_)
             | Action::Wait { .. }
             | Action::Barrier(_)
             | Action::Delay { .. }

@@ -39,20 +39,12 @@ type Givers = HashMap<Signal, Vec<OpId>>;
 
 impl Standstill<'_> {
     /// The root causes of the ending or, if every thread has finished, the records that are left over.
+    /// `done` has all that each thread has run, so that the counts are totals.
     pub(crate) fn findings(&self, ending: &Ending) -> Report {
-        self.findings_counting(Counted::Left, ending)
-    }
-
-    /// As `findings`, where `done` has all that each thread has run, so that the counts can be totals.
-    pub(crate) fn findings_of_program(&self, ending: &Ending) -> Report {
-        self.findings_counting(Counted::All, ending)
-    }
-
-    fn findings_counting(&self, counted: Counted, ending: &Ending) -> Report {
         if self.threads.iter().all(|thread| thread.left.is_empty()) {
             self.unpaired_records()
         } else {
-            self.snapshot_counting(counted).findings(ending)
+            self.snapshot_counting(Counted::All).findings(ending)
         }
     }
 
@@ -92,6 +84,7 @@ impl Standstill<'_> {
         merged.into_entries().into_iter().collect()
     }
 
+    /// For threads whose `done` is only a digest.
     pub(crate) fn snapshot(&self) -> Snapshot {
         self.snapshot_counting(Counted::Left)
     }
@@ -125,8 +118,9 @@ impl Standstill<'_> {
         let signals = || waiters.iter().map(|&(signal, _)| signal);
         let next = self.givers(signals(), |progress| (progress.done.len()..).zip(progress.left));
         let last = self.last_givers(signals());
-        let finished =
-            listed(threads.iter().filter(|view| matches!(view.standing, Standing::Finished)).map(|view| &view.name));
+        let on_the_device = threads.iter().zip(&self.declarations.threads).filter(|(_, declared)| !declared.is_host);
+        let finished = on_the_device.filter(|(view, _)| matches!(view.standing, Standing::Finished));
+        let finished = listed(finished.map(|(view, _)| &view.name));
         let notify = |signal| if let Signal::Notify(notify) = signal { Some(notify) } else { None };
         let notifies: Vec<_> = signals().filter_map(notify).collect();
         let mut tallies = Tally::of_each(&notifies, self.declarations, &self.threads, counted);

@@ -71,7 +71,7 @@ pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
         zero,
     };
     let (is_complete, ending) = match walk.run_to_end() {
-        Ok(ending) => (true, walk.standstill().findings_of_program(&ending)),
+        Ok(ending) => (true, walk.standstill().findings(&ending)),
         Err(at) => (false, Report::from_iter([too_much_order(model, at)])),
     };
     let findings = walk.findings.into_entries().into_iter().chain(ending).chain(walk.races.into_findings());
@@ -143,7 +143,7 @@ impl Walk<'_> {
                 return Err(at);
             }
             let event = match *action {
-                Action::Fill { .. } | Action::Copy { .. } | Action::Reduce { .. } => {
+                Action::Fill { .. } | Action::Read { .. } | Action::Copy { .. } | Action::Reduce { .. } => {
                     action.accesses().for_each(|access| self.races.access(access, &self.threads[thread]));
                     Some(Event::Ran(at))
                 }

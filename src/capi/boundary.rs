@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 use std::sync::Once;
 
+use super::process;
 use crate::report::{Error, FindingKind, Result};
 use crate::wording::printable;
 
@@ -25,10 +26,11 @@ thread_local! {
 pub(super) fn call(name: &str, body: impl FnOnce() -> Result<()>) -> i32 {
     static LOGGER: Once = Once::new();
     let attempt = || {
+        process::check_not_forked().map_err(|error| (code(&error), error.to_string()))?;
         LOGGER.call_once(|| {
             drop(env_logger::try_init_from_env(env_logger::Env::default().default_filter_or("coresync=warn")))
         });
-        body().map_err(|error| (code(&error), error.to_string()))
+        body().map_err(|error| (code(&error), message(&error)))
     };
     let (code, message) = match catch_unwind(AssertUnwindSafe(attempt)) {
         Ok(Ok(())) => return 0,
@@ -40,6 +42,20 @@ pub(super) fn call(name: &str, body: impl FnOnce() -> Result<()>) -> i32 {
     // The thread's storage is gone if this is called from one of its destructors.
     let _ = LAST_ERROR.try_with(|last| last.replace(message));
     code
+}
+
+fn message(error: &Error) -> String {
+    match error {
+        // Every rank prints its own error, so that is one line.
+        Error::Stream(report) if report.was_printed => {
+            let first = report.findings().iter().take(1).map(|first| match first.labels().first() {
+                Some(label) => format!("{} at {}:{}", first.kind(), label.file(), label.line()),
+                None => first.kind().to_string(),
+            });
+            format!("{}; the findings are on standard error", first.collect::<String>())
+        }
+        _ => error.to_string(),
+    }
 }
 
 fn code(error: &Error) -> i32 {

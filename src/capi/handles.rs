@@ -1,6 +1,7 @@
 //! The objects that C holds handles to.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::api::Device;
@@ -18,7 +19,16 @@ pub(super) struct BufferRef {
 
 pub(super) struct Table<T> {
     what: &'static str,
-    objects: Mutex<BTreeMap<u64, T>>,
+    entries: Mutex<Entries<T>>,
+}
+
+/// A communicator's id, and a number within it.
+type Member = (u64, usize);
+
+struct Entries<T> {
+    objects: BTreeMap<u64, T>,
+    /// The handles of those that go with a communicator.
+    members: BTreeMap<Member, u64>,
 }
 
 pub(super) static COMMUNICATORS: Table<Arc<Communicator>> = Table::new("communicator");
@@ -36,35 +46,46 @@ fn fresh_handle() -> u64 {
 
 impl<T: Clone> Table<T> {
     const fn new(what: &'static str) -> Self {
-        Self { what, objects: Mutex::new(BTreeMap::new()) }
+        Self { what, entries: Mutex::new(Entries { objects: BTreeMap::new(), members: BTreeMap::new() }) }
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, T>> {
-        self.objects.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Entries<T>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn insert(&self, object: T) -> u64 {
         let handle = fresh_handle();
-        self.lock().insert(handle, object);
+        self.lock().objects.insert(handle, object);
         handle
     }
 
     /// The handle that an object has already, or a new one.
-    pub(super) fn find_or_insert(&self, object: T, is_it: impl Fn(&T) -> bool) -> u64 {
-        let known = self.lock().iter().find(|(_, known)| is_it(known)).map(|(&handle, _)| handle);
-        known.unwrap_or_else(|| self.insert(object))
+    pub(super) fn insert_member(&self, member: Member, object: T) -> u64 {
+        let mut entries = self.lock();
+        let handle = *entries.members.entry(member).or_insert_with(fresh_handle);
+        entries.objects.insert(handle, object);
+        handle
     }
 
     pub(super) fn get(&self, handle: u64) -> Result<T> {
-        self.lock().get(&handle).cloned().ok_or_else(|| self.unknown(handle))
+        self.lock().objects.get(&handle).cloned().ok_or_else(|| self.unknown(handle))
     }
 
     pub(super) fn remove(&self, handle: u64) -> Result<T> {
-        self.lock().remove(&handle).ok_or_else(|| self.unknown(handle))
+        self.lock().objects.remove(&handle).ok_or_else(|| self.unknown(handle))
     }
 
-    pub(super) fn remove_all(&self, is_dead: impl Fn(&T) -> bool) {
-        self.lock().retain(|_, object| !is_dead(object));
+    pub(super) fn remove_members(&self, owner: u64, numbers: RangeInclusive<usize>) {
+        let Entries { objects, members } = &mut *self.lock();
+        let range = members.range((owner, *numbers.start())..=(owner, *numbers.end()));
+        for (member, handle) in range.map(|(&member, &handle)| (member, handle)).collect::<Vec<_>>() {
+            members.remove(&member);
+            objects.remove(&handle);
+        }
+    }
+
+    pub(super) fn all_unless_locked(&self) -> Vec<T> {
+        self.entries.try_lock().map_or(Vec::new(), |entries| entries.objects.values().cloned().collect())
     }
 
     fn unknown(&self, handle: u64) -> Error {

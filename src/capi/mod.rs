@@ -8,5 +8,7 @@
 mod boundary;
 mod enums;
 mod handles;
+mod lines;
 mod own;
+mod process;
 mod vendor;

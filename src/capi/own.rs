@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::boundary::{call, not_null, optional_text, text};
-use super::enums;
 use super::handles::{BUFFERS, BufferRef, COMMUNICATORS, THREADS, device};
+use super::lines::with_line;
+use super::{enums, process};
 use crate::front::hcomm::Communicator;
-use crate::io::write_whole;
+use crate::io::{write_displayed, write_whole};
 use crate::ir::{Action, Barrier, Declarations, Operator, Region};
 use crate::report::{Error, Result};
 use crate::source::Origin;
@@ -20,8 +21,8 @@ impl BufferRef {
         declarations.region(self.index, offset..end)
     }
 
-    fn own_region(&self, offset: u64, count: u64) -> Result<Region> {
-        self.communicator.resolve(Origin::Unknown, |declarations| self.region(declarations, offset, count))
+    fn own_region(&self, origin: Origin, offset: u64, count: u64) -> Result<Region> {
+        self.communicator.resolve(origin, |declarations| self.region(declarations, offset, count))
     }
 }
 
@@ -30,7 +31,11 @@ unsafe extern "C" fn coresync_comm_create(profile: *const c_char, comm: *mut usi
     call("coresync_comm_create", || {
         // SAFETY: the header asks for a C string.
         let (profile, out) = (unsafe { text(profile, "profile") }?.parse()?, not_null(comm, "comm")?);
-        let communicator = Arc::new(Communicator::new(&device()?, profile)?);
+        process::claim();
+        let communicator = Arc::new(match device() {
+            Err(Error::NoAdapter(reason)) => Communicator::without_adapter(profile, reason)?,
+            device => Communicator::new(&device?, profile)?,
+        });
         // SAFETY: the header asks for room for one handle.
         unsafe { out.write(COMMUNICATORS.insert(communicator) as usize) };
         Ok(())
@@ -42,8 +47,8 @@ extern "C" fn coresync_comm_destroy(comm: usize) -> i32 {
     call("coresync_comm_destroy", || {
         let communicator = COMMUNICATORS.remove(comm as u64)?;
         let result = communicator.coordinator.close();
-        THREADS.remove_all(|thread| Arc::ptr_eq(&thread.coordinator, &communicator.coordinator));
-        BUFFERS.remove_all(|buffer| Arc::ptr_eq(&buffer.communicator, &communicator));
+        THREADS.remove_members(communicator.id(), 0..=usize::MAX);
+        BUFFERS.remove_members(communicator.id(), 0..=usize::MAX);
         result
     })
 }
@@ -51,6 +56,24 @@ extern "C" fn coresync_comm_destroy(comm: usize) -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn coresync_comm_keep_history(comm: usize) -> i32 {
     call("coresync_comm_keep_history", || COMMUNICATORS.get(comm as u64)?.keep_history())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_comm_strict(comm: usize, patience_ms: u32) -> i32 {
+    call("coresync_comm_strict", || {
+        COMMUNICATORS.get(comm as u64)?.make_strict(Duration::from_millis(patience_ms.into()))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn coresync_host_sync(comm: usize) -> i32 {
+    call("coresync_host_sync", || COMMUNICATORS.get(comm as u64).map(|communicator| communicator.host_sync()))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_thread_name(thread: u64, name: *const c_char) -> i32 {
+    // SAFETY: the header asks for a C string.
+    call("coresync_thread_name", || THREADS.get(thread)?.set_name(unsafe { text(name, "name") }?))
 }
 
 #[unsafe(no_mangle)]
@@ -64,8 +87,19 @@ unsafe extern "C" fn coresync_comm_check(comm: usize, timeline_path: *const c_ch
         if !checked.is_ok() {
             return Err(Error::Stream(checked.report));
         }
-        checked.report.findings().iter().for_each(|warning| log::warn!("{}: {warning}", warning.kind()));
+        if !checked.report.was_printed && !checked.report.findings().is_empty() {
+            log::warn!("{}", checked.report);
+        }
         Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_comm_trace(comm: usize, path: *const c_char) -> i32 {
+    call("coresync_comm_trace", || {
+        // SAFETY: the header asks for a C string.
+        let (communicator, path) = (COMMUNICATORS.get(comm as u64)?, unsafe { text(path, "path") }?);
+        write_displayed(path, communicator.check()?.trace()?)
     })
 }
 
@@ -81,53 +115,59 @@ extern "C" fn coresync_thread_synchronize_within(thread: u64, limit_ms: u32) -> 
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn coresync_buffer_create(
-    comm: usize,
-    name: *const c_char,
-    element_type: i32,
+fn transfer(
+    origin: Origin,
+    thread: u64,
+    operator: Option<Operator>,
+    dst: (u64, u64),
+    src: (u64, u64),
     count: u64,
-    buffer: *mut u64,
-) -> i32 {
-    call("coresync_buffer_create", || {
+) -> Result<()> {
+    let (to, from) = (BUFFERS.get(dst.0)?, BUFFERS.get(src.0)?);
+    THREADS.get(thread)?.enqueue(origin, |declarations| {
+        let (dst, src) = (to.region(declarations, dst.1, count)?, from.region(declarations, src.1, count)?);
+        Ok(operator.map_or(Action::Copy { dst, src }, |operator| Action::Reduce { operator, dst, src }))
+    })
+}
+
+with_line! {
+    fn coresync_buffer_create / coresync_buffer_create_at(
+        origin, comm: usize, name: *const c_char, element_type: i32, count: u64, buffer: *mut u64,
+    ) {
         let (communicator, out) = (COMMUNICATORS.get(comm as u64)?, not_null(buffer, "buffer")?);
         let element_type = enums::element_type(element_type)?;
         // SAFETY: the header asks for a C string.
         let (owner, index) =
-            communicator.allocate(unsafe { text(name, "name") }?, element_type, count, Origin::Unknown)?;
+            communicator.allocate(unsafe { text(name, "name") }?, element_type, count, origin)?;
+        let made = BufferRef { communicator, owner, index, element_type };
         // SAFETY: the header asks for room for one handle.
-        unsafe { out.write(BUFFERS.insert(BufferRef { communicator, owner, index, element_type })) };
+        unsafe { out.write(BUFFERS.insert_member((owner, index.into()), made)) };
         Ok(())
-    })
-}
+    }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn coresync_buffer_write(buffer: u64, offset: u64, count: u64, values: *const c_void) -> i32 {
-    call("coresync_buffer_write", || {
+    fn coresync_buffer_write / coresync_buffer_write_at(
+        origin, buffer: u64, offset: u64, count: u64, values: *const c_void,
+    ) {
         let (buffer, values) = (BUFFERS.get(buffer)?, not_null(values, "values")?);
-        let region = buffer.own_region(offset, count)?;
+        let region = buffer.own_region(origin, offset, count)?;
         // SAFETY: the header asks for `count` elements.
         let bytes = unsafe {
             std::slice::from_raw_parts(values.cast().as_ptr(), region.len as usize * buffer.element_type.size())
         };
-        buffer.communicator.write_packed(region, bytes, Origin::Unknown)
-    })
-}
+        buffer.communicator.write_packed(region, bytes, origin)
+    }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn coresync_buffer_read(buffer: u64, offset: u64, count: u64, values: *mut c_void) -> i32 {
-    call("coresync_buffer_read", || {
+    fn coresync_buffer_read / coresync_buffer_read_at(
+        origin, buffer: u64, offset: u64, count: u64, values: *mut c_void,
+    ) {
         let (buffer, out) = (BUFFERS.get(buffer)?, not_null(values, "values")?);
         // SAFETY: the header asks for room for `count` elements.
         let copy_out =
             |bytes: &[u8]| unsafe { out.cast::<u8>().as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-        buffer.communicator.read_packed(buffer.own_region(offset, count)?, copy_out)
-    })
-}
+        buffer.communicator.read_packed(buffer.own_region(origin, offset, count)?, origin, copy_out)
+    }
 
-#[unsafe(no_mangle)]
-extern "C" fn coresync_fill(thread: u64, dst: u64, offset: u64, count: u64, value: f64) -> i32 {
-    call("coresync_fill", || {
+    fn coresync_fill / coresync_fill_at(origin, thread: u64, dst: u64, offset: u64, count: u64, value: f64) {
         let dst = BUFFERS.get(dst)?;
         // An infinity is what a maximum or a minimum starts from.
         let bits = match dst.element_type {
@@ -136,51 +176,27 @@ extern "C" fn coresync_fill(thread: u64, dst: u64, offset: u64, count: u64, valu
             }
             element_type => element_type.parse(&format!("{value:?}")).map_err(Error::invalid)?,
         };
-        THREADS.get(thread)?.enqueue(Origin::Unknown, |declarations| {
+        THREADS.get(thread)?.enqueue(origin, |declarations| {
             Ok(Action::Fill { dst: dst.region(declarations, offset, count)?, bits })
         })
-    })
-}
+    }
 
-fn transfer(thread: u64, operator: Option<Operator>, dst: (u64, u64), src: (u64, u64), count: u64) -> Result<()> {
-    let (to, from) = (BUFFERS.get(dst.0)?, BUFFERS.get(src.0)?);
-    THREADS.get(thread)?.enqueue(Origin::Unknown, |declarations| {
-        let (dst, src) = (to.region(declarations, dst.1, count)?, from.region(declarations, src.1, count)?);
-        Ok(operator.map_or(Action::Copy { dst, src }, |operator| Action::Reduce { operator, dst, src }))
-    })
-}
+    fn coresync_copy / coresync_copy_at(
+        origin, thread: u64, dst: u64, dst_offset: u64, src: u64, src_offset: u64, count: u64,
+    ) {
+        transfer(origin, thread, None, (dst, dst_offset), (src, src_offset), count)
+    }
 
-#[unsafe(no_mangle)]
-extern "C" fn coresync_copy(thread: u64, dst: u64, dst_offset: u64, src: u64, src_offset: u64, count: u64) -> i32 {
-    call("coresync_copy", || transfer(thread, None, (dst, dst_offset), (src, src_offset), count))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn coresync_reduce(
-    thread: u64,
-    operator: i32,
-    dst: u64,
-    dst_offset: u64,
-    src: u64,
-    src_offset: u64,
-    count: u64,
-) -> i32 {
-    call("coresync_reduce", || {
+    fn coresync_reduce / coresync_reduce_at(
+        origin, thread: u64, operator: i32, dst: u64, dst_offset: u64, src: u64, src_offset: u64, count: u64,
+    ) {
         let operator = enums::operator(operator)?;
-        transfer(thread, Some(operator), (dst, dst_offset), (src, src_offset), count)
-    })
-}
+        transfer(origin, thread, Some(operator), (dst, dst_offset), (src, src_offset), count)
+    }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn coresync_barrier(
-    thread: u64,
-    data: u64,
-    members: *const u64,
-    count: u32,
-    engine: i32,
-    name: *const c_char,
-) -> i32 {
-    call("coresync_barrier", || {
+    fn coresync_barrier / coresync_barrier_at(
+        origin, thread: u64, data: u64, members: *const u64, count: u32, engine: i32, name: *const c_char,
+    ) {
         let (data, engine) = (BUFFERS.get(data)?, enums::core_engine(engine)?);
         let listed = || {
             // SAFETY: the header asks for `count` handles.
@@ -192,11 +208,10 @@ unsafe extern "C" fn coresync_barrier(
         let name = unsafe { optional_text(name, "name") }?.map(str::to_owned);
         THREADS
             .get(thread)?
-            .barrier_from(Origin::Unknown, Barrier { owner: data.owner, data: data.index, members, engine, name })
-    })
-}
+            .barrier_from(origin, Barrier { owner: data.owner, data: data.index, members, engine, name })
+    }
 
-#[unsafe(no_mangle)]
-extern "C" fn coresync_delay(thread: u64, ms: u32) -> i32 {
-    call("coresync_delay", || THREADS.get(thread)?.enqueue(Origin::Unknown, |_| Ok(Action::Delay { ms })))
+    fn coresync_delay / coresync_delay_at(origin, thread: u64, ms: u32) {
+        THREADS.get(thread)?.enqueue(origin, |_| Ok(Action::Delay { ms }))
+    }
 }

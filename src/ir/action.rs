@@ -40,6 +40,10 @@ pub(crate) enum Action {
         dst: Region,
         src: Region,
     },
+    /// By a host. A program that has one can be checked but not run.
+    Read {
+        src: Region,
+    },
     Record(NotifyId),
     /// A timeout of 0 waits forever.
     Wait {
@@ -95,6 +99,7 @@ impl Action {
         let write = |region, reads| Some(Access { region, reads, writes: true });
         let accesses = match *self {
             Self::Fill { dst, .. } => [None, write(dst, false)],
+            Self::Read { src } => [read(src), None],
             Self::Copy { dst, src } if dst == src => [None, None],
             Self::Copy { dst, src } => [read(src), write(dst, false)],
             Self::Reduce { dst, src, .. } if dst == src => [None, write(dst, true)],
@@ -119,6 +124,7 @@ impl Action {
             Self::Barrier(Meeting { group, .. }) => Some(Signal::Arrival(group)),
             Self::Release(link) => Some(Signal::Link(link)),
             Self::Fill { .. }
+            | Self::Read { .. }
             | Self::Copy { .. }
             | Self::Reduce { .. }
             | Self::Wait { .. }
@@ -137,7 +143,12 @@ impl Action {
             Self::Barrier(Meeting { group, .. }) => forever(Signal::Arrival(group)),
             Self::Acquire(link) => forever(Signal::Link(link)),
             Self::Delay { ms } => Some(Blocker::Sleep { ms }),
-            Self::Fill { .. } | Self::Copy { .. } | Self::Reduce { .. } | Self::Record(_) | Self::Release(_) => None,
+            Self::Fill { .. }
+            | Self::Read { .. }
+            | Self::Copy { .. }
+            | Self::Reduce { .. }
+            | Self::Record(_)
+            | Self::Release(_) => None,
         }
     }
 

@@ -91,19 +91,22 @@ impl Declarations {
 
     pub(crate) fn add_thread(&mut self, thread: ThreadDecl) -> Result<ThreadIdx, String> {
         self.allow_threads(1, thread.notifies)?;
-        self.push_thread(thread)
-    }
-
-    /// Adds a thread that runs beside the device, and so takes none of the profile's cores.
-    pub(super) fn add_host(&mut self, name: &str) -> Result<ThreadIdx, String> {
-        self.push_thread(ThreadDecl { is_host: true, ..ThreadDecl::new(name, 0, ThreadEngine::CpuTs, Origin::Unknown) })
-    }
-
-    fn push_thread(&mut self, thread: ThreadDecl) -> Result<ThreadIdx, String> {
         allow_name(&self.thread_names, "thread", &thread.name)?;
         self.thread_names.insert(thread.name.clone(), self.threads.next_key());
+        Ok(self.add_described_thread(thread))
+    }
+
+    /// Adds a thread that `allow_threads` has allowed. Its name only describes it, and others may have the same.
+    pub(crate) fn add_described_thread(&mut self, thread: ThreadDecl) -> ThreadIdx {
         self.notify_count += u64::from(thread.notifies);
-        Ok(self.threads.push_and_get_key(thread))
+        self.threads.push_and_get_key(thread)
+    }
+
+    /// Gives a thread a name, which others may have too.
+    pub(crate) fn rename_thread(&mut self, thread: ThreadIdx, name: &str) -> Result<(), String> {
+        allow_name(&HashMap::<_, ()>::default(), "thread", name)?;
+        name.clone_into(&mut self.threads[thread].name);
+        Ok(())
     }
 
     /// Gives a thread at least `notifies` notifies.

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use super::{Action, BufferIdx, CoreEngine, Declarations, Element, Meeting, Region, ThreadIdx};
+use super::{Action, BufferIdx, CoreEngine, Declarations, Element, GroupIdx, Meeting, Region, ThreadIdx};
 
 /// A thread of one program or communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,9 +136,14 @@ impl Declarations {
     }
 
     pub(crate) fn resolve_barrier(&mut self, barrier: &Barrier) -> Result<Action, String> {
-        self.owns(barrier.owner, "buffer")?;
         let resolve = |members: &Vec<_>| members.iter().map(|&member| self.resolve_thread(member)).collect();
         let group = self.group(barrier.members.as_ref().map(resolve).transpose()?)?;
+        self.meet(barrier, group)
+    }
+
+    /// As `resolve_barrier`, for a group that is known.
+    pub(crate) fn meet(&self, barrier: &Barrier, group: GroupIdx) -> Result<Action, String> {
+        self.owns(barrier.owner, "buffer")?;
         let name = barrier.name.clone().map(Arc::new);
         Ok(Action::Barrier(Meeting { group, data: barrier.data, engine: barrier.engine, name }))
     }

@@ -74,12 +74,6 @@ impl Model {
         Ok(self.operations.push_and_get_key(Vec::new()))
     }
 
-    /// Adds a thread that stands for a host, to which the profile's rules for cores do not apply.
-    pub(crate) fn add_host(&mut self, name: &str) -> Result<ThreadIdx, String> {
-        self.declarations.add_host(name)?;
-        Ok(self.operations.push_and_get_key(Vec::new()))
-    }
-
     /// Appends an action to a thread, if the rules allow it.
     pub(crate) fn push(&mut self, thread: ThreadIdx, action: Action, origin: Origin) -> Result<OpId, String> {
         let operation = self.declarations.admit(thread, action, origin)?;

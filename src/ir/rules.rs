@@ -17,13 +17,18 @@ impl Operation {
     pub(crate) fn action(&self) -> &Action {
         &self.action
     }
+
+    /// The same operation in an excerpt of its program, where its action has other numbers.
+    pub(crate) fn renumbered(&self, action: Action) -> Self {
+        Self { action, origin: self.origin }
+    }
 }
 
 impl Declarations {
     /// Applies the model's and the profile's rules to something that `thread` is to do.
     pub(crate) fn admit(&self, thread: ThreadIdx, mut action: Action, origin: Origin) -> Result<Operation, String> {
         match &mut action {
-            Action::Fill { dst, .. } => self.allow_touch(thread, *dst)?,
+            Action::Fill { dst: region, .. } | Action::Read { src: region } => self.allow_touch(thread, *region)?,
             Action::Copy { dst, src } | Action::Reduce { dst, src, .. } => self.allow_transfer(thread, *dst, *src)?,
             Action::Record(notify) => {
                 self.profile.allow_notifies()?;

@@ -113,6 +113,10 @@ impl Finding {
         self
     }
 
+    pub(crate) fn of_kind(self, kind: FindingKind) -> Self {
+        Self { kind, ..self }
+    }
+
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }

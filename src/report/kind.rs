@@ -37,6 +37,8 @@ named_enum! {
         NonUniformBarrier = "non-uniform-barrier",
         /// An `atomicStore` has no order against another invocation's update of that word.
         LostUpdate = "lost-update",
+        /// Only the timing of two host threads, which no call has declared, has kept a fault from happening.
+        HostOrder = "host-order",
     }
 }
 
@@ -67,9 +69,10 @@ impl FindingKind {
             Self::NonUniformBarrier => 10,
             Self::OutOfBounds => 11,
             Self::LostUpdate => 12,
-            Self::BarrierScope => 13,
-            Self::UninitialisedRead => 14,
-            Self::ReductionOrder => 15,
+            Self::HostOrder => 13,
+            Self::BarrierScope => 14,
+            Self::UninitialisedRead => 15,
+            Self::ReductionOrder => 16,
         }
     }
 
@@ -88,6 +91,7 @@ impl FindingKind {
             | Self::NonUniformBarrier
             | Self::OutOfBounds
             | Self::LostUpdate
+            | Self::HostOrder
             | Self::BarrierScope
             | Self::UninitialisedRead
             | Self::ReductionOrder => Severity::Warning,

@@ -21,6 +21,8 @@ pub(crate) use named::named_enum;
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     findings: Vec<Finding>,
+    /// Strict mode has printed them, so a message need not repeat them.
+    pub(crate) was_printed: bool,
 }
 
 impl Report {
@@ -55,7 +57,7 @@ impl FromIterator<Finding> for Report {
         }
         let mut findings = merged.into_entries();
         findings.sort_by_key(|finding| finding.kind().rank());
-        Self { findings }
+        Self { findings, was_printed: false }
     }
 }
 

@@ -51,6 +51,6 @@ fn a_panic_while_reading_a_buffer_wakes_the_others() {
     assert_wakes_the_others(|communicator, _| {
         let data = communicator.buffer::<u8>("data", 1).unwrap();
         let region = communicator.resolve(Origin::Unknown, |declarations| declarations.resolve(data)).unwrap();
-        drop(communicator.read_packed::<()>(region, |_| panic!("the reader fails")));
+        drop(communicator.read_packed::<()>(region, Origin::Unknown, |_| panic!("the reader fails")));
     });
 }

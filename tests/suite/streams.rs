@@ -10,7 +10,11 @@ use crate::support::{assert_says, device, mappings, only};
 
 pub fn communicator<const N: usize>(profile: Profile) -> (Communicator, [Thread; N]) {
     let communicator = Communicator::new(device(), profile).unwrap();
-    let threads = [(); N].map(|()| communicator.acquire(ThreadEngine::AicpuTs, 2).unwrap());
+    let threads = std::array::from_fn(|index| {
+        let thread = communicator.acquire(ThreadEngine::AicpuTs, 2).unwrap();
+        thread.set_name(&format!("thread{index}")).unwrap();
+        thread
+    });
     (communicator, threads)
 }
 
@@ -132,7 +136,10 @@ fn peers_of_a_dropped_barrier_fail_even_if_they_come_later() {
     failing.wait(0, 1).unwrap();
     failing.barrier(data).unwrap();
     waiting.barrier(data).unwrap();
-    assert_says(&fault(waiting.synchronize(), FindingKind::Timeout).notes()[0], &["`thread0` dropped the barrier"]);
+    assert_says(
+        &fault(waiting.synchronize(), FindingKind::Timeout).notes().concat(),
+        &["`thread0` dropped the barrier"],
+    );
 
     // What is enqueued before the failure has been seen must not run either.
     failing.fill(data, 9).unwrap();
@@ -167,11 +174,11 @@ fn destroying_a_communicator_ends_a_wait_in_another_host_thread() {
     std::thread::scope(|scope| {
         let synchronizing = scope.spawn(|| waiter.synchronize());
         std::thread::sleep(Duration::from_millis(50));
-        // Whichever of the two calls comes first is told; both return.
-        let faults: Vec<_> =
-            [communicator.destroy(), synchronizing.join().unwrap()].into_iter().filter(Result::is_err).collect();
-        assert!(!faults.is_empty());
-        faults.into_iter().for_each(|result| drop(fault(result, FindingKind::Deadlock)));
+        // The destroy is told too, unless the synchronize has been already.
+        if let result @ Err(_) = communicator.destroy() {
+            fault(result, FindingKind::Deadlock);
+        }
+        fault(synchronizing.join().unwrap(), FindingKind::Deadlock);
     });
 }
 
@@ -183,10 +190,11 @@ fn destroying_a_stream_runs_its_work_and_ends_its_thread() {
     communicator.write(data.slice(1..3), &[2, 3]).unwrap();
     let stream = Stream::new();
     let bound = communicator.acquire_with_stream(ThreadEngine::CpuTs, &stream, 1).unwrap();
+    bound.set_name("bound").unwrap();
     bound.fill(data.at(5), -1).unwrap();
     stream.destroy().unwrap();
     assert_eq!(communicator.read(data).unwrap(), [1, 2, 3, 1, 1, -1]);
-    assert_says(fault(other.record(&bound, 0), FindingKind::Invalid).message(), &["stream of `thread1` was destroyed"]);
+    assert_says(fault(other.record(&bound, 0), FindingKind::Invalid).message(), &["stream of `bound` was destroyed"]);
     other.barrier(data).unwrap();
     communicator.destroy().unwrap();
 }

@@ -15,7 +15,8 @@ pub(super) fn for_race(model: &Model, uses: [Use; 2], buffer: &str, is_across_it
     }
     let thread = |one: Use| &declarations.threads[one.operation.thread];
     if uses.iter().any(|&one| thread(one).is_host) {
-        return "synchronize the thread before the host's access, or enqueue its work after that".to_owned();
+        return "before the host's access, synchronize that thread or one that waits for it; or enqueue its work later"
+            .to_owned();
     }
 
     let [first, second] = uses;

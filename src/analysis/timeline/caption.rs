@@ -42,6 +42,7 @@ fn words(declarations: &Declarations, action: &Action) -> (&'static str, String,
     let transfer = |dst, src| vec![range(dst), format!("\u{2190} {}", range(src))];
     match action {
         Action::Fill { dst, .. } => ("data", "fill".to_owned(), vec![range(dst)]),
+        Action::Read { src } => ("data", "read".to_owned(), vec![range(src)]),
         Action::Copy { dst, src } => ("data", "copy".to_owned(), transfer(dst, src)),
         Action::Reduce { operator, dst, src } => ("data", format!("reduce {operator}"), transfer(dst, src)),
         Action::Release(_) | Action::Acquire(_) => ("data", "host order".to_owned(), Vec::new()),

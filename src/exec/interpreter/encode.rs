@@ -193,7 +193,9 @@ impl Encoder<'_> {
                 self.encoding.variant.delays = true;
                 bare(OPCODE_DELAY)
             }
-            Action::Release(_) | Action::Acquire(_) => unreachable!("a program with links is only ever checked"),
+            Action::Read { .. } | Action::Release(_) | Action::Acquire(_) => {
+                unreachable!("a program with a host is only ever checked")
+            }
             Action::Copy { dst, src } if dst == src => bare(OPCODE_SKIP),
             Action::Copy { dst, src } => self.transfer(OPERATOR_COPY, dst, self.memory.locate(src).0 as u32),
             Action::Reduce { operator, dst, src } => {

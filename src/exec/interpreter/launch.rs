@@ -43,7 +43,7 @@ pub(crate) fn launch_program(
         End::Ended(ending) => {
             let set_notifies = machine.set_notifies(declarations);
             Standstill { declarations, threads: progress, set_notifies, clock: &clock, ended: "finished" }
-                .findings_of_program(&ending)
+                .findings(&ending)
         }
         End::Stopped(reason) => Report::from_iter([stopped(&reason, &threads)]),
     };

@@ -240,10 +240,14 @@ impl Machine {
         thread: ThreadIdx,
         operations: &[Operation],
     ) -> Option<Finding> {
+        let position = self.lost_position(thread)?;
+        Some(lost_operation(declarations, OpId::new(thread, position), &operations[position], true))
+    }
+
+    pub(crate) fn lost_position(&self, thread: ThreadIdx) -> Option<usize> {
         let slot = self.encoding.threads[thread];
         let lost = Some(self.word(slot.record + THREAD_LOST)).filter(|&lost| lost != 0)?;
-        let position = (!lost - slot.first_pc) as usize;
-        Some(lost_operation(declarations, OpId::new(thread, position), &operations[position], true))
+        Some((!lost - slot.first_pc) as usize)
     }
 
     pub(crate) fn handoff(&self) -> Handoff {

@@ -1,15 +1,14 @@
-//! The operations that threads have yet to run, and what a failure does to them.
+//! The operations that threads have yet to run, indexed so that a call costs only what it touches.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use crate::analysis::{Clock, Progress, Standstill};
-use crate::ir::{Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, Signal, ThreadIdx};
-use crate::report::{Finding, Identity, Merged, Report};
+use super::fault::{self, Fault};
+use crate::ir::{Declarations, GroupIdx, NotifyId, Operation, PerThread, Signal, ThreadIdx};
+use crate::report::Report;
 
-/// A blocked thread's share of a batch is uploaded again with every one.
-const BATCH_OPERATIONS: usize = 16_384;
-const BATCH_ELEMENTS: usize = 4 << 20;
-const FEWEST_IN_A_WINDOW: usize = 4;
+/// An operation that has run, and its position in its queue.
+pub(super) type Retired = (u64, Operation);
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -18,27 +17,62 @@ pub(super) struct Queue {
     pub retired: u64,
     /// Of those, the barriers, for each group.
     barriers: HashMap<GroupIdx, u64>,
-    /// All that a diagnosis needs of them: the last record of each notify, and the last of all.
-    last_records: BTreeMap<NotifyId, Operation>,
-    last: Option<Operation>,
+    pub last: Option<Retired>,
+    groups: Vec<GroupIdx>,
+    /// Records of its notifies that have yet to run.
+    pub incoming: u64,
     /// What went wrong last, and how often something has.
-    pub problem: Report,
-    pub problems: u64,
-    /// No synchronize has returned `problem` yet.
+    pub faults: Vec<Fault>,
+    pub failures: u64,
+    /// No synchronize has returned `faults` yet.
     pub unreported: bool,
     /// It has failed, and drops all that is enqueued until its synchronize has said so.
     dropping: bool,
-    /// Its stream was destroyed.
-    pub closed: bool,
+    /// The device has some of its operations now.
+    pub is_running: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Notify {
+    pub is_set: bool,
+    /// The threads that have records of it pending, and how many.
+    pub recorders: BTreeMap<ThreadIdx, u64>,
+    pub last_records: BTreeMap<ThreadIdx, Retired>,
+    /// Why a wait may find no record.
+    pub shortfall: Option<Shortfall>,
+    /// The waits that failures have dropped since one ran. Records that are left over follow from those.
+    pub dropped_waits: u64,
+}
+
+pub(super) enum Shortfall {
+    Lost(Fault),
+    Dropped(ThreadIdx, Fault),
+}
+
+/// A barrier that a failed member has dropped.
+pub(super) struct DroppedBarrier {
+    pub by: ThreadIdx,
+    pub cause: Fault,
+    members_to_come: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Backlog {
     pub queues: PerThread<Queue>,
-    /// Sorted.
-    pub set_notifies: Vec<NotifyId>,
-    /// The barriers that a failed member has dropped, by group and count, with the cause.
-    dropped_barriers: BTreeMap<(GroupIdx, u64), (ThreadIdx, Report)>,
+    /// Those that some operation has named.
+    pub notifies: BTreeMap<NotifyId, Notify>,
+    /// The threads whose streams have not been destroyed.
+    pub open: BTreeSet<ThreadIdx>,
+    /// Those with pending operations.
+    pub busy: BTreeSet<ThreadIdx>,
+    /// Those that may be able to run with no signal from another.
+    pub awake: BTreeSet<ThreadIdx>,
+    /// Those whose next operation, or its prospects, have changed.
+    pub unsettled: Vec<ThreadIdx>,
+    /// By group and count.
+    pub dropped_barriers: HashMap<(GroupIdx, u64), DroppedBarrier>,
+    /// For each group in use, a member whose stream has been destroyed, if there is one.
+    pub destroyed_members: HashMap<GroupIdx, Option<ThreadIdx>>,
 }
 
 impl Queue {
@@ -46,172 +80,155 @@ impl Queue {
         self.retired + self.pending.len() as u64
     }
 
-    fn barriers_of(&self, group: GroupIdx) -> u64 {
+    pub(super) fn barriers_of(&self, group: GroupIdx) -> u64 {
         self.barriers.get(&group).copied().unwrap_or(0)
     }
 
-    /// Reclaims operations that have run.
-    pub(super) fn retire(&mut self, count: usize) {
-        for operation in self.pending.drain(..count) {
-            match operation.action().signals() {
-                Some(Signal::Notify(notify)) => drop(self.last_records.insert(notify, operation.clone())),
-                Some(Signal::Arrival(group)) => *self.barriers.entry(group).or_default() += 1,
-                Some(Signal::Link(_)) | None => {}
-            }
-            self.last = Some(operation);
-        }
-        self.retired += count as u64;
-        if self.pending.len() < self.pending.capacity() / 8 {
-            self.pending.shrink_to((self.pending.len() * 2).max(256));
-        }
+    pub(super) fn awaits(&self) -> Option<Signal> {
+        self.pending.front()?.action().awaits()
     }
 
-    pub(super) fn report(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        let earlier = std::mem::take(&mut self.problem).into_iter().filter(|_| self.unreported);
-        self.problem = earlier.chain(findings).collect();
-        self.problems += 1;
-        self.unreported = true;
+    pub(super) fn report(&mut self, fault: Fault) {
+        if !std::mem::replace(&mut self.unreported, true) {
+            self.faults.clear();
+        }
+        if !self.faults.iter().any(|known| known.is_like(&fault)) {
+            self.faults.push(fault);
+        }
+        self.failures += 1;
     }
 
     /// The thread can be used again.
-    pub(super) fn take_problem(&mut self) -> Report {
+    pub(super) fn take_faults(&mut self) -> Report {
         (self.unreported, self.dropping) = (false, false);
-        self.problem.clone()
+        fault::in_full(&self.faults)
     }
 }
 
 impl Backlog {
-    /// Returns whether the device has something new to look at.
-    pub(super) fn enqueue(&mut self, thread: ThreadIdx, operation: Operation) -> bool {
+    pub(super) fn add_thread(&mut self) {
+        self.open.insert(self.queues.push_and_get_key(Queue::default()));
+    }
+
+    pub(super) fn notifies_of(&self, owner: ThreadIdx) -> impl Iterator<Item = (&NotifyId, &Notify)> {
+        self.notifies.range(NotifyId { owner, index: 0 }..=NotifyId { owner, index: u32::MAX })
+    }
+
+    pub(super) fn notify(&mut self, notify: NotifyId) -> &mut Notify {
+        self.notifies.entry(notify).or_default()
+    }
+
+    pub(super) fn is_at_rest(&self, thread: ThreadIdx) -> bool {
+        !self.queues[thread].is_running && !self.awake.contains(&thread)
+    }
+
+    pub(super) fn enqueue(&mut self, declarations: &Declarations, thread: ThreadIdx, operation: Operation) {
+        match operation.action().signals() {
+            Some(Signal::Notify(notify)) => {
+                self.queues[notify.owner].incoming += 1;
+                let notify = self.notify(notify);
+                *notify.recorders.entry(thread).or_default() += 1;
+                notify.shortfall.take_if(|shortfall| matches!(shortfall, Shortfall::Dropped(..)));
+            }
+            Some(Signal::Arrival(group)) if !self.destroyed_members.contains_key(&group) => {
+                self.destroyed_members.insert(group, None);
+                declarations.groups[group].iter().for_each(|&member| self.queues[member].groups.push(group));
+            }
+            Some(Signal::Arrival(_) | Signal::Link(_)) | None => {}
+        }
         let queue = &mut self.queues[thread];
         queue.pending.push_back(operation);
-        let is_next = queue.pending.len() == 1;
-        if queue.dropping {
-            self.drop_pending(thread);
+        if let Some(cause) = queue.faults.last().filter(|_| queue.dropping).cloned() {
+            self.drop_pending(declarations, thread, &cause);
+        } else if queue.pending.len() == 1 {
+            self.busy.insert(thread);
+            self.awake.insert(thread);
         }
-        is_next
     }
 
-    pub(super) fn fail(&mut self, thread: ThreadIdx, findings: impl IntoIterator<Item = Finding>) {
-        self.queues[thread].report(findings);
-        self.queues[thread].dropping = true;
-        self.drop_pending(thread);
-    }
-
-    fn drop_pending(&mut self, thread: ThreadIdx) {
+    /// Takes a thread's next operation out of the indices, whether it has run or is dropped.
+    fn pop(&mut self, thread: ThreadIdx) -> Option<Retired> {
         let queue = &mut self.queues[thread];
-        for operation in std::mem::take(&mut queue.pending) {
-            queue.retired += 1;
-            if let Some(&Meeting { group, .. }) = operation.action().meeting() {
-                let count = queue.barriers.entry(group).or_default();
-                self.dropped_barriers.entry((group, *count)).or_insert_with(|| (thread, queue.problem.clone()));
-                *count += 1;
+        let (operation, position) = (queue.pending.pop_front()?, queue.retired);
+        queue.retired += 1;
+        if queue.pending.len() < queue.pending.capacity() / 8 {
+            queue.pending.shrink_to((queue.pending.len() * 2).max(256));
+        }
+        if queue.pending.is_empty() {
+            self.busy.remove(&thread);
+            self.awake.remove(&thread);
+        }
+        match operation.action().signals() {
+            Some(Signal::Notify(notify)) => {
+                self.queues[notify.owner].incoming -= 1;
+                if let Entry::Occupied(mut count) = self.notify(notify).recorders.entry(thread) {
+                    *count.get_mut() -= 1;
+                    if *count.get() == 0 {
+                        count.remove();
+                    }
+                }
+            }
+            Some(Signal::Arrival(group)) => *queue.barriers.entry(group).or_default() += 1,
+            Some(Signal::Link(_)) | None => {}
+        }
+        Some((position, operation))
+    }
+
+    /// Reclaims operations that have run.
+    pub(super) fn retire(&mut self, thread: ThreadIdx, count: usize) {
+        for _ in 0..count {
+            let Some((position, operation)) = self.pop(thread) else { break };
+            if let Some(Signal::Notify(notify)) = operation.action().signals() {
+                self.notify(notify).last_records.insert(thread, (position, operation.clone()));
+            } else if let Some(Signal::Notify(notify)) = operation.action().awaits() {
+                self.notify(notify).dropped_waits = 0;
+            }
+            self.queues[thread].last = Some((position, operation));
+        }
+        self.unsettled.push(thread);
+    }
+
+    pub(super) fn fail(&mut self, declarations: &Declarations, thread: ThreadIdx, fault: Fault) {
+        self.queues[thread].dropping = true;
+        self.drop_pending(declarations, thread, &fault);
+        self.queues[thread].report(fault);
+        self.unsettled.push(thread);
+    }
+
+    fn drop_pending(&mut self, declarations: &Declarations, thread: ThreadIdx, cause: &Fault) {
+        while let Some((_, operation)) = self.pop(thread) {
+            match (operation.action().signals(), operation.action().awaits()) {
+                (Some(Signal::Arrival(group)), _) => self.drop_barrier(declarations, thread, group, cause),
+                (Some(Signal::Notify(notify)), _) => {
+                    self.notify(notify).shortfall = Some(Shortfall::Dropped(thread, cause.clone()));
+                }
+                (_, Some(Signal::Notify(notify))) => self.notify(notify).dropped_waits += 1,
+                _ => {}
             }
         }
     }
 
-    /// Fails the threads that stand at a barrier which a peer has dropped, now or before they enqueued it.
-    pub(super) fn fail_abandoned(&mut self, declarations: &Declarations) {
-        if self.dropped_barriers.is_empty() {
-            return;
+    fn drop_barrier(&mut self, declarations: &Declarations, by: ThreadIdx, group: GroupIdx, cause: &Fault) {
+        let (members, key) = (&declarations.groups[group], (group, self.queues[by].barriers_of(group) - 1));
+        let dropped = self.dropped_barriers.entry(key).or_insert_with(|| {
+            self.unsettled.extend(members);
+            DroppedBarrier { by, cause: cause.clone(), members_to_come: members.len() }
+        });
+        dropped.members_to_come -= 1;
+        if dropped.members_to_come == 0 {
+            self.dropped_barriers.remove(&key);
         }
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for thread in self.queues.keys() {
-                if let Some(findings) = self.abandonment(declarations, thread) {
-                    self.fail(thread, findings);
-                    changed = true;
-                }
+    }
+
+    /// Notes that the thread's stream is destroyed.
+    pub(super) fn close(&mut self, declarations: &Declarations, thread: ThreadIdx) {
+        self.open.remove(&thread);
+        self.queues[thread].pending.shrink_to_fit();
+        for group in std::mem::take(&mut self.queues[thread].groups) {
+            if let Some(member @ None) = self.destroyed_members.get_mut(&group) {
+                *member = Some(thread);
+                self.unsettled.extend(&declarations.groups[group]);
             }
         }
-        let queues = &self.queues;
-        let someone_is_behind = |group: GroupIdx, count| {
-            declarations.groups[group].iter().any(|&member| queues[member].barriers_of(group) <= count)
-        };
-        self.dropped_barriers.retain(|&(group, count), _| someone_is_behind(group, count));
-    }
-
-    fn abandonment(&self, declarations: &Declarations, thread: ThreadIdx) -> Option<Vec<Finding>> {
-        let queue = &self.queues[thread];
-        let next = queue.pending.front()?;
-        let (barrier @ Meeting { group, .. }, origin) = (next.action().meeting()?, &next.origin);
-        let (peer, cause) = self.dropped_barriers.get(&(*group, queue.barriers_of(*group)))?;
-        let [own, peer] = [thread, *peer].map(|thread| declarations.actor(thread, *origin));
-        let barrier = declarations.describe_barrier(barrier);
-        let with_effect = |finding: &Finding| {
-            let finding = finding.clone().at(declarations.place(*origin), format!("{own} waits here"));
-            finding.note(format!("so {peer} dropped {barrier}, and {own} failed too"))
-        };
-        Some(cause.findings().iter().map(with_effect).collect())
-    }
-
-    /// The first operations of each thread, and none from a dropped barrier on. The threads share a
-    /// batch's budget, so that no synchronize waits long for the work of others.
-    pub(super) fn windows(&self) -> PerThread<Vec<Operation>> {
-        let busy = self.queues.iter().filter(|queue| !queue.pending.is_empty()).count().max(1);
-        let most = (BATCH_OPERATIONS / busy).max(FEWEST_IN_A_WINDOW);
-        let window = |queue: &Queue| {
-            let mut counts = HashMap::new();
-            let is_live = |operation: &&Operation| match operation.action().meeting() {
-                Some(&Meeting { group, .. }) if !self.dropped_barriers.is_empty() => {
-                    let count = counts.entry(group).or_insert_with(|| queue.barriers_of(group));
-                    *count += 1;
-                    !self.dropped_barriers.contains_key(&(group, *count - 1))
-                }
-                _ => true,
-            };
-            let mut elements = 0;
-            let is_affordable = |operation: &&Operation| {
-                let before = elements;
-                elements += operation.action().written().map_or(0, |dst| dst.len as usize);
-                before <= BATCH_ELEMENTS / busy
-            };
-            queue.pending.iter().take(most).take_while(is_live).take_while(is_affordable).cloned().collect()
-        };
-        self.queues.iter().map(window).collect()
-    }
-
-    pub(super) fn has_record_for(&self, owner: ThreadIdx) -> bool {
-        let mut pending = self.queues.iter().flat_map(|queue| &queue.pending);
-        pending.any(
-            |operation| matches!(operation.action().signals(), Some(Signal::Notify(notify)) if notify.owner == owner),
-        )
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.queues.iter().all(|queue| queue.pending.is_empty())
-    }
-
-    /// Every problem that no synchronize has returned, once each.
-    pub(super) fn take_problems(&mut self) -> Vec<Finding> {
-        let mut problems = Merged::new();
-        for finding in self.queues.iter_mut().filter(|queue| queue.unreported).flat_map(Queue::take_problem) {
-            problems.entry(Identity::of(&finding), || finding);
-        }
-        problems.into_entries()
-    }
-
-    /// Diagnoses the threads, of which none can run, as if only `set_notifies` were set.
-    pub(super) fn diagnose<T>(
-        &mut self,
-        declarations: &Declarations,
-        clock: &Clock,
-        set_notifies: Vec<NotifyId>,
-        diagnosis: impl FnOnce(&Standstill) -> T,
-    ) -> T {
-        let digest = |queue: &Queue| queue.last_records.values().chain(&queue.last).cloned().collect();
-        let digests: Vec<Vec<_>> = self.queues.iter().map(digest).collect();
-        let progress = self
-            .queues
-            .iter_mut()
-            .zip(&digests)
-            .map(|(queue, done)| Progress { done, left: queue.pending.make_contiguous() });
-        diagnosis(&Standstill {
-            declarations,
-            threads: progress.collect(),
-            set_notifies,
-            clock,
-            ended: "ran out of work",
-        })
     }
 }

@@ -1,20 +1,21 @@
 //! Threads and buffers that belong together.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::backlog::Queue;
 use super::coordinator::Coordinator;
 use super::engine::Engine;
 use super::history::History;
 use super::state::State;
+use super::strict::{Strict, first_causes};
 use super::{Stream, Thread};
-use crate::api::{Checked, Device, check};
+use crate::api::{Checked, Device};
 use crate::exec::Options;
 use crate::ir::{
-    Buffer, BufferDecl, BufferIdx, Declarations, Element, ElementType, Profile, Region, Slice, ThreadDecl,
+    Action, Buffer, BufferDecl, BufferIdx, Declarations, Element, ElementType, Profile, Region, Slice, ThreadDecl,
     ThreadEngine, ThreadId,
 };
-use crate::report::{Error, Result};
+use crate::report::{Error, Report, Result};
 use crate::source::Origin;
 use crate::wording::counted;
 
@@ -26,20 +27,38 @@ pub struct Communicator {
 }
 
 impl Communicator {
-    /// Creates a communicator under a product's rules.
+    /// Creates a communicator under a product's rules. With `CORESYNC_STRICT=1` it is [strict](Self::make_strict).
     pub fn new(device: &Device, profile: Profile) -> Result<Self> {
         Self::with_options(device, profile, Options::new())
     }
 
     /// As [`new`](Self::new), with a chosen hand-off mode or number of workgroups.
     pub fn with_options(device: &Device, profile: Profile, options: Options) -> Result<Self> {
-        profile.validate().map_err(Error::invalid)?;
-        let coordinator = Coordinator::new(Declarations::new(profile, None), Engine::new(&device.0, options)?);
-        Ok(Self { coordinator: Arc::new(coordinator) })
+        Self::create(profile, Ok(Engine::new(&device.0, options)?))
     }
 
-    /// Acquires a thread with notifies numbered `0..notifies`. Findings call the threads `thread0`,
-    /// `thread1` and so on.
+    /// Creates a communicator whose work can be enqueued and [checked](Self::check), but not run.
+    pub fn without_device(profile: Profile) -> Result<Self> {
+        Self::without_adapter(profile, "the communicator was made without a device".to_owned())
+    }
+
+    pub(crate) fn without_adapter(profile: Profile, reason: String) -> Result<Self> {
+        Self::create(profile, Err(reason))
+    }
+
+    fn create(profile: Profile, engine: Result<Engine, String>) -> Result<Self> {
+        profile.validate().map_err(Error::invalid)?;
+        let state = State::new(Declarations::new(profile, None), Strict::from_environment()?);
+        Ok(Self { coordinator: Arc::new(Coordinator::new(state, engine)) })
+    }
+
+    /// Tells this communicator's handles from another's.
+    pub(crate) fn id(&self) -> u64 {
+        self.coordinator.with_state(|state| state.declarations.id)
+    }
+
+    /// Acquires a thread with notifies numbered `0..notifies`. Findings call it by the line of this call, until it
+    /// is [named](Thread::set_name).
     #[track_caller]
     pub fn acquire(&self, engine: ThreadEngine, notifies: u32) -> Result<Thread> {
         Ok(self.acquire_several(engine, 1, notifies, Origin::caller())?.swap_remove(0))
@@ -56,14 +75,14 @@ impl Communicator {
         let acquire = |state: &mut State| {
             state.check_not_destroyed()?;
             state.declarations.allow_threads(count, notifies)?;
-            let declarations = Arc::make_mut(&mut state.declarations);
-            let add = |_| {
-                let name = format!("thread{}", declarations.threads.len());
-                let index = declarations.add_thread(ThreadDecl::new(name, notifies, engine, origin))?;
-                state.backlog.queues.push(Queue::default());
-                Ok(Thread { coordinator: self.coordinator.clone(), id: ThreadId { owner: declarations.id, index } })
+            state.everyone = None;
+            let names = state.names.acquire(origin, count);
+            let add = |name| {
+                let index = state.declarations.add_described_thread(ThreadDecl::new(name, notifies, engine, origin));
+                state.backlog.add_thread();
+                Thread { coordinator: self.coordinator.clone(), id: ThreadId { owner: state.declarations.id, index } }
             };
-            (0..count).map(add).collect::<Result<_, String>>()
+            Ok(names.into_iter().map(add).collect())
         };
         self.coordinator
             .with_state(|state| acquire(state).map_err(|message| state.declarations.invalid(message, origin)))
@@ -84,7 +103,7 @@ impl Communicator {
             return Ok(thread);
         };
         self.coordinator.with_state(|state| {
-            let declarations = Arc::make_mut(&mut state.declarations);
+            let declarations = &mut state.declarations;
             let grown = match declarations.threads[thread.id.index].engine {
                 first if first == engine => declarations.grow_notifies(thread.id.index, notifies),
                 first => Err(format!("the stream's thread is `{first}`, so it cannot be acquired as `{engine}`")),
@@ -111,11 +130,10 @@ impl Communicator {
             let buffer = state.check_not_destroyed().and_then(|()| state.declarations.allow_buffer(name));
             let buffer = buffer.and_then(|()| BufferDecl::new(name, element_type, count));
             let buffer = buffer.map_err(|message| state.declarations.invalid(message, origin))?;
-            engine.memory.extend(std::slice::from_ref(&buffer))?;
-            Ok((
-                state.declarations.id,
-                Arc::make_mut(&mut state.declarations).add_buffer(buffer).map_err(Error::invalid)?,
-            ))
+            if let Ok(engine) = engine {
+                engine.memory.extend(std::slice::from_ref(&buffer))?;
+            }
+            Ok((state.declarations.id, state.declarations.add_buffer(buffer).map_err(Error::invalid)?))
         })
     }
 
@@ -132,8 +150,13 @@ impl Communicator {
 
     pub(crate) fn write_packed(&self, region: Region, bytes: &[u8], origin: Origin) -> Result<()> {
         self.coordinator.with_engine(|state, engine| {
-            engine.memory.write(region, bytes)?;
-            state.history.iter_mut().for_each(|history| history.written(region, origin));
+            if let Ok(engine) = engine {
+                engine.memory.write(region, bytes)?;
+            }
+            state
+                .history
+                .iter_mut()
+                .for_each(|history| history.accessed(Action::Fill { dst: region, bits: 0 }, origin));
             Ok(())
         })
     }
@@ -141,12 +164,16 @@ impl Communicator {
     /// Reads what a range holds now. Synchronize the threads that write it first.
     #[track_caller]
     pub fn read<T: Element>(&self, range: impl Into<Slice<T>>) -> Result<Vec<T>> {
-        let region = self.resolve(Origin::caller(), |declarations| declarations.resolve(range))?;
-        self.read_packed(region, bytemuck::pod_collect_to_vec)
+        let origin = Origin::caller();
+        let region = self.resolve(origin, |declarations| declarations.resolve(range))?;
+        self.read_packed(region, origin, bytemuck::pod_collect_to_vec)
     }
 
-    pub(crate) fn read_packed<T>(&self, region: Region, take: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        self.coordinator.with_engine(|_, engine| engine.memory.read(region).map(take))
+    pub(crate) fn read_packed<T>(&self, src: Region, origin: Origin, take: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        self.coordinator.with_engine(|state, engine| {
+            state.history.iter_mut().for_each(|history| history.accessed(Action::Read { src }, origin));
+            engine?.memory.read(src).map(take)
+        })
     }
 
     pub(crate) fn resolve(
@@ -159,8 +186,7 @@ impl Communicator {
         })
     }
 
-    /// Keeps all that is enqueued or written from now on, for [`check`](Self::check). Call it before
-    /// either.
+    /// Keeps all that is enqueued, written or read from now on, for [`check`](Self::check). Call it first.
     pub fn keep_history(&self) -> Result<()> {
         self.coordinator.with_state(|state| {
             if state.history.is_none() && state.backlog.queues.iter().any(|queue| queue.enqueued() > 0) {
@@ -171,14 +197,38 @@ impl Communicator {
         })
     }
 
-    /// Checks every interleaving of what has been enqueued, as if nothing more were to come. A
-    /// synchronize orders what it waited for before all that was enqueued after it.
+    /// Turns on strict mode, for CI. Call it first.
+    ///
+    /// The history is kept, and [`destroy`](Self::destroy) checks it and fails on any finding, warnings included.
+    /// Each finding is printed once. When a synchronize has waited for `patience` with nothing run and nothing
+    /// enqueued, the clock jumps, so a hang ends.
+    pub fn make_strict(&self, patience: Duration) -> Result<()> {
+        self.keep_history()?;
+        self.coordinator
+            .with_state(|state| state.strict.get_or_insert_with(|| Strict::new(patience)).patience = patience);
+        Ok(())
+    }
+
+    /// Tells [`check`](Self::check) of order that a mutex, a barrier or a join gives: all that a host thread did before
+    /// its call comes before all that another does after a later one.
+    pub fn host_sync(&self) {
+        self.coordinator.with_state(|state| state.history.iter_mut().for_each(History::declared));
+    }
+
+    /// Checks every interleaving of what has been enqueued, as if nothing more were to come. A synchronize orders
+    /// what it waited for before all that its caller does later. It needs no device.
     pub fn check(&self) -> Result<Checked> {
-        let program = self.coordinator.with_state(|state| match &state.history {
-            Some(history) => history.program(&state.declarations),
+        let programs = self.coordinator.with_state(|state| match &state.history {
+            Some(history) => history.programs(&state.declarations, &state.names),
             None => Err(Error::invalid("no history is kept; ask for it before enqueueing")),
         })?;
-        Ok(check(&program))
+        let mut checked = programs.check();
+        self.coordinator.with_state(|state| {
+            if state.strict.is_some() {
+                checked.report = state.announce(first_causes(std::mem::take(&mut checked.report)));
+            }
+        });
+        Ok(checked)
     }
 
     /// Runs what is enqueued and returns what went wrong, unpaired records included. No more work can
@@ -190,8 +240,9 @@ impl Communicator {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        if let Err(error) = self.coordinator.close() {
-            log::warn!("a communicator was dropped with faults:\n{error}");
+        match self.coordinator.close() {
+            Ok(()) | Err(Error::Stream(Report { was_printed: true, .. })) => {}
+            Err(error) => log::warn!("a communicator was dropped with faults:\n{error}"),
         }
     }
 }

@@ -8,11 +8,14 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::engine::Engine;
+use super::fault;
+use super::stall::Starvation;
 use super::state::{Next, State};
 use crate::gpu::{Controls, Launch};
-use crate::ir::{Action, Declarations, ThreadIdx};
-use crate::report::{Error, Report, Result};
+use crate::ir::{Action, ThreadIdx};
+use crate::report::{Error, FindingKind, Report, Result};
 use crate::source::Origin;
+use crate::wording::counted;
 
 pub(crate) struct Coordinator {
     shared: Mutex<Shared>,
@@ -21,8 +24,10 @@ pub(crate) struct Coordinator {
 
 struct Shared {
     state: State,
-    /// `None` while a host thread is driving.
+    /// `None` while a host thread is driving, and if there is no adapter.
     engine: Option<Engine>,
+    /// Why there is none.
+    no_adapter: Option<String>,
     has_panicked: bool,
     /// Host threads that need the engine for a buffer. Drivers let them go first.
     borrowers: usize,
@@ -43,9 +48,10 @@ impl Shared {
 }
 
 impl Coordinator {
-    pub(super) fn new(declarations: Declarations, engine: Engine) -> Self {
-        let state = State::new(declarations);
-        let shared = Shared { state, engine: Some(engine), has_panicked: false, borrowers: 0, synchronizers: 0 };
+    /// In place of an engine it takes the reason why there is no adapter.
+    pub(super) fn new(state: State, engine: Result<Engine, String>) -> Self {
+        let (no_adapter, engine) = (engine.as_ref().err().cloned(), engine.ok());
+        let shared = Shared { state, engine, no_adapter, has_panicked: false, borrowers: 0, synchronizers: 0 };
         Self { shared: Mutex::new(shared), changed: Condvar::new() }
     }
 
@@ -74,19 +80,19 @@ impl Coordinator {
         work(&mut self.lock().state)
     }
 
-    /// Lends the engine between two batches.
-    pub(super) fn with_engine<T>(&self, work: impl FnOnce(&mut State, &mut Engine) -> Result<T>) -> Result<T> {
+    /// Lends the engine between two batches, or says why there is none.
+    pub(super) fn with_engine<T>(&self, work: impl FnOnce(&mut State, Result<&mut Engine>) -> Result<T>) -> Result<T> {
         self.on_behalf_of_all(|| {
             let mut shared = self.lock();
             shared.borrowers += 1;
-            while shared.engine.is_none() && !shared.has_panicked {
+            while shared.engine.is_none() && shared.no_adapter.is_none() && !shared.has_panicked {
                 shared = self.sleep(shared, None);
             }
             shared.borrowers -= 1;
             self.changed.notify_all();
             shared.check_usable()?;
-            let Shared { state, engine, .. } = &mut *shared;
-            work(state, engine.as_mut().expect("the loop above waited for it"))
+            let Shared { state, engine, no_adapter, .. } = &mut *shared;
+            work(state, engine.as_mut().ok_or_else(|| Error::NoAdapter(no_adapter.clone().unwrap_or_default())))
         })
     }
 
@@ -112,20 +118,20 @@ impl Coordinator {
         self.on_behalf_of_all(|| {
             let shared = self.lock();
             let queue = &shared.state.backlog.queues[thread];
-            let (target, problems) = (queue.enqueued(), queue.problems);
+            let (target, failures) = (queue.enqueued(), queue.failures);
             let (mut shared, drained) =
-                self.run_until(shared, limit, |state| state.backlog.queues[thread].retired >= target);
+                self.run_until(shared, Some(thread), limit, |state| state.backlog.queues[thread].retired >= target);
             let state = &mut shared.state;
             if let (Ok(false), Some(limit)) = (&drained, limit) {
-                return Err(Error::StillRunning { limit, diagnosis: state.describe_stall() });
+                return Err(Error::StillRunning { limit, diagnosis: state.describe_stall_of([thread]) });
             }
-            if let (Ok(true), Some(history)) = (&drained, &mut state.history) {
-                history.synchronized(thread, target);
-            }
+            state.expect_more_work();
+            state.history.iter_mut().for_each(|history| history.synchronized(thread, target));
             let queue = &mut state.backlog.queues[thread];
             // Another host thread may have synchronized the same failure first.
-            let problem = (queue.unreported || queue.problems != problems).then(|| queue.take_problem());
-            drained.and(problem.map_or(Ok(()), |problem| Err(Error::Stream(problem))))
+            let faults = (queue.unreported || queue.failures != failures).then(|| queue.take_faults());
+            drained?;
+            into_result(state.announce(faults.unwrap_or_default()))
         })
     }
 
@@ -133,23 +139,24 @@ impl Coordinator {
     pub(super) fn close_thread(&self, thread: ThreadIdx) -> Result<()> {
         // Records that are on their way must land first, to be found unpaired.
         let is_done = |state: &State| {
-            state.backlog.queues[thread].pending.is_empty()
-                && (state.is_stalled() || !state.backlog.has_record_for(thread))
+            let queue = &state.backlog.queues[thread];
+            queue.pending.is_empty() && (queue.incoming == 0 || state.is_stalled())
         };
-        let drained = self.on_behalf_of_all(|| {
-            let (mut shared, drained) = self.run_until(self.lock(), None, is_done);
-            shared.state.backlog.queues[thread].closed = true;
-            drained
-        });
-        // Between batches, since a batch brings its own view of the notifies back.
-        self.with_engine(|state, _| {
-            let queue = &mut state.backlog.queues[thread];
-            let problem = if queue.unreported { queue.take_problem() } else { Report::default() };
-            drained?;
+        self.on_behalf_of_all(|| {
+            let (mut shared, drained) = self.run_until(self.lock(), Some(thread), None, is_done);
+            let state = &mut shared.state;
+            state.expect_more_work();
+            state.everyone = None;
+            state.backlog.close(&state.declarations, thread);
+            state.settle();
+            self.changed.notify_all();
+            let queue = &state.backlog.queues[thread];
+            let faults = fault::new_causes(queue.faults.iter());
             state.history.iter_mut().for_each(|history| history.synchronized(thread, queue.retired));
-            into_result(
-                problem.into_iter().chain(state.take_unpaired_records(|notify| notify.owner == thread)).collect(),
-            )
+            drained?;
+            let notifies = state.backlog.notifies_of(thread).map(|(&notify, _)| notify).collect();
+            let report = faults.into_iter().chain(state.take_unpaired_records(notifies)).collect();
+            into_result(state.announce(report))
         })
     }
 
@@ -157,19 +164,38 @@ impl Coordinator {
     pub(crate) fn close(&self) -> Result<()> {
         self.on_behalf_of_all(|| {
             let mut shared = self.lock();
-            shared.state.closed = true;
+            let is_first = !std::mem::replace(&mut shared.state.closed, true);
             self.changed.notify_all();
-            let (mut shared, drained) = self.run_until(shared, None, |state| state.backlog.is_empty());
-            let (problems, unpaired) =
-                (shared.state.backlog.take_problems(), shared.state.take_unpaired_records(|_| true));
-            drained.and_then(|_| into_result(problems.into_iter().chain(unpaired).collect()))
+            let (mut shared, drained) = self.run_until(shared, None, None, |state| state.backlog.busy.is_empty());
+            let state = &mut shared.state;
+            let faults = fault::new_causes(state.backlog.queues.iter().flat_map(|queue| &queue.faults));
+            let unpaired = state.take_unpaired_records(state.backlog.notifies.keys().copied().collect());
+            let met = faults.into_iter().chain(unpaired);
+            let Some(verdict) = is_first.then(|| state.strict_verdict()).flatten() else {
+                return drained.and_then(|_| into_result(met.collect()));
+            };
+            // The check explains what the device met, and in the same words on every run.
+            let is_explained = !verdict.is_ok();
+            let met = met.filter(|finding| !is_explained || finding.kind() == FindingKind::Device);
+            into_result(state.announce(verdict.into_iter().chain(met).collect())).and(drained.map(drop))
         })
+    }
+
+    /// Describes the work that has not run. It never blocks, since the process may be ending.
+    pub(crate) fn unfinished_work(&self) -> Option<String> {
+        let state = &self.shared.try_lock().ok()?.state;
+        let busy = || state.backlog.busy.iter().map(|&thread| (thread, &state.backlog.queues[thread].pending));
+        let (thread, pending) = busy().next()?;
+        let place = state.declarations.place(pending.front()?.origin).map(|place| format!(", from {place:?}"));
+        let operations = counted(busy().map(|(_, pending)| pending.len()).sum::<usize>(), "operation");
+        Some(format!("{operations} never ran; {} has the first{}", state.actor(thread), place.unwrap_or_default()))
     }
 
     /// Returns whether `done` came true within the limit.
     fn run_until<'a>(
         &'a self,
         mut shared: Locked<'a>,
+        awaited: Option<ThreadIdx>,
         limit: Option<Duration>,
         done: impl Fn(&State) -> bool,
     ) -> (Locked<'a>, Result<bool>) {
@@ -177,6 +203,7 @@ impl Coordinator {
         shared.synchronizers += 1;
         // Even a limit of zero gives the device one turn.
         let mut may_give_up = false;
+        let mut starvation = Starvation::new();
         let result = loop {
             if let Err(error) = shared.check_usable() {
                 shared.state.lose_work(&error);
@@ -194,6 +221,16 @@ impl Coordinator {
                     Next::Look => self.changed.notify_all(),
                     Next::Sleep(most) => shared = self.sleep(shared, most.into_iter().chain(left).min()),
                 }
+                starvation.skip();
+                continue;
+            }
+            if let Some(error) = shared.no_adapter.clone().map(Error::NoAdapter) {
+                shared.state.lose_work(&error);
+                self.changed.notify_all();
+                break Err(error);
+            }
+            if awaited.is_some_and(|thread| shared.state.relieve(thread, &mut starvation)) {
+                self.changed.notify_all();
                 continue;
             }
             let may_drive = shared.borrowers == 0;
@@ -201,7 +238,7 @@ impl Coordinator {
                 shared = self.sleep(shared, left);
                 continue;
             };
-            let batch = (!engine.is_interrupted()).then(|| shared.state.begin_batch());
+            let batch = if engine.is_interrupted() { None } else { shared.state.begin_batch() };
             drop(shared);
             let rest = engine.run(batch, &controls);
             shared = self.lock();
@@ -226,5 +263,5 @@ impl Coordinator {
 }
 
 fn into_result(report: Report) -> Result<()> {
-    if report.is_ok() { Ok(()) } else { Err(Error::Stream(report)) }
+    if report.findings().is_empty() { Ok(()) } else { Err(Error::Stream(report)) }
 }

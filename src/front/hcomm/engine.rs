@@ -2,24 +2,21 @@
 
 use std::sync::Arc;
 
+use super::batch::Batch;
 use crate::exec::{Machine, Options};
 use crate::gpu::{Controls, Gpu, Halt, Memory};
-use crate::ir::{Declarations, NotifyId, Operation, PerThread, ThreadIdx};
-use crate::report::{Finding, Result};
+use crate::ir::{NotifyId, PerThread, ThreadIdx};
+use crate::report::Result;
 
-/// What the threads have to run next. A thread that stands at a barrier simply arrives again.
-pub(super) struct Batch {
-    pub declarations: Arc<Declarations>,
-    pub operations: PerThread<Vec<Operation>>,
-    pub set_notifies: Vec<NotifyId>,
-}
-
-/// A batch that has come to rest.
+/// A batch that has come to rest, in its own numbers.
 pub(super) struct Rest {
-    /// For each thread, how many of its operations have run, and whether that is all of them.
-    pub progress: PerThread<(usize, bool)>,
+    pub batch: Batch,
+    /// For each thread, how many of its operations have run.
+    pub positions: PerThread<usize>,
+    /// Sorted.
     pub set_notifies: Vec<NotifyId>,
-    pub lost_records: Vec<(ThreadIdx, Finding)>,
+    /// The position of each thread's first.
+    pub lost_records: Vec<(ThreadIdx, usize)>,
 }
 
 pub(super) struct Engine {
@@ -54,7 +51,7 @@ impl Engine {
                 let operations: PerThread<_> = batch.operations.iter().map(Vec::as_slice).collect();
                 let mut machine = Machine::load(
                     &self.gpu,
-                    &batch.declarations,
+                    &batch.excerpt.declarations,
                     &operations,
                     &mut self.memory,
                     self.options,
@@ -67,28 +64,33 @@ impl Engine {
                 machine.bind(&self.memory)?;
                 (batch, machine)
             }
-            _ => return Ok(None),
+            (None, _, machine) => {
+                self.machine = machine;
+                return Ok(None);
+            }
         };
         let rest = match machine.advance(&mut self.memory, controls)? {
             Halt::Quiet => {
                 machine.fetch(&mut self.memory)?;
-                Some(read_rest(&machine, &batch)?)
+                Some(read_rest(&machine, batch)?)
             }
-            Halt::Stopped(_) => None,
+            Halt::Stopped(_) => {
+                self.interrupted = Some(batch);
+                None
+            }
         };
-        (self.machine, self.interrupted) = (Some(machine), rest.is_none().then_some(batch));
+        self.machine = Some(machine);
         Ok(rest)
     }
 }
 
-fn read_rest(machine: &Machine, Batch { declarations, operations, .. }: &Batch) -> Result<Rest> {
-    machine.verify_at_rest(declarations, operations)?;
-    let set_notifies = machine.set_notifies(declarations);
-    let mut rest = Rest { progress: PerThread::new(), set_notifies, lost_records: Vec::new() };
-    for (thread, own) in operations.iter_enumerated() {
-        let position = machine.position(thread);
-        rest.progress.push((position, position == own.len()));
-        rest.lost_records.extend(machine.lost_record(declarations, thread, own).map(|finding| (thread, finding)));
-    }
-    Ok(rest)
+fn read_rest(machine: &Machine, batch: Batch) -> Result<Rest> {
+    let (declarations, threads) = (&batch.excerpt.declarations, batch.operations.keys());
+    machine.verify_at_rest(declarations, &batch.operations)?;
+    Ok(Rest {
+        positions: threads.clone().map(|thread| machine.position(thread)).collect(),
+        set_notifies: machine.set_notifies(declarations),
+        lost_records: threads.filter_map(|thread| Some((thread, machine.lost_position(thread)?))).collect(),
+        batch,
+    })
 }

@@ -21,14 +21,23 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 mod backlog;
+mod batch;
 mod communicator;
 mod coordinator;
+mod diagnosis;
 mod engine;
+mod excerpt;
+mod failure;
+mod fault;
 mod history;
+mod host;
+mod names;
 mod stall;
 mod state;
 mod stream;
+mod strict;
 mod thread;
+mod verdict;
 
 pub use communicator::Communicator;
 pub use stream::Stream;

@@ -1,26 +1,37 @@
-//! A communicator's threads and their work: what runs next, and what time and failures do to it.
+//! A communicator's threads and their work: what runs next, and what time does to it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::backlog::Backlog;
-use super::engine::{Batch, Rest};
+use super::backlog::{Backlog, Shortfall};
+use super::batch::Batch;
+use super::diagnosis::{Diagnosis, queued_at};
+use super::engine::Rest;
+use super::fault::Fault;
 use super::history::History;
-use super::stall::{StallTime, WARN_AFTER};
-use crate::analysis::{Clock, Ending, Stall, Standstill};
-use crate::ir::{Declarations, NotifyId, Operation, ThreadIdx};
-use crate::report::{Error, Finding, FindingKind, Report};
+use super::names::Names;
+use super::stall::{StallTime, Starvation, WARN_AFTER};
+use super::strict::Strict;
+use crate::analysis::{Clock, Ending, Stall, lost_record};
+use crate::ir::{Blocker, Declarations, GroupIdx, NotifyId, Operation, Signal, ThreadIdx};
+use crate::report::Finding;
+
+/// Up to this many threads a diagnosis looks at all of them, and so can name those that might have recorded.
+const FEW_THREADS: usize = 64;
 
 pub(super) struct State {
-    pub declarations: Arc<Declarations>,
+    pub declarations: Declarations,
+    pub names: Names,
     pub backlog: Backlog,
     pub history: Option<History>,
+    pub strict: Option<Strict>,
+    /// The group of all open threads, once a barrier has asked for it.
+    pub everyone: Option<GroupIdx>,
     /// The communicator is being destroyed, so no more work can come.
     pub closed: bool,
-    /// Some thread may be able to run, beyond what the device is doing.
-    runnable: bool,
-    batch_is_running: bool,
-    clock: Clock,
+    /// Strict mode has stopped waiting for more work.
+    hosts_are_idle: bool,
+    pub batch_is_running: bool,
+    pub clock: Clock,
     stall: StallTime,
 }
 
@@ -32,13 +43,16 @@ pub(super) enum Next {
 }
 
 impl State {
-    pub(super) fn new(declarations: Declarations) -> Self {
+    pub(super) fn new(declarations: Declarations, strict: Option<Strict>) -> Self {
         Self {
-            declarations: Arc::new(declarations),
+            declarations,
+            names: Names::default(),
             backlog: Backlog::default(),
-            history: None,
+            history: strict.as_ref().map(|_| History::default()),
+            strict,
+            everyone: None,
             closed: false,
-            runnable: false,
+            hosts_are_idle: false,
             batch_is_running: false,
             clock: Clock::default(),
             stall: StallTime::default(),
@@ -47,9 +61,9 @@ impl State {
 
     pub(super) fn check_open(&self, thread: ThreadIdx) -> Result<(), String> {
         self.check_not_destroyed()?;
-        match self.backlog.queues[thread].closed {
-            true => Err(format!("the stream of `{}` was destroyed", self.declarations.threads[thread].name)),
-            false => Ok(()),
+        match self.backlog.open.contains(&thread) {
+            true => Ok(()),
+            false => Err(format!("the stream of {} was destroyed", self.actor(thread))),
         }
     }
 
@@ -57,61 +71,97 @@ impl State {
         if self.closed { Err("the communicator was destroyed".to_owned()) } else { Ok(()) }
     }
 
-    /// Returns whether that gives the device work where it had none.
+    /// A thread as findings name it.
+    pub(super) fn actor(&self, thread: ThreadIdx) -> String {
+        format!("`{}`", self.names.declared(&self.declarations, thread).name)
+    }
+
+    /// Returns whether a host thread that sleeps has something new to look at.
     pub(super) fn enqueue(&mut self, thread: ThreadIdx, operation: Operation) -> bool {
         if let Some(history) = &mut self.history {
             history.enqueued(thread, &operation);
         }
-        let is_news = self.backlog.enqueue(thread, operation) && !self.runnable;
+        self.names.observe(thread, operation.action());
+        self.expect_more_work();
+        let was_idle = self.backlog.awake.is_empty();
+        self.backlog.enqueue(&self.declarations, thread, operation);
+        let has_failed_peers = self.settle();
+        let is_news = was_idle && !self.backlog.awake.is_empty();
         if is_news {
             self.stop_clock();
-            self.runnable = true;
         }
-        is_news
+        is_news || has_failed_peers
+    }
+
+    /// A host thread is at work, so strict mode's patience starts again.
+    pub(super) fn expect_more_work(&mut self) {
+        if self.strict.is_some() {
+            self.hosts_are_idle = false;
+            self.stall.restart_in_progress(&mut self.clock);
+        }
     }
 
     pub(super) fn is_stalled(&self) -> bool {
-        !self.runnable && !self.batch_is_running
+        self.backlog.awake.is_empty() && !self.batch_is_running
     }
 
-    pub(super) fn begin_batch(&mut self) -> Batch {
-        (self.runnable, self.batch_is_running) = (false, true);
-        self.backlog.fail_abandoned(&self.declarations);
-        Batch {
-            declarations: self.declarations.clone(),
-            operations: self.backlog.windows(),
-            set_notifies: self.backlog.set_notifies.clone(),
-        }
+    pub(super) fn begin_batch(&mut self) -> Option<Batch> {
+        self.backlog.unsettled.extend(&self.backlog.awake);
+        self.fail_abandoned();
+        self.batch_is_running = !self.backlog.awake.is_empty();
+        self.batch_is_running.then(|| self.backlog.next_batch(&self.declarations))
     }
 
-    pub(super) fn end_batch(&mut self, Rest { progress, set_notifies, lost_records }: Rest) {
+    pub(super) fn end_batch(&mut self, Rest { batch, positions, set_notifies, lost_records }: Rest) {
         self.batch_is_running = false;
-        self.backlog.set_notifies = set_notifies;
-        for (queue, (count, ran_out)) in self.backlog.queues.iter_mut().zip(progress) {
-            queue.retire(count);
-            self.runnable |= ran_out && !queue.pending.is_empty();
+        for (thread, position) in lost_records {
+            self.report_lost(batch.excerpt.originals[thread], position);
+        }
+        for (&original, own) in &batch.notifies {
+            self.backlog.notify(original).is_set = set_notifies.binary_search(own).is_ok();
+        }
+        for ((&thread, window), count) in batch.excerpt.originals.iter().zip(&batch.operations).zip(positions) {
+            if window.is_empty() {
+                continue;
+            }
+            self.backlog.queues[thread].is_running = false;
+            self.backlog.retire(thread, count);
+            if count == window.len() && !self.backlog.queues[thread].pending.is_empty() {
+                self.backlog.awake.insert(thread);
+            }
             if count > 0 {
                 self.stall.restart();
             }
         }
-        for (thread, finding) in lost_records {
-            self.backlog.queues[thread].report([finding]);
-        }
         self.settle();
     }
 
-    /// The device can no longer run what is enqueued.
-    pub(super) fn lose_work(&mut self, cause: &Error) {
-        self.batch_is_running = false;
-        self.fail_all(&[Finding::new(FindingKind::Device, cause.to_string())]);
+    /// `ahead` is the record's place among the thread's pending operations.
+    fn report_lost(&mut self, thread: ThreadIdx, ahead: usize) {
+        let queue = &self.backlog.queues[thread];
+        let record = &queue.pending[ahead];
+        let Some(Signal::Notify(notify @ NotifyId { owner, index })) = record.action().signals() else { return };
+        // Both this record and the one before had their waits.
+        if self.backlog.notifies.get(&notify).is_some_and(|notify| notify.dropped_waits > 1) {
+            return;
+        }
+        let (recorder, site) =
+            (self.names.declared(&self.declarations, thread).name, self.declarations.place(record.origin));
+        let finding =
+            lost_record(&self.actor(thread), &format!("notify {index}"), &self.actor(owner), site.into(), true);
+        let fault = Fault::new([finding.note(format!("at {}", queued_at(&recorder, queue.retired + ahead as u64)))]);
+        self.backlog.notify(notify).shortfall = Some(Shortfall::Lost(fault.clone()));
+        self.backlog.queues[thread].report(fault);
     }
 
-    /// Brings failures and timers up to date with the queues.
-    fn settle(&mut self) {
-        self.backlog.fail_abandoned(&self.declarations);
-        for (thread, queue) in self.backlog.queues.iter_enumerated() {
+    /// Brings failures and timers up to date with the queues. Returns whether a thread has failed.
+    pub(super) fn settle(&mut self) -> bool {
+        let (changed, has_failed) = self.fail_abandoned();
+        for thread in changed {
+            let queue = &self.backlog.queues[thread];
             self.clock.observe(thread, queue.retired, queue.pending.front().and_then(|next| next.action().blocks_on()));
         }
+        has_failed
     }
 
     pub(super) fn stop_clock(&mut self) {
@@ -122,66 +172,71 @@ impl State {
     pub(super) fn follow_clock(&mut self) -> Next {
         self.stop_clock();
         let until_timer = self.clock.until_next_timer();
-        if self.closed || until_timer == Some(Duration::ZERO) {
-            self.resolve_stall();
+        let patience = self.strict.as_ref().map(|strict| strict.patience.saturating_sub(self.stall.length()));
+        self.hosts_are_idle |= patience == Some(Duration::ZERO);
+        let is_final = self.closed || self.hosts_are_idle;
+        if is_final || until_timer == Some(Duration::ZERO) {
+            match self.clock.resolve_stall() {
+                Stall::Wake(threads) => threads.into_iter().for_each(|thread| self.wake(thread)),
+                // While more work can come, a timeout ends only its own thread's.
+                Stall::End(Ending::TimedOut(waits)) if !is_final => self.time_out(waits),
+                Stall::End(ending) => self.end(ending),
+            }
+            self.settle();
             return Next::Look;
         }
         if self.stall.calls_for_a_warning() {
             log::warn!("no thread has been able to run for {} s: {}", WARN_AFTER.as_secs(), self.describe_stall());
         }
         self.stall.resume();
-        Next::Sleep(until_timer.into_iter().chain(self.stall.until_warning()).min())
+        Next::Sleep([until_timer, patience, self.stall.until_warning()].into_iter().flatten().min())
     }
 
-    fn resolve_stall(&mut self) {
-        match self.clock.resolve_stall() {
-            Stall::Wake(threads) => {
-                threads.into_iter().for_each(|thread| self.backlog.queues[thread].retire(1));
-                self.runnable = true;
-            }
-            // While more work can come, a timeout ends only its own thread's.
-            Stall::End(Ending::TimedOut(waits)) if !self.closed => {
-                // All are diagnosed before any is dropped, or a cycle would look like a missing record.
-                let findings = self.diagnose(|standstill| standstill.snapshot().timeout_of_each(&waits));
-                for ((thread, _), finding) in waits.into_iter().zip(findings) {
-                    self.backlog.fail(thread, [finding]);
-                }
-            }
-            Stall::End(ending) => {
-                let report = self.diagnose(|standstill| standstill.findings(&ending));
-                self.fail_all(report.findings());
-                // As in a whole program, records are judged only if all threads finish.
-                self.backlog.set_notifies.clear();
-            }
+    fn wake(&mut self, thread: ThreadIdx) {
+        self.backlog.retire(thread, 1);
+        self.backlog.awake.extend(self.backlog.busy.get(&thread));
+    }
+
+    /// Busy threads hold the clock still. If none of them is connected with `thread`, real time rings the first
+    /// timer among those that are. Returns whether it has.
+    pub(super) fn relieve(&mut self, thread: ThreadIdx, starvation: &mut Starvation) -> bool {
+        let Self { backlog, clock, declarations, .. } = &*self;
+        let first_timer = || {
+            let peers = backlog.connected(declarations, [thread], |peer| backlog.is_at_rest(peer))?;
+            let timer = |peer: ThreadIdx| {
+                let is_timeout =
+                    matches!(backlog.queues[peer].pending.front()?.action().blocks_on()?, Blocker::Signal { .. });
+                Some((Duration::from_millis(clock.due_ms(peer)? - clock.now_ms()), is_timeout, peer))
+            };
+            peers.into_iter().filter_map(timer).min()
+        };
+        let Some((is_timeout, peer)) = starvation.overdue(first_timer) else { return false };
+        match self.clock.cancel(peer) {
+            Some(ms) if is_timeout => self.time_out(vec![(peer, ms)]),
+            _ => self.wake(peer),
         }
         self.settle();
+        true
     }
 
-    fn fail_all(&mut self, findings: &[Finding]) {
-        for thread in self.backlog.queues.keys() {
-            if !self.backlog.queues[thread].pending.is_empty() {
-                self.backlog.fail(thread, findings.iter().cloned());
-                self.clock.cancel(thread);
-            }
-        }
+    pub(super) fn diagnose(&self, seeds: impl IntoIterator<Item = ThreadIdx>) -> Diagnosis {
+        let Self { declarations, backlog, names, clock, .. } = self;
+        let bystanders =
+            backlog.open.iter().copied().take_while(|_| self.is_stalled() && backlog.open.len() <= FEW_THREADS);
+        let threads = backlog.connected(declarations, seeds.into_iter().chain(bystanders), |_| true);
+        Diagnosis::new(declarations, backlog, names, clock, threads.unwrap_or_default())
     }
 
-    fn diagnose<T>(&mut self, diagnosis: impl FnOnce(&Standstill) -> T) -> T {
-        self.backlog.diagnose(&self.declarations, &self.clock, self.backlog.set_notifies.clone(), diagnosis)
+    pub(super) fn describe_stall(&self) -> String {
+        self.describe_stall_of(self.backlog.busy.iter().copied())
     }
 
-    /// Clears the set notifies that `is_over` picks, and reports their records.
-    pub(super) fn take_unpaired_records(&mut self, is_over: impl Fn(NotifyId) -> bool) -> Report {
-        let set = self.backlog.set_notifies.extract_if(.., |&mut notify| is_over(notify)).collect();
-        self.backlog.diagnose(&self.declarations, &self.clock, set, |standstill| standstill.unpaired_records())
-    }
-
-    pub(super) fn describe_stall(&mut self) -> String {
-        if !self.is_stalled() {
+    pub(super) fn describe_stall_of(&self, threads: impl IntoIterator<Item = ThreadIdx>) -> String {
+        let is_at_rest = |thread| self.backlog.is_at_rest(thread);
+        let Some(threads) = self.backlog.connected(&self.declarations, threads, is_at_rest) else {
             return "the device is still at work".to_owned();
-        }
-        let causes = self.diagnose(|standstill| standstill.findings(&Ending::AtRest));
-        match causes.findings() {
+        };
+        match self.diagnose(threads).findings(&Ending::AtRest).findings() {
             [] => "every thread with work is asleep in a delay".to_owned(),
             findings => findings.iter().take(4).map(Finding::to_string).collect::<Vec<_>>().join("; "),
         }

@@ -22,7 +22,7 @@ impl Stream {
     /// Its threads in the communicators that still exist.
     pub(crate) fn threads(&self) -> MutexGuard<'_, Vec<Thread>> {
         let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
-        threads.retain(|thread| thread.coordinator.with_state(|state| !state.closed || !state.backlog.is_empty()));
+        threads.retain(|thread| thread.coordinator.with_state(|state| !state.closed || !state.backlog.busy.is_empty()));
         threads
     }
 

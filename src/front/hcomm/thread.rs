@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::coordinator::Coordinator;
 use super::state::State;
 use crate::ir::{Action, Barrier, Declarations, Element, ElementType, NotifyId, Operator, Slice, ThreadId, ThreadIdx};
-use crate::report::Result;
+use crate::report::{Error, Result};
 use crate::source::Origin;
 
 /// A device thread. Each call checks its arguments, enqueues one operation and returns.
@@ -22,6 +22,15 @@ impl Thread {
     /// Its handle, for the members of a [`Barrier`].
     pub fn id(&self) -> ThreadId {
         self.id
+    }
+
+    /// Gives it a name for findings, in place of the line that acquired it.
+    pub fn set_name(&self, name: &str) -> Result<()> {
+        self.coordinator.with_state(|state| {
+            state.declarations.rename_thread(self.id.index, name).map_err(Error::invalid)?;
+            state.names.forget(self.id.index);
+            Ok(())
+        })
     }
 
     pub(crate) fn enqueue(
@@ -90,15 +99,16 @@ impl Thread {
         self.barrier_from(Origin::caller(), barrier.into())
     }
 
-    pub(crate) fn barrier_from(&self, origin: Origin, mut barrier: Barrier) -> Result<()> {
+    pub(crate) fn barrier_from(&self, origin: Origin, barrier: Barrier) -> Result<()> {
         self.coordinator.enqueue(self.id.index, origin, |state| {
             barrier.members.iter().flatten().try_for_each(|&member| state.open_thread(member).map(drop))?;
-            let queues = &state.backlog.queues;
-            if barrier.members.is_none() && queues.iter().any(|queue| queue.closed) {
-                let open = queues.iter_enumerated().filter(|(_, queue)| !queue.closed);
-                barrier.members = Some(open.map(|(index, _)| ThreadId { index, ..self.id }).collect());
-            }
-            Arc::make_mut(&mut state.declarations).resolve_barrier(&barrier)
+            let declarations = &mut state.declarations;
+            let group = match (barrier.members.is_some(), state.everyone) {
+                (true, _) => return declarations.resolve_barrier(&barrier),
+                (false, Some(group)) => group,
+                (false, None) => declarations.group(Some(state.backlog.open.iter().copied().collect()))?,
+            };
+            declarations.meet(&barrier, *state.everyone.insert(group))
         })
     }
 
@@ -112,13 +122,13 @@ impl Thread {
     /// CPU, and the device clock follows real time.
     ///
     /// A timeout drops the thread's remaining operations, and all that are enqueued until this call has
-    /// returned the [`Error::Stream`](crate::Error::Stream). The thread can then be used again.
+    /// returned the [`Error::Stream`]. The thread can then be used again.
     pub fn synchronize(&self) -> Result<()> {
         self.coordinator.synchronize(self.id.index, None)
     }
 
     /// As [`synchronize`](Self::synchronize), but gives up after `limit` with
-    /// [`Error::StillRunning`](crate::Error::StillRunning). Nothing is dropped then.
+    /// [`Error::StillRunning`]. Nothing is dropped then.
     pub fn synchronize_within(&self, limit: Duration) -> Result<()> {
         self.coordinator.synchronize(self.id.index, Some(limit))
     }

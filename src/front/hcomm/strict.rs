@@ -1,0 +1,66 @@
+//! Strict mode, for CI: a hang ends, every finding is printed once, and a warning fails too.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::time::Duration;
+
+use super::state::State;
+use crate::report::{Error, FindingKind, Identity, Report, Result};
+use crate::wording::quoted;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE_VARIABLE: &str = "CORESYNC_STRICT_PATIENCE_MS";
+
+pub(super) struct Strict {
+    /// How long a synchronize waits for more work before the clock jumps.
+    pub patience: Duration,
+    printed: HashSet<Identity>,
+}
+
+impl Strict {
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { patience, printed: HashSet::new() }
+    }
+
+    pub(super) fn from_environment() -> Result<Option<Self>> {
+        if std::env::var_os("CORESYNC_STRICT").is_none_or(|value| value.is_empty() || value == "0") {
+            return Ok(None);
+        }
+        let Some(text) = std::env::var_os(PATIENCE_VARIABLE) else { return Ok(Some(Self::new(PATIENCE))) };
+        let text = text.to_string_lossy();
+        let ms = text.trim().parse::<u32>().map_err(|_| {
+            Error::invalid(format!("{PATIENCE_VARIABLE} must be a whole number of milliseconds, not {}", quoted(&text)))
+        })?;
+        Ok(Some(Self::new(Duration::from_millis(ms.into()))))
+    }
+}
+
+/// What a lost record does to the waits after it is left out.
+pub(super) fn first_causes(report: Report) -> Report {
+    let has_lost_one = report.has(FindingKind::LostRecord);
+    let effects = [FindingKind::Deadlock, FindingKind::Timeout, FindingKind::UnpairedRecord];
+    report.into_iter().filter(|finding| !(has_lost_one && effects.contains(&finding.kind()))).collect()
+}
+
+impl State {
+    /// In strict mode, what `check` finds. That is the same on every run, which what the device met is not.
+    pub(super) fn strict_verdict(&self) -> Option<Report> {
+        self.strict.as_ref()?;
+        let checked = self.history.as_ref()?.programs(&self.declarations, &self.names).map(|programs| programs.check());
+        Some(checked.map_or_else(Error::into_report, |checked| first_causes(checked.report)))
+    }
+
+    /// In strict mode, prints the findings that are new.
+    pub(super) fn announce(&mut self, mut report: Report) -> Report {
+        if let Some(Strict { printed, .. }) = &mut self.strict {
+            let findings = report.findings().iter().filter(|finding| printed.insert(Identity::of(finding)));
+            let new: Report = findings.cloned().collect();
+            if !new.findings().is_empty() {
+                // With no standard error the return code must do.
+                drop(std::io::stderr().write_all(format!("{new}\n\n").as_bytes()));
+            }
+            report.was_printed = true;
+        }
+        report
+    }
+}

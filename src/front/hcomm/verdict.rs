@@ -1,0 +1,98 @@
+//! Checks a history. The library cannot see a mutex or a join, so it tells apart two kinds of order between host threads.
+
+use std::collections::HashSet;
+
+use super::diagnosis::with_positions;
+use crate::api::{Checked, check};
+use crate::ir::{Action, OpId, Operation, PerThread, Program};
+use crate::report::{Finding, FindingKind, Identity, Label, Report};
+
+pub(super) struct Programs {
+    /// Host threads are ordered only where `host_sync` says so.
+    pub as_declared: Program,
+    /// They are ordered as their calls happened to come. `None` if there is only one.
+    pub as_timed: Option<Program>,
+    /// In both, the threads after these are the host's.
+    pub queues: usize,
+}
+
+impl Programs {
+    pub(super) fn check(self) -> Checked {
+        let Checked { report, mut explored, .. } = check(&self.as_declared);
+        let mut report = self.reworded(&self.as_declared, report);
+        // Where the declared order is enough, more order changes nothing but the timers.
+        if let Some(program) = self.as_timed.as_ref().filter(|_| !report.findings().is_empty()) {
+            let timed = check(program);
+            explored &= timed.explored;
+            report = compare(report, self.reworded(program, timed.report));
+        }
+        let mut checked = Checked::of_several(report.clone(), (self.as_declared, report));
+        checked.explored = explored;
+        checked
+    }
+
+    fn reworded(&self, Program(model): &Program, report: Report) -> Report {
+        let is_link = |operation: &Operation| matches!(operation.action(), Action::Release(_) | Action::Acquire(_));
+        let links = |own: &Vec<Operation>| (0..).zip(own).filter(|(_, it)| is_link(it)).map(|(at, _)| at).collect();
+        let links: PerThread<Vec<u32>> = model.operations.iter().take(self.queues).map(links).collect();
+        let position = |at: OpId| {
+            let before = links.get(at.thread)?.binary_search(&at.position).err()?;
+            model.get(at).map(|_| u64::from(at.position) - before as u64)
+        };
+        let findings = without_reads_that_race(report).into_iter();
+        findings.map(|finding| with_positions(finding, &model.declarations, position)).collect()
+    }
+}
+
+/// A read that can come before its write is one fault, and the race names both lines.
+fn without_reads_that_race(report: Report) -> Vec<Finding> {
+    let line = |label: &Label| (label.file().to_owned(), label.line());
+    let races = report.findings().iter().filter(|finding| finding.kind() == FindingKind::Race);
+    let racing: HashSet<_> = races.flat_map(Finding::labels).map(line).collect();
+    let is_racing = |read: &Finding| read.labels().iter().any(|label| racing.contains(&line(label)));
+    report
+        .into_iter()
+        .filter(|finding| finding.kind() != FindingKind::UninitialisedRead || !is_racing(finding))
+        .collect()
+}
+
+/// What only the timing of host threads has prevented becomes `host-order`.
+fn compare(declared: Report, timed: Report) -> Report {
+    let certain: HashSet<_> = timed.findings().iter().map(Identity::of).collect();
+    let judge = |finding: Finding| match finding.kind() {
+        _ if certain.contains(&Identity::of(&finding)) => Some(finding),
+        FindingKind::Race | FindingKind::BarrierScope => Some(host_order(finding)),
+        kind if timed.has(kind) => Some(finding),
+        FindingKind::LostRecord | FindingKind::Timeout => Some(host_order(finding)),
+        FindingKind::Invalid | FindingKind::Device | FindingKind::BarrierMismatch => Some(finding),
+        // These follow from a race or a lost record that is reported.
+        FindingKind::Deadlock | FindingKind::UnpairedRecord | FindingKind::UninitialisedRead => None,
+        FindingKind::WrongResult
+        | FindingKind::ReductionOrder
+        | FindingKind::NotExplored
+        | FindingKind::OutOfBounds
+        | FindingKind::NonUniformBarrier
+        | FindingKind::LostUpdate
+        | FindingKind::HostOrder => Some(finding),
+    };
+    let judged: Report = declared.into_iter().filter_map(judge).collect();
+    // Their marks are in the other program, and so not in the picture.
+    let missed = timed.findings().iter().filter(|finding| !judged.has(finding.kind())).cloned().map(|mut finding| {
+        finding.marks.clear();
+        finding
+    });
+    let missed: Vec<_> = missed.collect();
+    judged.into_iter().chain(missed).collect()
+}
+
+fn host_order(finding: Finding) -> Finding {
+    finding
+        .of_kind(FindingKind::HostOrder)
+        .note(
+            "in this run one host thread's call came before another's, but nothing that the library can see ensures it",
+        )
+        .with_help(
+            "order them on the device; or, if a mutex, a barrier or a join orders the host threads, call \
+             `coresync_host_sync` in the first before it and in the second after it",
+        )
+}
