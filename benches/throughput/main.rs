@@ -11,6 +11,7 @@ mod kernels;
 mod plain;
 mod shadows;
 mod signals;
+mod streams;
 mod transfers;
 
 use coresync::Device;
@@ -21,12 +22,13 @@ type Section = fn(&Device, &mut Table);
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let sections: [(&str, Section); 7] = [
+    let sections: [(&str, Section); 8] = [
         ("check", checker::measure),
         ("growth", growth::measure),
         ("kernels", kernels::measure),
         ("shadows", shadows::measure),
         ("signals", signals::measure),
+        ("streams", streams::measure),
         ("transfers", transfers::measure),
         ("all-reduce", all_reduce::measure),
     ];

@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "coresync.h"
 
@@ -185,13 +187,77 @@ static void flat_memory(void) {
     OK(coresync_comm_destroy(comm));
 }
 
+static void after_fork(void) {
+    ThreadHandle thread;
+    HcclComm comm = create("generic", 1, 1, &thread), other;
+    int status;
+
+    OK(coresync_delay(thread, 1));
+    if (fork() == 0) {
+        FAILS(coresync_thread_synchronize(thread), CORESYNC_ERROR_DEVICE, "forked");
+        FAILS(coresync_comm_create("generic", &other), CORESYNC_ERROR_DEVICE, "forked");
+        _exit(0);
+    }
+    CHECK(wait(&status) > 0 && status == 0);
+    OK(coresync_comm_destroy(comm));
+}
+
+static HcclComm left_open;
+
+static void exit_with_work(void) {
+    ThreadHandle thread;
+    left_open = create("generic", 1, 1, &thread);
+    REFUSED(coresync_thread_name(thread, ""), "1 to 256 bytes");
+    OK(coresync_thread_name(thread, "late"));
+    OK(HcommThreadNotifyRecordOnThread(thread, thread, 0));
+    OK(HcommThreadNotifyWaitOnThread(thread, 0, 0));
+}
+
+/* The driver may be gone by now, so the result does not matter. */
+static void destroy_left_open(void) { (void)coresync_comm_destroy(left_open); }
+
+static void destroy_at_exit(void) {
+    OK(atexit(destroy_left_open));
+    exit_with_work();
+}
+
+static const char *output_path;
+
+static void no_adapter(void) {
+    const float values[] = {1, 2};
+    float found[2];
+    ThreadHandle threads[2];
+    HcclComm comm = create("atlas-a3", 2, 1, threads);
+    coresync_buffer buffer;
+
+    OK(coresync_comm_keep_history(comm));
+    OK(coresync_buffer_create(comm, "x", CORESYNC_F32, 2, &buffer));
+    OK(coresync_buffer_write(buffer, 0, 2, values));
+    OK(coresync_copy(threads[0], buffer, 0, buffer, 1, 1));
+    OK(coresync_comm_check(comm, NULL));
+    OK(coresync_fill(threads[1], buffer, 1, 1, 3));
+    FAILS(coresync_comm_check(comm, NULL), CORESYNC_ERROR_FINDING, "coresync_fill(threads[1], buffer, 1, 1, 3)");
+    OK(coresync_comm_trace(comm, output_path));
+    FAILS(coresync_thread_synchronize(threads[0]), CORESYNC_ERROR_DEVICE, "no such adapter");
+    FAILS(coresync_buffer_read(buffer, 0, 2, found), CORESYNC_ERROR_DEVICE, "no such adapter");
+}
+
 int main(int argc, char **argv) {
     const struct {
         const char *name;
         void (*run)(void);
     } tests[] = {
-        {"bad_arguments", bad_arguments}, {"data", data}, {"long_wait", long_wait}, {"flat_memory", flat_memory}};
-    for (size_t i = 0; argc == 2 && i < sizeof tests / sizeof *tests; i++) {
+        {"bad_arguments", bad_arguments},
+        {"data", data},
+        {"long_wait", long_wait},
+        {"flat_memory", flat_memory},
+        {"fork", after_fork},
+        {"exit_with_work", exit_with_work},
+        {"destroy_at_exit", destroy_at_exit},
+        {"no_adapter", no_adapter},
+    };
+    output_path = argv[argc - 1];
+    for (size_t i = 0; argc >= 2 && i < sizeof tests / sizeof *tests; i++) {
         if (strcmp(argv[1], tests[i].name) == 0) {
             tests[i].run();
             return 0;

@@ -16,14 +16,16 @@ pub fn library_folder() -> PathBuf {
 /// `headers` is the folder of `coresync.h`.
 pub fn compile_and_run(language: [&str; 3], headers: &str, source: &str, arguments: &[&str]) -> Finished {
     let scratch = Scratch::new();
+    finish(compile(&scratch, language, headers, source).args(arguments))
+}
+
+/// The command that runs the program, for as long as `scratch` lasts.
+pub fn compile(scratch: &Scratch, language: [&str; 3], headers: &str, source: &str) -> Command {
     let mut compiler = Command::new(language[0]);
     compiler.args(&language[1..]).args(["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror", "-pthread"]);
     compiler.arg("-I").arg(project(headers)).arg(project(source)).args(["-o", &scratch.path("program")]);
     finish(compiler.arg("-L").arg(library_folder()).arg("-lcoresync")).expect(0, &[]);
-    finish(
-        Command::new(scratch.path("program"))
-            .args(arguments)
-            .env("LD_LIBRARY_PATH", library_folder())
-            .env_remove("RUST_LOG"),
-    )
+    let mut program = Command::new(scratch.path("program"));
+    program.env("LD_LIBRARY_PATH", library_folder()).env_remove("RUST_LOG");
+    program
 }

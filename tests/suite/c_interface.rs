@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::c_compiler::{C99, CXX, compile_and_run, library_folder};
-use crate::support::{Finished, finish, project};
+use crate::c_compiler::{C99, CXX, compile, compile_and_run, library_folder};
+use crate::support::{Finished, Scratch, assert_says, finish, project};
 
 fn interface(test: &str) -> Finished {
     compile_and_run(C99, "include", "tests/c/interface.c", &[test]).expect(0, &[])
@@ -63,10 +63,86 @@ fn data_barriers_and_check_work_from_c() {
 #[test]
 fn a_long_wait_is_logged_once_and_can_still_be_released() {
     let stderr = interface("long_wait").stderr;
-    assert_eq!(stderr.matches("`thread0` waits for notify 0").count(), 1, "{stderr}");
+    assert_eq!(stderr.matches("[0]` waits for notify 0").count(), 1, "{stderr}");
 }
 
 #[test]
 fn memory_stays_flat_over_a_million_operations() {
     interface("flat_memory");
+}
+
+#[test]
+fn a_child_of_fork_gets_an_error() {
+    interface("fork");
+}
+
+#[test]
+fn work_that_never_ran_is_named_at_exit_unless_a_handler_runs_it() {
+    assert_says(&interface("exit_with_work").stderr, &["2 operations never ran; `late` has the first", "interface.c:"]);
+    assert!(!interface("destroy_at_exit").stderr.contains("never ran"));
+}
+
+#[test]
+fn enqueueing_and_check_need_no_adapter() {
+    let scratch = Scratch::new();
+    let mut program = compile(&scratch, C99, "include", "tests/c/interface.c");
+    finish(program.args(["no_adapter", &scratch.path("trace.json")]).env("WGPU_ADAPTER_NAME", "no such adapter"))
+        .expect(0, &[]);
+    assert_says(&std::fs::read_to_string(scratch.path("trace.json")).unwrap(), &["traceEvents", "race"]);
+}
+
+#[test]
+fn the_library_has_a_soname() {
+    finish(Command::new("readelf").arg("-d").arg(library_folder().join("libcoresync.so")))
+        .expect(0, &["soname: [libcoresync.so]"]);
+}
+
+const RING: &str = "examples/c/ring_all_reduce.c";
+
+#[test]
+fn a_passing_run_in_strict_mode_prints_nothing_of_its_own() {
+    let scratch = Scratch::new();
+    let mut program = compile(&scratch, C99, "include", RING);
+    for name in ["WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DISPLAY"] {
+        program.env_remove(name);
+    }
+    let finished = finish(program.env("CORESYNC_STRICT", "1")).expect(0, &["4 ranks agree"]);
+    assert_eq!(finished.stderr, "");
+    finish(program.env("CORESYNC_STRICT_PATIENCE_MS", "soon")).expect(1, &["whole number of milliseconds"]);
+}
+
+#[test]
+fn strict_mode_ends_each_planted_bug_with_the_same_findings_on_its_lines() {
+    let source = std::fs::read_to_string(project(RING)).unwrap();
+    let line_of = |text: &str| source.lines().position(|line| line.contains(text)).unwrap() + 1;
+    let bugs = [
+        ("RecordOnThread(own->worker, left->worker, FREE)", "error[deadlock]", "WaitOnThread(own->worker, FREE"),
+        ("WaitOnThread(own->worker, FULL", "error[lost-record]", "right->worker, FULL"),
+        ("WaitOnThread(own->main, DONE", "error[race]", "coresync_buffer_read"),
+        ("coresync_host_sync(comm)); /* the inputs", "warning[host-order]", "coresync_buffer_write"),
+    ];
+    for (removed, finding, guilty) in bugs {
+        let lines =
+            source.lines().map(|line| if line.contains(removed) { format!("if (0) {line}") } else { line.to_owned() });
+        let scratch = Scratch::new();
+        let mut program =
+            compile(&scratch, C99, "include", &scratch.file("ring.c", lines.collect::<Vec<_>>().join("\n") + "\n"));
+        let [first, second] = [(); 2].map(|()| {
+            let stderr = finish(program.env("CORESYNC_STRICT", "1")).expect(1, &[finding]).stderr;
+            // The program's own lines depend on which of its ranks came to hang.
+            stderr.lines().filter(|line| !line.starts_with("line ")).collect::<Vec<_>>().join("\n")
+        });
+        assert_eq!(first, second);
+        assert_says(&first, &[&format!("{} |", line_of(guilty))]);
+        assert!(first.lines().count() < 50, "{first}");
+    }
+}
+
+#[test]
+fn the_readme_shows_what_its_c_example_prints() {
+    let scratch = Scratch::new();
+    let mut program = compile(&scratch, C99, "include", "examples/c/missing_wait.c");
+    let printed = finish(program.env("CORESYNC_STRICT", "1")).expect(4, &["error[race]"]).stderr;
+    let printed = printed.replace(&project("").display().to_string(), "");
+    assert_says(&std::fs::read_to_string(project("README.md")).unwrap(), &[printed.trim_end()]);
 }

@@ -30,6 +30,7 @@ mod property;
 mod random_programs;
 mod saved_files;
 mod schedules;
+mod stream_findings;
 mod streams;
 mod support;
 mod sweeps;
