@@ -96,8 +96,13 @@ impl Walk<'_> {
     /// Fails at the operation where the clocks pass their limit.
     fn run_to_end(&mut self) -> Result<Ending, OpId> {
         loop {
+            let mut hosts = Vec::new();
             while let Some(thread) = self.ready.pop_front() {
-                self.run(thread)?;
+                if self.is_host(thread) { hosts.push(thread) } else { self.run(thread)? }
+            }
+            if !hosts.is_empty() {
+                self.run_hosts(hosts)?;
+                continue;
             }
             match self.clock.resolve_stall() {
                 Stall::Wake(sleepers) => {
@@ -109,6 +114,24 @@ impl Walk<'_> {
                 Stall::End(ending) => return Ok(ending),
             }
         }
+    }
+
+    fn is_host(&self, thread: ThreadIdx) -> bool {
+        self.model.declarations.threads[thread].is_host
+    }
+
+    /// Hosts take their turn together, so that which of them called first does not decide what a finding names.
+    fn run_hosts(&mut self, mut hosts: Vec<ThreadIdx>) -> Result<(), OpId> {
+        let mut woken = Vec::new();
+        while let Some(host) = hosts.pop() {
+            self.run(host)?;
+            while let Some(thread) = self.ready.pop_front() {
+                if self.is_host(thread) { &mut hosts } else { &mut woken }.push(thread);
+            }
+        }
+        woken.sort_unstable();
+        self.ready.extend(woken);
+        Ok(())
     }
 
     fn standstill(&self) -> Standstill<'_> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::diagnosis::with_positions;
 use crate::api::{Checked, check};
 use crate::ir::{Action, OpId, Operation, PerThread, Program};
-use crate::report::{Finding, FindingKind, Identity, Label, Report};
+use crate::report::{Finding, FindingKind, Identity, Label, Merged, Report};
 
 pub(super) struct Programs {
     /// Host threads are ordered only where `host_sync` says so.
@@ -58,9 +58,10 @@ fn without_reads_that_race(report: Report) -> Vec<Finding> {
 
 /// What only the timing of host threads has prevented becomes `host-order`.
 fn compare(declared: Report, timed: Report) -> Report {
-    let certain: HashSet<_> = timed.findings().iter().map(Identity::of).collect();
+    let mut certain = Merged::new();
+    timed.findings().iter().for_each(|finding| *certain.entry(Identity::of(finding), || ()));
     let judge = |finding: Finding| match finding.kind() {
-        _ if certain.contains(&Identity::of(&finding)) => Some(finding),
+        _ if certain.get_mut(&Identity::of(&finding)).is_some() => Some(finding),
         FindingKind::Race | FindingKind::BarrierScope => Some(host_order(finding)),
         kind if timed.has(kind) => Some(finding),
         FindingKind::LostRecord | FindingKind::Timeout => Some(host_order(finding)),
