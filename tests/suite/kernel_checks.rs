@@ -328,10 +328,13 @@ fn a_buffer_that_is_too_large_to_watch_is_named_and_the_others_are_still_watched
 
 #[test]
 fn a_deadline_leaves_what_was_found_and_says_that_the_rest_was_not_explored() {
-    let data = buffer(device(), 8);
-    let kernel = compile(device(), &wgsl("", "loop { data[lane] = 1; core_barrier(); }"));
+    let data = buffer(device(), 9);
+    let body = "while data[8] == 1 { data[lane] = 1; core_barrier(); }\ncore_barrier();\nif id.x == 0 { data[8] = 1; }";
+    let kernel = compile(device(), &wgsl("", body));
     let mut bound = kernel.bind(2, &[(0, 0, data.as_entire_binding())]).unwrap();
-    let Checked { report, explored, .. } = bound.check_with(Launch::new().deadline(Duration::from_secs(3))).unwrap();
+    // The first check ends, and has the driver compile the kernel.
+    assert_clean(&bound.check().unwrap());
+    let Checked { report, explored, .. } = bound.check_with(Launch::new().deadline(Duration::from_secs(1))).unwrap();
     assert!(!explored && report.has(FindingKind::NotExplored) && report.has(FindingKind::Race), "{report}");
 }
 
