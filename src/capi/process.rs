@@ -27,13 +27,20 @@ pub(super) fn check_not_forked() -> Result<()> {
 }
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only ELF has the section that calls it"))]
-extern "C" fn report_unfinished_work() {
-    if check_not_forked().is_ok() {
-        let communicators = COMMUNICATORS.all_unless_locked();
-        for work in communicators.iter().filter_map(|communicator| communicator.coordinator.unfinished_work()) {
-            let line = format!("coresync: the process ends, but {work}. Synchronize, or destroy the communicator");
-            drop(writeln!(std::io::stderr(), "{}", printable(&line)));
+extern "C" fn report_what_is_left() {
+    let say = |line: &str| drop(writeln!(std::io::stderr(), "coresync: the process ends, but {}", printable(line)));
+    let report = || {
+        for communicator in COMMUNICATORS.all_unless_locked() {
+            if let Some(work) = communicator.coordinator.unfinished_work() {
+                say(&format!("{work}. Synchronize, or destroy the communicator"));
+            }
+            if communicator.coordinator.announce_at_exit() {
+                say("a strict communicator with findings was never destroyed, which is the call that fails on them");
+            }
         }
+    };
+    if check_not_forked().is_ok() {
+        drop(std::panic::catch_unwind(report));
     }
 }
 
@@ -56,4 +63,4 @@ static ON_LOAD: extern "C" fn() = quieten_wayland;
 #[cfg(target_os = "linux")]
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = report_unfinished_work;
+static ON_EXIT: extern "C" fn() = report_what_is_left;

@@ -221,6 +221,13 @@ static void destroy_at_exit(void) {
     exit_with_work();
 }
 
+static void strict_and_never_destroyed(void) {
+    ThreadHandle thread;
+    OK(coresync_comm_strict(create("generic", 1, 1, &thread), 1000));
+    OK(HcommThreadNotifyRecordOnThread(thread, thread, 0));
+    OK(coresync_thread_synchronize(thread));
+}
+
 static const char *output_path;
 
 static void no_adapter(void) {
@@ -254,6 +261,7 @@ int main(int argc, char **argv) {
         {"fork", after_fork},
         {"exit_with_work", exit_with_work},
         {"destroy_at_exit", destroy_at_exit},
+        {"never_destroyed", strict_and_never_destroyed},
         {"no_adapter", no_adapter},
     };
     output_path = argv[argc - 1];

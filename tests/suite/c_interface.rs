@@ -83,6 +83,11 @@ fn work_that_never_ran_is_named_at_exit_unless_a_handler_runs_it() {
 }
 
 #[test]
+fn a_strict_communicator_that_is_never_destroyed_is_checked_at_exit() {
+    assert_says(&interface("never_destroyed").stderr, &["error[unpaired-record]", "never destroyed"]);
+}
+
+#[test]
 fn enqueueing_and_check_need_no_adapter() {
     let scratch = Scratch::new();
     let mut program = compile(&scratch, C99, "include", "tests/c/interface.c");

@@ -87,6 +87,47 @@ fn order_between_host_threads_counts_only_if_it_is_declared_in_both() {
 }
 
 #[test]
+fn a_queue_that_another_host_thread_has_fed_gives_no_order_until_that_is_declared() {
+    for (synchronizes, is_declared) in [(true, false), (true, true), (false, false), (false, true)] {
+        let (communicator, [shared]) = communicator(Profile::AtlasA3);
+        communicator.keep_history().unwrap();
+        let data = communicator.buffer::<u8>("data", 2).unwrap();
+        let declare = || is_declared.then(|| communicator.host_sync());
+        shared.fill(data.at(0), 1).unwrap();
+        declare();
+        on_another_host_thread(|| {
+            declare();
+            match synchronizes {
+                true => shared.synchronize().and_then(|()| communicator.read(data.at(0))).map(drop),
+                false => shared.copy(data.at(1), data.at(0)),
+            }
+        })
+        .unwrap();
+        let report = communicator.check().unwrap().report;
+        assert_eq!(kinds(&report), [FindingKind::HostOrder][..usize::from(!is_declared)], "{report}");
+    }
+}
+
+#[test]
+fn in_strict_mode_a_timeout_ends_the_run_with_its_first_cause() {
+    let (communicator, [recorder, owner]) = communicator(Profile::Generic);
+    // Only a run that has ended could pass its second hang.
+    communicator.make_strict(Duration::from_secs(3600)).unwrap();
+    owner.delay(1).unwrap();
+    for _ in 0..2 {
+        recorder.record(&owner, 0).unwrap();
+        owner.wait(0, 5).unwrap();
+    }
+    let first = fault(owner.synchronize(), FindingKind::LostRecord).to_string();
+    recorder.wait(1, 0).unwrap();
+    assert_eq!(
+        fault(recorder.synchronize_within(Duration::from_secs(120)), FindingKind::LostRecord).to_string(),
+        first
+    );
+    assert_eq!(fault(communicator.destroy(), FindingKind::LostRecord).to_string(), first);
+}
+
+#[test]
 fn declaring_order_does_not_finish_enqueued_work() {
     let (communicator, [first, second]) = communicator(Profile::AtlasA3);
     communicator.keep_history().unwrap();

@@ -181,6 +181,13 @@ impl Coordinator {
         })
     }
 
+    /// In strict mode, prints what a destroy would have found. Returns whether there is any. It never blocks.
+    pub(crate) fn announce_at_exit(&self) -> bool {
+        let Ok(mut shared) = self.shared.try_lock() else { return false };
+        let verdict = shared.state.strict_verdict().unwrap_or_default();
+        !shared.state.announce(verdict).findings().is_empty()
+    }
+
     /// Describes the work that has not run. It never blocks, since the process may be ending.
     pub(crate) fn unfinished_work(&self) -> Option<String> {
         let state = &self.shared.try_lock().ok()?.state;

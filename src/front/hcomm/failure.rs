@@ -10,7 +10,7 @@ use crate::ir::{Action, NotifyId, Signal, ThreadIdx};
 use crate::report::{Error, Finding, FindingKind, Report};
 
 impl State {
-    fn fail(&mut self, thread: ThreadIdx, fault: Fault) {
+    pub(super) fn fail(&mut self, thread: ThreadIdx, fault: Fault) {
         self.backlog.fail(&self.declarations, thread, fault);
     }
 
@@ -99,6 +99,10 @@ impl State {
 
     /// These waits have run out, while other threads may go on.
     pub(super) fn time_out(&mut self, mut waits: Vec<(ThreadIdx, u32)>) {
+        // Beside busy threads that would drop work which the device has now.
+        if self.is_stalled() && self.end_by_the_check() {
+            return;
+        }
         waits.retain(|&(thread, _)| !self.fail_for_a_shortfall(thread));
         if waits.is_empty() {
             return;
@@ -114,8 +118,8 @@ impl State {
 
     /// No more work will come, and no thread can run.
     pub(super) fn end(&mut self, ending: Ending) {
-        if let Some(report) = self.strict_verdict().filter(|report| !report.is_ok()) {
-            return self.fail_for_good(report);
+        if self.end_by_the_check() {
+            return;
         }
         let (mut suspects, before): (Vec<_>, _) =
             (self.backlog.busy.iter().copied().collect(), self.backlog.busy.len());
@@ -136,11 +140,11 @@ impl State {
             return self.backlog.unsettled.extend(&self.backlog.busy);
         }
         let report = self.diagnose(self.backlog.busy.iter().copied()).findings(&ending);
-        self.fail_for_good(report);
+        self.fail_for_good(&Fault::new(report));
     }
 
-    fn fail_for_good(&mut self, report: Report) {
-        self.fail_all(&Fault::new(report));
+    pub(super) fn fail_for_good(&mut self, fault: &Fault) {
+        self.fail_all(fault);
         // As in a whole program, records are judged only if all threads finish.
         self.backlog.notifies.values_mut().for_each(|notify| notify.dropped_waits += 1);
     }

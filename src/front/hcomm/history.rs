@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::excerpt::Excerpt;
+use super::handover::Handovers;
 use super::host::Host;
 use super::names::Names;
 use super::verdict::Programs;
@@ -28,12 +29,14 @@ enum Event {
 pub(super) struct History {
     entries: Vec<(Host, Event)>,
     overflowed: bool,
+    /// Strict mode has ended the run, and what the host does after that is no part of the fault.
+    pub is_over: bool,
 }
 
 impl History {
     fn push(&mut self, event: Event) {
         self.overflowed |= self.entries.len() as u64 == limits::OPERATIONS;
-        if !self.overflowed {
+        if !self.overflowed && !self.is_over {
             self.entries.push((Host::current(), event));
         }
     }
@@ -62,9 +65,26 @@ impl History {
         }
         let excerpt = || Excerpt::new(declarations, names.sorted(declarations, declarations.threads.keys()));
         let hosts = self.hosts(&excerpt());
-        let as_declared = self.replay(declarations, excerpt(), hosts.len().max(1), |host| hosts[&host])?;
-        let as_timed = (hosts.len() > 1).then(|| self.replay(declarations, excerpt(), 1, |_| 0)).transpose()?;
-        Ok(Programs { as_declared, as_timed, queues: declarations.threads.len() })
+        let replay = |hosts, number: &dyn Fn(Host) -> usize, awaited: &dyn Fn(LinkIdx, u64) -> u64| {
+            self.replay(declarations, excerpt(), hosts, number, awaited)
+        };
+        let (as_timed, queues) = (replay(1, &|_| 0, &|_, count| count)?, declarations.threads.len());
+        if hosts.len() < 2 {
+            return Ok(Programs { as_declared: as_timed, as_timed: None, queues, clashes: Vec::new() });
+        }
+
+        let (mut handovers, mut known) = (Handovers::default(), HashMap::new());
+        for (link, host, event) in self.links() {
+            match *event {
+                Event::Enqueued(thread, ref operation) => handovers.enqueued(link.into(), host, thread, operation),
+                Event::Synchronized(thread, _) => drop(known.insert(link, handovers.known(host, thread))),
+                Event::Declared => handovers.declared(link.into(), host),
+                Event::Accessed(..) => {}
+            }
+        }
+        let as_declared = replay(hosts.len(), &|host| hosts[&host], &|link, count| count.min(known[&link]))?;
+        let clashes = handovers.findings(declarations, |thread| names.declared(declarations, thread).name);
+        Ok(Programs { as_declared, as_timed: Some(as_timed), queues, clashes })
     }
 
     /// Numbers the host threads by the threads that they feed, and not by which came first.
@@ -86,19 +106,21 @@ impl History {
         self.entries.iter().enumerate().map(|(index, (host, event))| (index.into(), *host, event))
     }
 
+    /// `number` tells host threads apart. `awaited` gives the operations that a synchronize counts as waiting for.
     fn replay(
         &self,
         whole: &Declarations,
         mut excerpt: Excerpt,
         hosts: usize,
         number: impl Fn(Host) -> usize,
+        awaited: impl Fn(LinkIdx, u64) -> u64,
     ) -> Result<Program> {
         let host_thread = |host| ThreadIdx::from(whole.threads.len() + number(host));
         // The synchronizes that wait for so many operations of a thread, and tell their callers something new.
         let (mut drains, mut known) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         for (link, host, event) in self.links() {
             if let Event::Synchronized(thread, count) = *event {
-                let most = known.entry((number(host), thread)).or_insert(0);
+                let (count, most) = (awaited(link, count), known.entry((number(host), thread)).or_insert(0));
                 if count > *most {
                     *most = count;
                     drains.entry((thread, count)).or_default().push(link);
@@ -129,7 +151,10 @@ impl History {
                     continue;
                 }
                 Event::Synchronized(thread, count) => {
-                    if drains.get(&(thread, count)).is_none_or(|links| links.binary_search(&link).is_err()) {
+                    if drains
+                        .get(&(thread, awaited(link, count)))
+                        .is_none_or(|links| links.binary_search(&link).is_err())
+                    {
                         continue;
                     }
                     steps.push((host, Action::Acquire(link), Origin::Unknown));

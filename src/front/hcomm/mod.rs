@@ -29,6 +29,7 @@ mod engine;
 mod excerpt;
 mod failure;
 mod fault;
+mod handover;
 mod history;
 mod host;
 mod names;

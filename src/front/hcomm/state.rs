@@ -29,7 +29,7 @@ pub(super) struct State {
     /// The communicator is being destroyed, so no more work can come.
     pub closed: bool,
     /// Strict mode has stopped waiting for more work.
-    hosts_are_idle: bool,
+    pub hosts_are_idle: bool,
     pub batch_is_running: bool,
     pub clock: Clock,
     stall: StallTime,
@@ -85,6 +85,9 @@ impl State {
         self.expect_more_work();
         let was_idle = self.backlog.awake.is_empty();
         self.backlog.enqueue(&self.declarations, thread, operation);
+        if let Some(fatal) = self.strict.as_ref().and_then(|strict| strict.fatal.clone()) {
+            self.fail(thread, fatal);
+        }
         let has_failed_peers = self.settle();
         let is_news = was_idle && !self.backlog.awake.is_empty();
         if is_news {
@@ -114,8 +117,11 @@ impl State {
 
     pub(super) fn end_batch(&mut self, Rest { batch, positions, set_notifies, lost_records }: Rest) {
         self.batch_is_running = false;
-        for (thread, position) in lost_records {
-            self.report_lost(batch.excerpt.originals[thread], position);
+        // Which records the device loses varies, so strict mode leaves them to the check.
+        if self.strict.is_none() {
+            for (thread, position) in lost_records {
+                self.report_lost(batch.excerpt.originals[thread], position);
+            }
         }
         for (&original, own) in &batch.notifies {
             self.backlog.notify(original).is_set = set_notifies.binary_search(own).is_ok();

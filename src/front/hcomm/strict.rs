@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::time::Duration;
 
+use super::fault::Fault;
 use super::state::State;
-use crate::report::{Error, FindingKind, Identity, Report, Result};
+use crate::report::{Error, Finding, FindingKind, Identity, Report, Result};
 use crate::wording::quoted;
 
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -15,11 +16,13 @@ pub(super) struct Strict {
     /// How long a synchronize waits for more work before the clock jumps.
     pub patience: Duration,
     printed: HashSet<Identity>,
+    /// The hang that has ended the run. All later work fails with it at once.
+    pub fatal: Option<Fault>,
 }
 
 impl Strict {
     pub(super) fn new(patience: Duration) -> Self {
-        Self { patience, printed: HashSet::new() }
+        Self { patience, printed: HashSet::new(), fatal: None }
     }
 
     pub(super) fn from_environment() -> Result<Option<Self>> {
@@ -48,6 +51,26 @@ impl State {
         self.strict.as_ref()?;
         let checked = self.history.as_ref()?.programs(&self.declarations, &self.names).map(|programs| programs.check());
         Some(checked.map_or_else(Error::into_report, |checked| first_causes(checked.report)))
+    }
+
+    /// In strict mode, ends the run if the check explains why threads stand still. Returns whether it has.
+    pub(super) fn end_by_the_check(&mut self) -> bool {
+        let hangs = [FindingKind::LostRecord, FindingKind::Deadlock, FindingKind::Timeout];
+        let verdict = self.strict_verdict().filter(|report| hangs.iter().any(|&kind| report.has(kind)));
+        let Some((verdict, strict)) = verdict.zip(self.strict.as_mut()) else { return false };
+        let note = format!(
+            "nothing was enqueued for {} ms; if a host thread is only late, raise {PATIENCE_VARIABLE}",
+            strict.patience.as_millis()
+        );
+        let has_lost_patience = self.hosts_are_idle && !self.closed;
+        let explain = |finding: Finding| match has_lost_patience && hangs[1..].contains(&finding.kind()) {
+            true => finding.note(note.clone()),
+            false => finding,
+        };
+        let fatal = strict.fatal.insert(Fault::new(verdict.into_iter().map(explain))).clone();
+        self.history.iter_mut().for_each(|history| history.is_over = true);
+        self.fail_for_good(&fatal);
+        true
     }
 
     /// In strict mode, prints the findings that are new.

@@ -14,6 +14,8 @@ pub(super) struct Programs {
     pub as_timed: Option<Program>,
     /// In both, the threads after these are the host's.
     pub queues: usize,
+    /// Accesses that two host threads have put in one queue. Its order hides them from both programs.
+    pub clashes: Vec<Finding>,
 }
 
 impl Programs {
@@ -26,6 +28,11 @@ impl Programs {
             explored &= timed.explored;
             report = compare(report, self.reworded(program, timed.report));
         }
+        let clashes = self.clashes.into_iter().map(host_order);
+        // A certain race also shows as others that timing happens to prevent, so it is to be fixed first.
+        let has_race = report.has(FindingKind::Race);
+        let is_shown = |finding: &Finding| !(has_race && finding.kind() == FindingKind::HostOrder);
+        let report: Report = report.into_iter().chain(clashes).filter(is_shown).collect();
         let mut checked = Checked::of_several(report.clone(), (self.as_declared, report));
         checked.explored = explored;
         checked
