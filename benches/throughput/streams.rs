@@ -40,7 +40,8 @@ fn idle(communicator: Communicator, count: usize) {
 
 fn timeouts(communicator: Communicator, count: usize) {
     let threads = acquire(&communicator, count);
-    (1..).zip(&threads).for_each(|(ms, thread)| thread.wait(0, ms).unwrap());
+    let hub = communicator.acquire(ThreadEngine::AicpuTs, 1).unwrap();
+    (1..).zip(&threads).for_each(|(ms, thread)| thread.wait(0, ms).and_then(|()| thread.record(&hub, 0)).unwrap());
     threads.iter().for_each(|thread| drop(thread.synchronize().unwrap_err()));
 }
 

@@ -89,6 +89,20 @@ impl Clock {
         self.now += self.until_next_timer().map_or(elapsed, |left| left.min(elapsed));
     }
 
+    /// How long the thread's timer has yet to run, and whether it is a timeout.
+    pub(crate) fn time_left(&self, thread: ThreadIdx) -> Option<(Duration, bool)> {
+        self.timer(thread).map(|timer| (timer.due - self.now, timer.alarm == Alarm::Timeout))
+    }
+
+    /// Lets time pass for one thread's timer alone, but never beyond it.
+    pub(crate) fn pass_for(&mut self, thread: ThreadIdx, elapsed: Duration) {
+        if let Some(Some(timer)) = self.by_thread.get_mut(thread) {
+            self.by_time.remove(&(timer.due, timer.alarm, thread));
+            timer.due = timer.due.saturating_sub(elapsed).max(self.now);
+            self.by_time.insert((timer.due, timer.alarm, thread));
+        }
+    }
+
     /// Jumps to the next timer, and rings all the alarms of its kind at that instant.
     pub(crate) fn resolve_stall(&mut self) -> Stall {
         let Some(&(due, alarm, _)) = self.by_time.first() else { return Stall::End(Ending::AtRest) };

@@ -202,3 +202,10 @@ fn a_schedule_counts_the_messages_of_all_slots() {
     assert_says(only(&found).message(), &[counts]);
     assert!(!found.to_string().contains("notif"), "{found}");
 }
+
+#[test]
+fn a_race_within_an_iteration_is_not_said_to_be_across_them() {
+    let text = "buffer x f32 4 = 0\nbuffer y f32 4\nthread a\nfor i in 0..4\nfill x 1\nend\nthread b\nfor i in 0..4\ncopy y x\nend";
+    let report = coresync::check(&crate::support::parse(text)).report;
+    assert!(report.has(coresync::FindingKind::Race) && !report.to_string().contains("iteration"), "{report}");
+}

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use coresync::hcomm::{Communicator, Stream, Thread};
-use coresync::{Barrier, FindingKind, Profile, Report, ThreadEngine};
+use coresync::{Barrier, Error, FindingKind, Profile, Report, ThreadEngine};
 
 use crate::streams::{communicator, fault};
 use crate::support::{assert_says, device, only};
@@ -203,27 +203,83 @@ fn a_barrier_with_a_destroyed_member_is_a_deadlock_at_once() {
     }
 }
 
-#[test]
-fn an_unrelated_busy_thread_holds_up_neither_a_delay_nor_a_timeout() {
-    let (communicator, [busy, waiter]) = communicator(Profile::Generic);
+/// Polls `waiter` while another thread is kept busy.
+fn beside_a_busy_thread(communicator: &Communicator, waiter: &Thread) -> coresync::Result<()> {
+    let busy = communicator.acquire(ThreadEngine::AicpuTs, 0).unwrap();
     let (data, stop) = (communicator.buffer::<u32>("data", 100_000).unwrap(), AtomicBool::new(false));
     let refill = || (0..50).for_each(|_| busy.fill(data, 1).unwrap());
     refill();
-    let result = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         scope.spawn(|| {
             while !stop.load(Ordering::Relaxed) {
                 refill();
                 drop(busy.synchronize_within(Duration::from_millis(500)));
             }
         });
-        waiter.delay(50).unwrap();
-        waiter.wait(0, 50).unwrap();
-        // The limit is only the way to tell a hang from a slow machine.
-        let result = waiter.synchronize_within(Duration::from_secs(120));
+        // The number of polls is only the way to tell a hang from a slow machine.
+        let mut polls = (0..600).map(|_| waiter.synchronize_within(Duration::from_millis(200)));
+        let result = polls.find(|result| !matches!(result, Err(Error::StillRunning { .. })));
         stop.store(true, Ordering::Relaxed);
-        result
-    });
-    fault(result, FindingKind::Timeout);
+        result.expect("the timer never rang")
+    })
+}
+
+#[test]
+fn beside_an_unrelated_busy_thread_timers_ring_in_their_order() {
+    for (record_at, passes) in [(290, true), (310, false)] {
+        let (communicator, [waiter, recorder]) = communicator(Profile::Generic);
+        recorder.delay(150).and_then(|()| recorder.delay(record_at - 150)).unwrap();
+        recorder.record(&waiter, 0).unwrap();
+        waiter.delay(200).and_then(|()| waiter.wait(0, 100)).unwrap();
+        match beside_a_busy_thread(&communicator, &waiter) {
+            result if passes => result.unwrap(),
+            result => drop(fault(result, FindingKind::Timeout)),
+        }
+    }
+}
+
+#[test]
+fn an_old_fault_does_not_explain_a_new_hang() {
+    let (communicator, [first, second]) = communicator(Profile::Generic);
+    first.wait(0, 10).and_then(|()| first.record(&second, 0)).and_then(|()| second.wait(0, 5)).unwrap();
+    fault(second.synchronize(), FindingKind::Timeout);
+    fault(first.synchronize(), FindingKind::Timeout);
+    second.wait(0, 0).unwrap();
+    fault(communicator.destroy(), FindingKind::Deadlock);
+}
+
+#[test]
+fn each_stream_of_a_cycle_returns_its_failure_when_it_is_destroyed() {
+    let (communicator, []) = communicator(Profile::Generic);
+    let streams = [Stream::new(), Stream::new()];
+    let [a, b] =
+        streams.each_ref().map(|stream| communicator.acquire_with_stream(ThreadEngine::CpuTs, stream, 1).unwrap());
+    a.wait(0, 10).and_then(|()| a.record(&b, 0)).and_then(|()| b.wait(0, 10)).and_then(|()| b.record(&a, 0)).unwrap();
+    streams.into_iter().for_each(|stream| drop(fault(stream.destroy(), FindingKind::Timeout)));
+}
+
+#[test]
+fn strict_patience_is_that_of_one_synchronize() {
+    let (communicator, [waiter, recorder]) = communicator(Profile::Generic);
+    communicator.make_strict(Duration::from_secs(2)).unwrap();
+    waiter.wait(0, 0).unwrap();
+    for _ in 0..50 {
+        assert!(matches!(waiter.synchronize_within(Duration::from_millis(50)), Err(Error::StillRunning { .. })));
+    }
+    recorder.record(&waiter, 0).unwrap();
+    communicator.destroy().unwrap();
+}
+
+#[test]
+fn strict_mode_shows_a_hang_that_does_not_follow_from_a_lost_record() {
+    let (communicator, [recorder, owner, other]) = communicator(Profile::Generic);
+    communicator.make_strict(Duration::from_millis(20)).unwrap();
+    (0..2).for_each(|_| recorder.record(&owner, 0).unwrap());
+    other.wait(0, 0).unwrap();
+    assert_eq!(
+        kinds(&other.synchronize().unwrap_err().into_report()),
+        [FindingKind::LostRecord, FindingKind::Deadlock]
+    );
 }
 
 #[test]

@@ -53,7 +53,14 @@ impl<'a> Conflicts<'a> {
             }
             return;
         };
-        if known.is_of(self.model, uses, buffer) && known.elements.last() != Some(&elements) {
+        // Order between iterations cannot cure a race within one, so that is the one to show.
+        let is_across = |uses: [Use; 2]| {
+            let [from, to] = uses.map(|one| self.model[one.operation].origin.trip());
+            self.model.declarations.loops.is_earlier(from, to).is_some()
+        };
+        if is_across(known.uses) && !is_across(uses) {
+            *known = Conflict { kind, uses, buffer, elements: vec![elements] };
+        } else if known.is_of(self.model, uses, buffer) && known.elements.last() != Some(&elements) {
             // The first ranges and the last are enough to give rows and columns.
             known.elements.truncate(MOST_RANGES);
             known.elements.push(elements);

@@ -4,6 +4,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::fault::{self, Fault};
+use super::starvation::Starvation;
 use crate::ir::{Declarations, GroupIdx, NotifyId, Operation, PerThread, Signal, ThreadIdx};
 use crate::report::Report;
 
@@ -18,7 +19,8 @@ pub(super) struct Queue {
     /// Of those, the barriers, for each group.
     barriers: HashMap<GroupIdx, u64>,
     pub last: Option<Retired>,
-    groups: Vec<GroupIdx>,
+    /// Those that it is a member of.
+    pub groups: Vec<GroupIdx>,
     /// Records of its notifies that have yet to run.
     pub incoming: u64,
     /// What went wrong last, and how often something has.
@@ -30,6 +32,7 @@ pub(super) struct Queue {
     dropping: bool,
     /// The device has some of its operations now.
     pub is_running: bool,
+    pub starvation: Starvation,
 }
 
 #[derive(Default)]
@@ -151,6 +154,7 @@ impl Backlog {
         let queue = &mut self.queues[thread];
         let (operation, position) = (queue.pending.pop_front()?, queue.retired);
         queue.retired += 1;
+        queue.starvation = Starvation::default();
         if queue.pending.len() < queue.pending.capacity() / 8 {
             queue.pending.shrink_to((queue.pending.len() * 2).max(256));
         }
@@ -199,10 +203,16 @@ impl Backlog {
         while let Some((_, operation)) = self.pop(thread) {
             match (operation.action().signals(), operation.action().awaits()) {
                 (Some(Signal::Arrival(group)), _) => self.drop_barrier(declarations, thread, group, cause),
-                (Some(Signal::Notify(notify)), _) => {
-                    self.notify(notify).shortfall = Some(Shortfall::Dropped(thread, cause.clone()));
+                // A record and a wait that are both dropped explain nothing later.
+                (Some(Signal::Notify(notify)), _) => match self.notify(notify) {
+                    notify if notify.dropped_waits > u64::from(notify.is_set) => notify.dropped_waits -= 1,
+                    notify => notify.shortfall = Some(Shortfall::Dropped(thread, cause.clone())),
+                },
+                (_, Some(Signal::Notify(notify))) => {
+                    let notify = self.notify(notify);
+                    notify.shortfall = None;
+                    notify.dropped_waits += 1;
                 }
-                (_, Some(Signal::Notify(notify))) => self.notify(notify).dropped_waits += 1,
                 _ => {}
             }
         }

@@ -54,12 +54,14 @@ impl Backlog {
     fn windows(&mut self, declarations: &Declarations) -> BTreeMap<ThreadIdx, usize> {
         let mut open: Vec<_> = std::mem::take(&mut self.awake).into_iter().collect();
         let (mut windows, mut given) = (BTreeMap::new(), HashSet::new());
+        let (awake, mut taken) = (open.len(), 0);
         while let Some(thread) = open.pop() {
             if windows.get(&thread).is_some_and(|&length| length > 0) {
                 continue;
             }
             let queue = &self.queues[thread];
-            let length = self.window(queue);
+            taken += 1;
+            let length = self.window(queue, awake.max(taken));
             windows.insert(thread, length);
             let signals = queue.pending.iter().take(length).filter_map(|operation| operation.action().signals());
             for signal in signals.filter(|&signal| given.insert(signal)) {
@@ -79,8 +81,7 @@ impl Backlog {
 
     /// The first operations of a thread, and none from a dropped barrier on. The threads share a batch's
     /// budget, so that no synchronize waits long for the work of others.
-    fn window(&self, queue: &Queue) -> usize {
-        let busy = self.busy.len().max(1);
+    fn window(&self, queue: &Queue, sharers: usize) -> usize {
         let mut counts = HashMap::new();
         let is_live = |operation: &&Operation| match operation.action().meeting() {
             Some(&Meeting { group, .. }) if !self.dropped_barriers.is_empty() => {
@@ -94,9 +95,9 @@ impl Backlog {
         let is_affordable = |operation: &&Operation| {
             let before = elements;
             elements += operation.action().written().map_or(0, |dst| dst.len as usize);
-            before <= BATCH_ELEMENTS / busy
+            before <= BATCH_ELEMENTS / sharers
         };
-        let most = (BATCH_OPERATIONS / busy).max(FEWEST_IN_A_WINDOW);
+        let most = (BATCH_OPERATIONS / sharers).max(FEWEST_IN_A_WINDOW);
         queue.pending.iter().take(most).take_while(is_live).take_while(is_affordable).count()
     }
 }

@@ -53,6 +53,7 @@ impl Communicator {
     }
 
     /// Tells this communicator's handles from another's.
+    #[cfg(feature = "c-api")]
     pub(crate) fn id(&self) -> u64 {
         self.coordinator.with_state(|state| state.declarations.id)
     }

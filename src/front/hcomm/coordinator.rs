@@ -5,17 +5,15 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use super::fault;
-use super::stall::Starvation;
 use super::state::{Next, State};
 use crate::gpu::{Controls, Launch};
 use crate::ir::{Action, ThreadIdx};
 use crate::report::{Error, FindingKind, Report, Result};
 use crate::source::Origin;
-use crate::wording::counted;
 
 pub(crate) struct Coordinator {
     shared: Mutex<Shared>,
@@ -150,8 +148,8 @@ impl Coordinator {
             state.backlog.close(&state.declarations, thread);
             state.settle();
             self.changed.notify_all();
-            let queue = &state.backlog.queues[thread];
-            let faults = fault::new_causes(queue.faults.iter());
+            let queue = &mut state.backlog.queues[thread];
+            let faults = if queue.unreported { queue.take_faults() } else { Report::default() };
             state.history.iter_mut().for_each(|history| history.synchronized(thread, queue.retired));
             drained?;
             let notifies = state.backlog.notifies_of(thread).map(|(&notify, _)| notify).collect();
@@ -182,6 +180,7 @@ impl Coordinator {
     }
 
     /// In strict mode, prints what a destroy would have found. Returns whether there is any. It never blocks.
+    #[cfg(feature = "c-api")]
     pub(crate) fn announce_at_exit(&self) -> bool {
         let Ok(mut shared) = self.shared.try_lock() else { return false };
         let verdict = shared.state.strict_verdict().unwrap_or_default();
@@ -189,12 +188,13 @@ impl Coordinator {
     }
 
     /// Describes the work that has not run. It never blocks, since the process may be ending.
+    #[cfg(feature = "c-api")]
     pub(crate) fn unfinished_work(&self) -> Option<String> {
         let state = &self.shared.try_lock().ok()?.state;
         let busy = || state.backlog.busy.iter().map(|&thread| (thread, &state.backlog.queues[thread].pending));
         let (thread, pending) = busy().next()?;
         let place = state.declarations.place(pending.front()?.origin).map(|place| format!(", from {place:?}"));
-        let operations = counted(busy().map(|(_, pending)| pending.len()).sum::<usize>(), "operation");
+        let operations = crate::wording::counted(busy().map(|(_, pending)| pending.len()).sum::<usize>(), "operation");
         Some(format!("{operations} never ran; {} has the first{}", state.actor(thread), place.unwrap_or_default()))
     }
 
@@ -210,7 +210,7 @@ impl Coordinator {
         shared.synchronizers += 1;
         // Even a limit of zero gives the device one turn.
         let mut may_give_up = false;
-        let mut starvation = Starvation::new();
+        let mut last_step = controls.started;
         let result = loop {
             if let Err(error) = shared.check_usable() {
                 shared.state.lose_work(&error);
@@ -224,11 +224,12 @@ impl Coordinator {
             }
             let left = limit.map(|limit| limit.saturating_sub(controls.started.elapsed()));
             if shared.state.is_stalled() {
-                match shared.state.follow_clock() {
+                match shared.state.follow_clock(controls.started.elapsed()) {
                     Next::Look => self.changed.notify_all(),
                     Next::Sleep(most) => shared = self.sleep(shared, most.into_iter().chain(left).min()),
                 }
-                starvation.skip();
+                // The clock has counted that time.
+                last_step = Instant::now();
                 continue;
             }
             if let Some(error) = shared.no_adapter.clone().map(Error::NoAdapter) {
@@ -236,7 +237,8 @@ impl Coordinator {
                 self.changed.notify_all();
                 break Err(error);
             }
-            if awaited.is_some_and(|thread| shared.state.relieve(thread, &mut starvation)) {
+            let elapsed = std::mem::replace(&mut last_step, Instant::now()).elapsed();
+            if awaited.is_some_and(|thread| shared.state.relieve(thread, elapsed)) {
                 self.changed.notify_all();
                 continue;
             }

@@ -11,8 +11,9 @@ use crate::report::{Finding, Report};
 use crate::wording::listed;
 
 impl Backlog {
-    /// The threads that records or barriers connect with `seeds`. `None` once one is found that is not `allowed`.
-    pub(super) fn connected(
+    /// `seeds`, the threads that could release them or have before, those that could release these, and so on. `None`
+    /// once one is found that is not `allowed`.
+    pub(super) fn releasers(
         &self,
         declarations: &Declarations,
         seeds: impl IntoIterator<Item = ThreadIdx>,
@@ -25,25 +26,20 @@ impl Backlog {
                 continue;
             }
             allowed(thread).then_some(())?;
-            for (_, notify) in self.notifies_of(thread) {
-                open.extend(notify.recorders.keys().chain(notify.last_records.keys()));
-            }
-            let queue = &self.queues[thread];
-            let operations = queue.pending.iter().chain(queue.last.iter().map(|(_, last)| last));
-            for signal in operations.filter_map(|operation| operation.action().signals()) {
-                match signal {
-                    _ if !signals.insert(signal) => {}
-                    Signal::Notify(notify) => open.push(notify.owner),
-                    Signal::Arrival(group) => open.extend(&declarations.groups[group]),
-                    Signal::Link(_) => {}
+            match self.queues[thread].awaits().filter(|&signal| signals.insert(signal)) {
+                Some(Signal::Notify(notify)) => {
+                    let notify = self.notifies.get(&notify).into_iter();
+                    open.extend(notify.flat_map(|notify| notify.recorders.keys().chain(notify.last_records.keys())));
                 }
+                Some(Signal::Arrival(group)) => open.extend(&declarations.groups[group]),
+                Some(Signal::Link(_)) | None => {}
             }
         }
         Some(found.into_iter().collect())
     }
 }
 
-/// A copy of connected threads, in which to look for causes.
+/// A copy of some threads and their releasers, in which to look for causes.
 pub(super) struct Diagnosis {
     excerpt: Excerpt,
     /// Of what has run, only the last record of each notify and the last operation of all.
@@ -71,14 +67,27 @@ impl Diagnosis {
         for (owner, &original) in originals.iter_enumerated() {
             for (id, notify) in backlog.notifies_of(original) {
                 set_notifies.extend(notify.is_set.then_some(NotifyId { owner, index: id.index }));
-                notify.last_records.iter().for_each(|(&recorder, last)| digests[excerpt.thread(recorder)].push(last));
+                for (recorder, last) in notify.last_records.iter().filter(|(recorder, _)| excerpt.has(**recorder)) {
+                    digests[excerpt.thread(*recorder)].push(last);
+                }
             }
             let due = clock.due_ms(original).map(|due| due.try_into().unwrap_or(u32::MAX));
             sleepers.observe(owner, 0, due.map(|ms| Blocker::Sleep { ms }));
         }
 
-        let mut buffers = HashMap::new();
+        let (mut buffers, mut groups) = (HashMap::new(), HashMap::new());
         let mut renumber = |operation: &Operation| {
+            let stays_within = match operation.action().signals() {
+                Some(Signal::Notify(notify)) => excerpt.has(notify.owner),
+                Some(Signal::Arrival(group)) => *groups
+                    .entry(group)
+                    .or_insert_with(|| whole.groups[group].iter().all(|&member| excerpt.has(member))),
+                Some(Signal::Link(_)) | None => true,
+            };
+            // Nothing here waits for its signal, so only its place matters.
+            if !stays_within {
+                return operation.renumbered(Action::Delay { ms: 0 });
+            }
             let mut action = excerpt.action(whole, operation.action());
             // A hang names no other buffer.
             if let Action::Barrier(meeting) = &mut action {

@@ -14,7 +14,6 @@ pub(super) struct Excerpt {
 }
 
 impl Excerpt {
-    /// `threads` has every thread that their actions name.
     pub(super) fn new(whole: &Declarations, threads: impl IntoIterator<Item = (ThreadIdx, ThreadDecl)>) -> Self {
         let mut declarations = Declarations::new(whole.profile, None);
         let originals: PerThread<_>;
@@ -23,10 +22,15 @@ impl Excerpt {
         Self { declarations, originals, threads, groups: HashMap::default() }
     }
 
+    pub(super) fn has(&self, original: ThreadIdx) -> bool {
+        self.threads.contains_key(&original)
+    }
+
     pub(super) fn thread(&self, original: ThreadIdx) -> ThreadIdx {
         self.threads[&original]
     }
 
+    /// Every thread that it names must be in the excerpt.
     pub(super) fn action(&mut self, whole: &Declarations, original: &Action) -> Action {
         let mut action = original.clone();
         match &mut action {

@@ -154,9 +154,10 @@ impl State {
         let is_unpaired =
             |id: &NotifyId| self.backlog.notifies[id].is_set && self.backlog.notifies[id].dropped_waits == 0;
         let unpaired: Vec<_> = notifies.iter().copied().filter(is_unpaired).collect();
+        let parties = |id: &NotifyId| self.backlog.notifies[id].last_records.keys().copied().chain([id.owner]);
         let report = match unpaired.is_empty() {
             true => Report::default(),
-            false => self.diagnose(unpaired.iter().map(|notify| notify.owner)).unpaired_records(&unpaired),
+            false => self.diagnose(unpaired.iter().flat_map(parties)).unpaired_records(&unpaired),
         };
         for id in notifies {
             let notify = self.backlog.notify(id);

@@ -34,6 +34,7 @@ mod history;
 mod host;
 mod names;
 mod stall;
+mod starvation;
 mod state;
 mod stream;
 mod strict;

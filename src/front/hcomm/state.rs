@@ -9,10 +9,10 @@ use super::engine::Rest;
 use super::fault::Fault;
 use super::history::History;
 use super::names::Names;
-use super::stall::{StallTime, Starvation, WARN_AFTER};
+use super::stall::{StallTime, WARN_AFTER};
 use super::strict::Strict;
 use crate::analysis::{Clock, Ending, Stall, lost_record};
-use crate::ir::{Blocker, Declarations, GroupIdx, NotifyId, Operation, Signal, ThreadIdx};
+use crate::ir::{Declarations, GroupIdx, NotifyId, Operation, Signal, ThreadIdx};
 use crate::report::Finding;
 
 /// Up to this many threads a diagnosis looks at all of them, and so can name those that might have recorded.
@@ -99,7 +99,6 @@ impl State {
     /// A host thread is at work, so strict mode's patience starts again.
     pub(super) fn expect_more_work(&mut self) {
         if self.strict.is_some() {
-            self.hosts_are_idle = false;
             self.stall.restart_in_progress(&mut self.clock);
         }
     }
@@ -174,12 +173,13 @@ impl State {
         self.stall.pause(&mut self.clock);
     }
 
-    /// At a stall the clock follows real time, unless no more work can come.
-    pub(super) fn follow_clock(&mut self) -> Next {
+    /// At a stall the clock follows real time, unless no more work can come. The caller has `waited` so long.
+    pub(super) fn follow_clock(&mut self, waited: Duration) -> Next {
         self.stop_clock();
         let until_timer = self.clock.until_next_timer();
-        let patience = self.strict.as_ref().map(|strict| strict.patience.saturating_sub(self.stall.length()));
-        self.hosts_are_idle |= patience == Some(Duration::ZERO);
+        let patience =
+            self.strict.as_ref().map(|strict| strict.patience.saturating_sub(self.stall.length().min(waited)));
+        self.hosts_are_idle = patience == Some(Duration::ZERO);
         let is_final = self.closed || self.hosts_are_idle;
         if is_final || until_timer == Some(Duration::ZERO) {
             match self.clock.resolve_stall() {
@@ -198,38 +198,17 @@ impl State {
         Next::Sleep([until_timer, patience, self.stall.until_warning()].into_iter().flatten().min())
     }
 
-    fn wake(&mut self, thread: ThreadIdx) {
+    pub(super) fn wake(&mut self, thread: ThreadIdx) {
+        self.stall.restart();
         self.backlog.retire(thread, 1);
         self.backlog.awake.extend(self.backlog.busy.get(&thread));
-    }
-
-    /// Busy threads hold the clock still. If none of them is connected with `thread`, real time rings the first
-    /// timer among those that are. Returns whether it has.
-    pub(super) fn relieve(&mut self, thread: ThreadIdx, starvation: &mut Starvation) -> bool {
-        let Self { backlog, clock, declarations, .. } = &*self;
-        let first_timer = || {
-            let peers = backlog.connected(declarations, [thread], |peer| backlog.is_at_rest(peer))?;
-            let timer = |peer: ThreadIdx| {
-                let is_timeout =
-                    matches!(backlog.queues[peer].pending.front()?.action().blocks_on()?, Blocker::Signal { .. });
-                Some((Duration::from_millis(clock.due_ms(peer)? - clock.now_ms()), is_timeout, peer))
-            };
-            peers.into_iter().filter_map(timer).min()
-        };
-        let Some((is_timeout, peer)) = starvation.overdue(first_timer) else { return false };
-        match self.clock.cancel(peer) {
-            Some(ms) if is_timeout => self.time_out(vec![(peer, ms)]),
-            _ => self.wake(peer),
-        }
-        self.settle();
-        true
     }
 
     pub(super) fn diagnose(&self, seeds: impl IntoIterator<Item = ThreadIdx>) -> Diagnosis {
         let Self { declarations, backlog, names, clock, .. } = self;
         let bystanders =
             backlog.open.iter().copied().take_while(|_| self.is_stalled() && backlog.open.len() <= FEW_THREADS);
-        let threads = backlog.connected(declarations, seeds.into_iter().chain(bystanders), |_| true);
+        let threads = backlog.releasers(declarations, seeds.into_iter().chain(bystanders), |_| true);
         Diagnosis::new(declarations, backlog, names, clock, threads.unwrap_or_default())
     }
 
@@ -239,7 +218,7 @@ impl State {
 
     pub(super) fn describe_stall_of(&self, threads: impl IntoIterator<Item = ThreadIdx>) -> String {
         let is_at_rest = |thread| self.backlog.is_at_rest(thread);
-        let Some(threads) = self.backlog.connected(&self.declarations, threads, is_at_rest) else {
+        let Some(threads) = self.backlog.releasers(&self.declarations, threads, is_at_rest) else {
             return "the device is still at work".to_owned();
         };
         match self.diagnose(threads).findings(&Ending::AtRest).findings() {
