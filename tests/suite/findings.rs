@@ -206,6 +206,14 @@ fn a_schedule_counts_the_messages_of_all_slots() {
 #[test]
 fn a_race_within_an_iteration_is_not_said_to_be_across_them() {
     let text = "buffer x f32 4 = 0\nbuffer y f32 4\nthread a\nfor i in 0..4\nfill x 1\nend\nthread b\nfor i in 0..4\ncopy y x\nend";
-    let report = coresync::check(&crate::support::parse(text)).report;
-    assert!(report.has(coresync::FindingKind::Race) && !report.to_string().contains("iteration"), "{report}");
+    let report = report(text);
+    assert!(report.has(FindingKind::Race) && !report.to_string().contains("iteration"), "{report}");
+}
+
+#[test]
+fn a_wait_that_comes_after_the_access_is_pointed_out() {
+    let text = "buffer x f32 4 = 0\nbuffer y f32 4\nthread a\nrecord b 0\nfill x 1\nrecord b 1\n\
+                thread b notifies 2\nwait 0\ncopy y x\nwait 1";
+    let report = report(text);
+    assert_says(&report.to_string(), &["the wait of `b` on line 10: move that wait before"]);
 }

@@ -75,16 +75,24 @@ fn around(model: &Model, at: OpId) -> [Vec<(OpId, &Operation)>; 2] {
     ]
 }
 
-/// For threads that do record after `first` and wait before `second`. As they race, those two are not a pair.
+/// For threads that do record after `first` and wait for it. As they race, the wait is late, or takes another record.
 fn wrong_record(model: &Model, first: Use, second: Use) -> Option<String> {
-    let ([_, after], [before, _]) = (around(model, first.operation), around(model, second.operation));
+    let ([_, after], [before, later]) = (around(model, first.operation), around(model, second.operation));
     let is_for_second =
         |signal: &Signal| matches!(signal, Signal::Notify(notify) if notify.owner == second.operation.thread);
     let (record, signal) =
         after.iter().find_map(|(at, operation)| Some((*at, operation.action().signals().filter(is_for_second)?)))?;
-    let &(wait, _) = before.iter().find(|(_, operation)| operation.action().awaits() == Some(signal))?;
     let line = |at| model.place(at).map_or(String::new(), |place| format!(" on line {}", place.line()));
     let (a, b) = (model.actor(first.operation), model.actor(second.operation));
+    let waits_for_it = |(_, operation): &&(OpId, &Operation)| operation.action().awaits() == Some(signal);
+    let Some(&(wait, _)) = before.iter().find(waits_for_it) else {
+        let &(late, _) = later.iter().find(waits_for_it)?;
+        return Some(format!(
+            "the record of {a}{} follows its access, but so does the wait of {b}{}: move that wait before the access",
+            line(record),
+            line(late)
+        ));
+    };
     Some(format!(
         "the wait of {b}{} takes an earlier record than the one{} that follows the access of {a}: look for a record \
          too many or a wait too few, or, if {b} is to go first, let {a} wait for a credit from it",
