@@ -23,8 +23,8 @@ impl Device {
 
     /// Runs on the application's own device, whose callbacks are left alone.
     ///
-    /// [`SameDispatch`](crate::Handoff::SameDispatch) needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it. A kernel that needs
-    /// a feature that the device lacks is refused, with the feature's name.
+    /// [`SameDispatch`](crate::Handoff::SameDispatch) needs [`wgpu::Features::MEMORY_DECORATION_COHERENT`] on it.
+    /// A kernel that needs a feature that the device lacks is refused, with the feature's name.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self(Arc::new(Gpu::new(device, queue)))
     }

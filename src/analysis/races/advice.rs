@@ -86,7 +86,8 @@ fn wrong_record(model: &Model, first: Use, second: Use) -> Option<String> {
     let (a, b) = (model.actor(first.operation), model.actor(second.operation));
     let waits_for_it = |(_, operation): &&(OpId, &Operation)| operation.action().awaits() == Some(signal);
     let Some(&(wait, _)) = before.iter().find(waits_for_it) else {
-        let &(late, _) = later.iter().find(waits_for_it)?;
+        // A reader's record is a credit, whose wait does belong after the write.
+        let &(late, _) = later.iter().find(waits_for_it).filter(|_| first.writes)?;
         return Some(format!(
             "the record of {a}{} follows its access, but so does the wait of {b}{}: move that wait before the access",
             line(record),
