@@ -213,8 +213,7 @@ static void exit_with_work(void) {
     OK(HcommThreadNotifyWaitOnThread(thread, 0, 0));
 }
 
-/* The driver may be gone by now, so the result does not matter. */
-static void destroy_left_open(void) { (void)coresync_comm_destroy(left_open); }
+static void destroy_left_open(void) { CHECK(coresync_comm_destroy(left_open) == CORESYNC_ERROR_DEVICE); }
 
 static void destroy_at_exit(void) {
     OK(atexit(destroy_left_open));

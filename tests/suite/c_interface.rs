@@ -79,7 +79,11 @@ fn a_child_of_fork_gets_an_error() {
 #[test]
 fn work_that_never_ran_is_named_at_exit_unless_a_handler_runs_it() {
     assert_says(&interface("exit_with_work").stderr, &["2 operations never ran; `late` has the first", "interface.c:"]);
-    assert!(!interface("destroy_at_exit").stderr.contains("never ran"));
+    // The handler is older than the driver, which would be gone by the time that it runs.
+    let scratch = Scratch::new();
+    let mut program = compile(&scratch, C99, "include", "tests/c/interface.c");
+    let finished = finish(program.arg("destroy_at_exit").env("WGPU_ADAPTER_NAME", "no such adapter")).expect(0, &[]);
+    assert!(!finished.stderr.contains("never ran"), "{}", finished.stderr);
 }
 
 #[test]
