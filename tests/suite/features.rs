@@ -48,10 +48,16 @@ fn an_application_is_told_which_features_to_request() {
         (ATOMIC_64.replace("Max", "Add"), "features `SHADER_INT64`, `SHADER_INT64_ATOMIC_ALL_OPS`, but"),
         (SUBGROUP_BARRIER.to_owned(), "features `SUBGROUP`, `SUBGROUP_BARRIER`, but"),
         (texture("bgra8unorm, write"), "feature `BGRA8UNORM_STORAGE`, but"),
-        (texture("rgba8unorm, read_write"), "feature `TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES`, but"),
     ];
     for (wgsl, says) in needs {
         assert_says(&refusal(&own, &wgsl), &[says]);
+    }
+    // On OpenGL wgpu goes by the adapter's own formats unasked.
+    let read_write = texture("rgba8unorm, read_write");
+    if own.adapter().info().backend == wgpu::Backend::Gl {
+        Kernel::compile(&own, "k.wgsl", &read_write, &KernelOptions::new()).unwrap();
+    } else {
+        assert_says(&refusal(&own, &read_write), &["feature `TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES`, but"]);
     }
 }
 
