@@ -8,6 +8,7 @@ mod merge;
 mod named;
 mod text;
 
+use std::collections::HashSet;
 use std::fmt;
 
 pub use error::{Error, Result};
@@ -39,6 +40,17 @@ impl Report {
     /// Whether there is a finding of this kind.
     pub fn has(&self, kind: FindingKind) -> bool {
         self.findings.iter().any(|finding| finding.kind() == kind)
+    }
+
+    /// Leaves out the findings of the kinds `effects` that share a line with one of the kind `cause`.
+    pub(crate) fn without_effects(self, cause: FindingKind, effects: &[FindingKind]) -> Self {
+        let line = |label: &Label| (label.file().to_owned(), label.line());
+        let causes = self.findings.iter().filter(|finding| finding.kind() == cause);
+        let lines: HashSet<_> = causes.flat_map(Finding::labels).map(line).collect();
+        let follows = |finding: &Finding| {
+            effects.contains(&finding.kind()) && finding.labels().iter().any(|label| lines.contains(&line(label)))
+        };
+        self.into_iter().filter(|finding| !follows(finding)).collect()
     }
 
     /// The findings with their source lines, with terminal colours or without. Past the first few of

@@ -23,6 +23,12 @@ impl Use {
     }
 }
 
+/// Whether the first use is in an earlier iteration than the second. `None` if they are not across iterations.
+fn is_in_earlier_iteration(model: &Model, uses: [Use; 2]) -> Option<bool> {
+    let [from, to] = uses.map(|one| model[one.operation].origin.trip());
+    model.declarations.loops.is_earlier(from, to)
+}
+
 /// The first instance on a pair of lines, with the elements that its two accesses clash on.
 struct Conflict {
     kind: FindingKind,
@@ -54,10 +60,7 @@ impl<'a> Conflicts<'a> {
             return;
         };
         // Order between iterations cannot cure a race within one, so that is the one to show.
-        let is_across = |uses: [Use; 2]| {
-            let [from, to] = uses.map(|one| self.model[one.operation].origin.trip());
-            self.model.declarations.loops.is_earlier(from, to).is_some()
-        };
+        let is_across = |uses| is_in_earlier_iteration(self.model, uses).is_some();
         if is_across(known.uses) && !is_across(uses) {
             *known = Conflict { kind, uses, buffer, elements: vec![elements] };
         } else if known.is_of(self.model, uses, buffer) && known.elements.last() != Some(&elements) {
@@ -126,8 +129,7 @@ impl Conflict {
             });
         }
 
-        let [from, to] = self.uses.map(|one| model[one.operation].origin.trip());
-        let a_is_earlier = declarations.loops.is_earlier(from, to);
+        let a_is_earlier = is_in_earlier_iteration(model, self.uses);
         let [a, b] = if a_is_earlier == Some(false) { [b, a] } else { [a, b] };
         let (order, help) = if self.kind == FindingKind::BarrierScope {
             let help = format!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::fault::Fault;
 use super::state::State;
-use crate::report::{Error, Finding, FindingKind, Identity, Label, Report, Result};
+use crate::report::{Error, Finding, FindingKind, Identity, Report, Result};
 use crate::wording::quoted;
 
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -40,14 +40,8 @@ impl Strict {
 
 /// Leaves out the hangs on the lines of a lost record, which follow from it.
 pub(super) fn first_causes(report: Report) -> Report {
-    let line = |label: &Label| (label.file().to_owned(), label.line());
-    let lost = report.findings().iter().filter(|finding| finding.kind() == FindingKind::LostRecord);
-    let lines: HashSet<_> = lost.flat_map(Finding::labels).map(line).collect();
-    let follows = |finding: &Finding| {
-        [FindingKind::Deadlock, FindingKind::Timeout, FindingKind::UnpairedRecord].contains(&finding.kind())
-            && finding.labels().iter().any(|label| lines.contains(&line(label)))
-    };
-    report.into_iter().filter(|finding| !follows(finding)).collect()
+    let hangs = [FindingKind::Deadlock, FindingKind::Timeout, FindingKind::UnpairedRecord];
+    report.without_effects(FindingKind::LostRecord, &hangs)
 }
 
 impl State {

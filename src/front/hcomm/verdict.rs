@@ -1,11 +1,9 @@
 //! Checks a history. The library cannot see a mutex or a join, so it tells apart two kinds of order between host threads.
 
-use std::collections::HashSet;
-
 use super::diagnosis::with_positions;
 use crate::api::{Checked, check};
 use crate::ir::{Action, OpId, Operation, PerThread, Program};
-use crate::report::{Finding, FindingKind, Identity, Label, Merged, Report};
+use crate::report::{Finding, FindingKind, Identity, Merged, Report};
 
 pub(super) struct Programs {
     /// Host threads are ordered only where `host_sync` says so.
@@ -46,21 +44,10 @@ impl Programs {
             let before = links.get(at.thread)?.binary_search(&at.position).err()?;
             model.get(at).map(|_| u64::from(at.position) - before as u64)
         };
-        let findings = without_reads_that_race(report).into_iter();
+        // A read that can come before its write is one fault, and the race names both lines.
+        let findings = report.without_effects(FindingKind::Race, &[FindingKind::UninitialisedRead]).into_iter();
         findings.map(|finding| with_positions(finding, &model.declarations, position)).collect()
     }
-}
-
-/// A read that can come before its write is one fault, and the race names both lines.
-fn without_reads_that_race(report: Report) -> Vec<Finding> {
-    let line = |label: &Label| (label.file().to_owned(), label.line());
-    let races = report.findings().iter().filter(|finding| finding.kind() == FindingKind::Race);
-    let racing: HashSet<_> = races.flat_map(Finding::labels).map(line).collect();
-    let is_racing = |read: &Finding| read.labels().iter().any(|label| racing.contains(&line(label)));
-    report
-        .into_iter()
-        .filter(|finding| finding.kind() != FindingKind::UninitialisedRead || !is_racing(finding))
-        .collect()
 }
 
 /// What only the timing of host threads has prevented becomes `host-order`.
