@@ -21,7 +21,8 @@ impl Device {
 
 impl BoundKernel {
     /// Runs the kernel once with every access watched, and finds its races, lost updates, indices out of bounds
-    /// and hangs. It starts from what the buffers hold now, and leaves them as a launch would.
+    /// and hangs. It starts from what the buffers hold now, and leaves them as a launch would, except that
+    /// a write out of bounds is dropped.
     ///
     /// The first check compiles the kernel again. What cannot be followed is a `not-explored` warning.
     ///
