@@ -42,6 +42,8 @@ mod api;
 mod front;
 mod io;
 
+#[doc(hidden)]
+pub mod bindings;
 #[cfg(feature = "c-api")]
 mod capi;
 mod selftest;

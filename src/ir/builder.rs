@@ -1,5 +1,7 @@
 //! Programs written in Rust.
 
+use std::sync::Arc;
+
 use super::{
     Action, Barrier, Buffer, BufferDecl, Declarations, Element, ElementType, Expectation, Model, NotifyId, OpId,
     Operator, Profile, Program, Shape, Slice, ThreadDecl, ThreadEngine, ThreadId, Values,
@@ -15,7 +17,9 @@ pub struct ProgramBuilder {
     model: Model,
     /// Barriers of all threads, whose group is known only at the end.
     open_barriers: Vec<(OpId, Barrier)>,
-    mistake: Option<Error>,
+    pub(crate) mistake: Option<Error>,
+    /// Stands in for the Rust caller, where the real one is in another language.
+    pub(crate) call_site: Option<Origin>,
 }
 
 /// The owner of a handle whose declaration was refused.
@@ -26,7 +30,7 @@ impl ProgramBuilder {
     #[track_caller]
     pub fn new(profile: Profile) -> Self {
         let model = Model::new(Declarations::new(profile, None));
-        let mut builder = Self { model, open_barriers: Vec::new(), mistake: None };
+        let mut builder = Self { model, open_barriers: Vec::new(), mistake: None, call_site: None };
         builder.attempt(|_, _| profile.validate());
         builder
     }
@@ -34,7 +38,7 @@ impl ProgramBuilder {
     /// Runs one step of building, and keeps its refusal if that is the first.
     #[track_caller]
     pub(crate) fn attempt<T>(&mut self, step: impl FnOnce(&mut Model, Origin) -> Result<T, String>) -> Option<T> {
-        let origin = Origin::caller();
+        let origin = self.call_site.unwrap_or(Origin::caller());
         step(&mut self.model, origin).map_err(|message| self.refuse(message, origin)).ok()
     }
 
@@ -88,9 +92,22 @@ impl ProgramBuilder {
         owner: Option<ThreadId>,
         shape: Shape,
     ) -> Buffer<T> {
+        self.buffer_of(T::TYPE, name, count, owner, shape)
+    }
+
+    /// A buffer whose type is known only at run time, and so need not be the handle's.
+    #[track_caller]
+    pub(crate) fn buffer_of<T: Element>(
+        &mut self,
+        element_type: ElementType,
+        name: &str,
+        count: usize,
+        owner: Option<ThreadId>,
+        shape: Shape,
+    ) -> Buffer<T> {
         let index = self.attempt(|Model { declarations, .. }, _| {
             let private_to = owner.map(|owner| declarations.resolve_thread(owner)).transpose()?;
-            let buffer = BufferDecl::new(name, T::TYPE, count as u64)?;
+            let buffer = BufferDecl::new(name, element_type, count as u64)?;
             declarations.add_buffer(BufferDecl { private_to, shape, ..buffer })
         });
         let (owner, index) = self.handle(index);
@@ -100,9 +117,15 @@ impl ProgramBuilder {
     /// Sets a buffer's initial values: one for each element, or one for all.
     #[track_caller]
     pub fn initialise<T: Element>(&mut self, buffer: Buffer<T>, values: &[T]) {
+        self.initialise_packed(buffer, bytemuck::cast_slice(values));
+    }
+
+    #[track_caller]
+    pub(crate) fn initialise_packed<T: Element>(&mut self, buffer: Buffer<T>, bytes: &[u8]) {
         self.attempt(|Model { declarations, .. }, _| {
             let region = declarations.resolve(buffer)?;
-            declarations.buffers[region.buffer].initialise(values_for(region.len, values)?);
+            let declared = &mut declarations.buffers[region.buffer];
+            declared.initialise(values_for(declared.element_type, region.len, bytes)?);
             Ok(())
         });
     }
@@ -111,9 +134,15 @@ impl ProgramBuilder {
     /// for all. A launch that differs has a `wrong-result` finding.
     #[track_caller]
     pub fn expect<T: Element>(&mut self, range: impl Into<Slice<T>>, values: &[T]) {
+        self.expect_packed(range.into(), bytemuck::cast_slice(values));
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_packed<T: Element>(&mut self, range: Slice<T>, bytes: &[u8]) {
         self.attempt(|model, origin| {
             let region = model.declarations.resolve(range)?;
-            model.expectations.push(Expectation::exact(region, values_for(region.len, values)?, origin));
+            let values = values_for(model.declarations.buffers[region.buffer].element_type, region.len, bytes)?;
+            model.expectations.push(Expectation::exact(region, values, origin));
             Ok(())
         });
     }
@@ -135,11 +164,12 @@ impl ProgramBuilder {
     }
 }
 
-fn values_for<T: Element>(len: u32, values: &[T]) -> Result<Values, String> {
-    match values {
-        [value] => Ok(Values::Each(ElementType::bits_of(*value))),
-        _ if values.len() == len as usize => Ok(Values::of(values)),
-        _ => Err(format!("{} given for {}", counted(values.len(), "value"), counted(len, "element"))),
+/// `bytes` are packed elements: one for all, or `len` of them.
+fn values_for(element_type: ElementType, len: u32, bytes: &[u8]) -> Result<Values, String> {
+    match bytes.len() / element_type.size() {
+        1 => Ok(Values::Each(element_type.read(bytes, 0))),
+        count if count == len as usize => Ok(Values::List(Arc::new(bytes.to_vec()))),
+        count => Err(format!("{} given for {}", counted(count, "value"), counted(len, "element"))),
     }
 }
 

@@ -14,7 +14,7 @@ const ROWS: [&[&str]; 11] = [
     &["exec::interpreter", "exec::kernel"],
     &["api"],
     &["io", "front::hcomm", "front::msccl", "front::nki", "front::sync"],
-    &["capi", "selftest"],
+    &["bindings", "capi", "selftest"],
 ];
 
 /// The row and the name of the layer that a path lies in. What `exec` re-exports counts as its top row.

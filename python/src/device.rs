@@ -1,0 +1,97 @@
+//! The process's one device, and what a fork or the exit does to it.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use coresync::{Device, Error, Launch, Prepared, Result};
+
+use crate::worker::Worker;
+
+/// The longest that the exit waits for interrupted work, such as a shader that is being compiled.
+const EXIT_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Never dropped, since that would wait for a dispatch that may never end.
+static DEVICE: Mutex<Option<Device>> = Mutex::new(None);
+/// The process that has opened the driver, or 0.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+static USERS: Mutex<Users> = Mutex::new(Users { stops: Vec::new(), is_exiting: false });
+static USER_LEFT: Condvar = Condvar::new();
+
+/// The workers that may be inside the driver.
+struct Users {
+    stops: Vec<Arc<AtomicBool>>,
+    is_exiting: bool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A forked child has none of the driver's threads, and locks that they held stay held. So it takes no lock.
+fn owns_the_driver() -> bool {
+    OWNER.load(Ordering::SeqCst) == std::process::id()
+}
+
+impl Worker {
+    /// The device, which the first call opens. What is made with it must not outlive the work.
+    pub fn device(&self) -> Result<Device> {
+        let _ = OWNER.compare_exchange(0, std::process::id(), Ordering::SeqCst, Ordering::SeqCst);
+        if !owns_the_driver() {
+            return Err(Error::Unsupported(
+                "this process was forked from one that had opened the GPU, and a GPU driver does not survive that; \
+                 fork before the first launch, or use multiprocessing's `spawn`"
+                    .to_owned(),
+            ));
+        }
+        match &mut *lock(&USERS) {
+            Users { is_exiting: true, .. } => return Err(Error::CutShort("the process is ending".to_owned())),
+            users => users.stops.push(self.stop.clone()),
+        }
+        let mut kept = lock(&DEVICE);
+        let device = kept.take().map_or_else(Device::open, Ok)?;
+        Ok(kept.insert(device).clone())
+    }
+
+    /// Calls `start`, such as [`Prepared::launch_with`], with a launch that Ctrl-C stops. Gives `prepared` back,
+    /// to read its buffers.
+    pub fn launch<T>(
+        &self,
+        mut prepared: Prepared,
+        start: impl FnOnce(&mut Prepared, Launch<'_>) -> Result<T>,
+    ) -> Result<(T, Prepared)> {
+        match start(&mut prepared, Launch::new().stop_on(&self.stop)) {
+            Ok(result) => Ok((result, prepared)),
+            Err(error @ (Error::CutShort(_) | Error::DeviceLost(_) | Error::Backend(_))) => {
+                // Dropping them would wait for a dispatch that may never end. The next call opens a new device.
+                std::mem::forget((prepared, lock(&DEVICE).take()));
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if owns_the_driver() {
+            lock(&USERS).stops.retain(|stop| !Arc::ptr_eq(stop, &self.stop));
+            USER_LEFT.notify_all();
+        }
+    }
+}
+
+/// A driver's exit handlers free what its callers still use, so all workers must have left it by then.
+#[allow(unsafe_code)]
+pub fn settle_at_exit() {
+    extern "C" fn settle() {
+        if owns_the_driver() {
+            let mut users = lock(&USERS);
+            users.is_exiting = true;
+            users.stops.iter().for_each(|stop| stop.store(true, Ordering::Relaxed));
+            drop(USER_LEFT.wait_timeout_while(users, EXIT_PATIENCE, |users| !users.stops.is_empty()));
+        }
+    }
+    // SAFETY: `settle` uses no Python. Unlike a handler of the `atexit` module, it runs after all of the user's.
+    unsafe { pyo3::ffi::Py_AtExit(Some(settle)) };
+}
