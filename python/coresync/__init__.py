@@ -4,6 +4,11 @@
 `.xml` schedule or a program from a `ProgramBuilder`. `coresync.nki` does the same for NKI kernels.
 """
 
+import importlib
+import os
+import sys
+from typing import TYPE_CHECKING
+
 from coresync._builder import Buffer, Operations, Program, ProgramBuilder, Slice, Thread
 from coresync._commands import check, run
 from coresync._core import __version__
@@ -32,3 +37,17 @@ __all__ = [
     "check",
     "run",
 ]
+
+# With no desktop, Mesa's search for a display prints "error: XDG_RUNTIME_DIR is invalid". An absolute display name
+# needs no such folder. `putenv` keeps it out of `os.environ`, where Python code would take it for a desktop.
+if sys.platform == "linux" and not os.environ.keys() & {"XDG_RUNTIME_DIR", "WAYLAND_DISPLAY", "DISPLAY"}:
+    os.putenv("WAYLAND_DISPLAY", "/nonexistent")
+
+# Hidden from type checkers, which would otherwise accept any attribute.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """`coresync.nki` is imported when it is first used."""
+        if name == "nki":
+            return importlib.import_module("coresync.nki")
+        raise AttributeError(f"module 'coresync' has no attribute {name!r}")

@@ -28,8 +28,8 @@ class Finding:
     kind: str
     severity: Literal["error", "warning"]
     message: str
-    labels: list[Label]
-    notes: list[str]
+    labels: list[Label] = field(hash=False)
+    notes: list[str] = field(hash=False)
     help: str | None
     _shown: object = field(repr=False, compare=False)
 
@@ -77,12 +77,8 @@ class CheckResult(Result):
 
     def _drawing(self) -> _core.Pictures:
         if self._pictures is None:
-            raise ValueError("a result loses its pictures when it is copied or pickled; draw them first")
+            raise ValueError("a result loses its pictures when it is pickled; draw them first")
         return self._pictures
-
-    def __getstate__(self) -> dict[str, object]:
-        # The pictures hold the whole program, which cannot leave this process.
-        return {**vars(self), "_pictures": None}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ use coresync::{Device, Error, Launch, Prepared, Result};
 
 use crate::worker::Worker;
 
-/// The longest that the exit waits for interrupted work, such as a shader that is being compiled.
-const EXIT_PATIENCE: Duration = Duration::from_secs(60);
+/// The longest wait for interrupted work to end, such as a shader that is being compiled.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Never dropped, since that would wait for a dispatch that may never end.
 static DEVICE: Mutex<Option<Device>> = Mutex::new(None);
@@ -44,13 +44,23 @@ impl Worker {
                     .to_owned(),
             ));
         }
-        match &mut *lock(&USERS) {
-            Users { is_exiting: true, .. } => return Err(Error::CutShort("the process is ending".to_owned())),
-            users => users.stops.push(self.stop.clone()),
-        }
+        self.enter()?;
         let mut kept = lock(&DEVICE);
         let device = kept.take().map_or_else(Device::open, Ok)?;
         Ok(kept.insert(device).clone())
+    }
+
+    /// Interrupted work ends first, since it may find that the device is stuck.
+    fn enter(&self) -> Result<()> {
+        let is_stopped = |stop: &Arc<AtomicBool>| stop.load(Ordering::Relaxed);
+        let must_wait = |users: &mut Users| !is_stopped(&self.stop) && users.stops.iter().any(is_stopped);
+        let (mut users, _) =
+            USER_LEFT.wait_timeout_while(lock(&USERS), PATIENCE, must_wait).unwrap_or_else(PoisonError::into_inner);
+        if users.is_exiting || is_stopped(&self.stop) {
+            return Err(Error::CutShort("nobody waits for the result".to_owned()));
+        }
+        users.stops.push(self.stop.clone());
+        Ok(())
     }
 
     /// Calls `start`, such as [`Prepared::launch_with`], with a launch that Ctrl-C stops. Gives `prepared` back,
@@ -62,14 +72,20 @@ impl Worker {
     ) -> Result<(T, Prepared)> {
         match start(&mut prepared, Launch::new().stop_on(&self.stop)) {
             Ok(result) => Ok((result, prepared)),
-            Err(error @ (Error::CutShort(_) | Error::DeviceLost(_) | Error::Backend(_))) => {
-                // Dropping them would wait for a dispatch that may never end. The next call opens a new device.
-                std::mem::forget((prepared, lock(&DEVICE).take()));
+            Err(error @ (Error::CutShort(_) | Error::DeviceLost(_))) => {
+                // Dropping it would wait for a dispatch that may never end.
+                std::mem::forget(prepared);
+                abandon();
                 Err(error)
             }
             Err(error) => Err(error),
         }
     }
+}
+
+/// The next call opens a new device.
+pub fn abandon() {
+    std::mem::forget(lock(&DEVICE).take());
 }
 
 impl Drop for Worker {
@@ -89,9 +105,36 @@ pub fn settle_at_exit() {
             let mut users = lock(&USERS);
             users.is_exiting = true;
             users.stops.iter().for_each(|stop| stop.store(true, Ordering::Relaxed));
-            drop(USER_LEFT.wait_timeout_while(users, EXIT_PATIENCE, |users| !users.stops.is_empty()));
+            drop(USER_LEFT.wait_timeout_while(users, PATIENCE, |users| !users.stops.is_empty()));
+        } else if OWNER.load(Ordering::SeqCst) != 0 {
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            skip_exit_handlers();
         }
     }
     // SAFETY: `settle` uses no Python. Unlike a handler of the `atexit` module, it runs after all of the user's.
     unsafe { pyo3::ffi::Py_AtExit(Some(settle)) };
+}
+
+/// In a forked child, Mesa's exit handler joins threads that only the parent has, and crashes. Python has finished
+/// by now, so the child leaves as those of `multiprocessing` do. Only `on_exit` is told the status to leave with.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+fn skip_exit_handlers() {
+    use std::ffi::{c_int, c_void};
+    use std::ptr::null_mut;
+
+    unsafe extern "C" {
+        fn on_exit(handler: unsafe extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        fn fflush(stream: *mut c_void) -> c_int;
+        fn _exit(status: c_int) -> !;
+    }
+    unsafe extern "C" fn leave(status: c_int, _: *mut c_void) {
+        // SAFETY: a null stream stands for all of them.
+        unsafe {
+            fflush(null_mut());
+            _exit(status)
+        }
+    }
+    // SAFETY: Python never unloads an extension module. The last handler to be registered runs first.
+    unsafe { on_exit(leave, null_mut()) };
 }

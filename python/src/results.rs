@@ -2,7 +2,7 @@
 
 use coresync::{Adapter, Checked, Finding, FindingKind, Outcome, Report};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString, PyType};
+use pyo3::types::{PyDict, PyList, PyNone, PyString, PyTuple, PyType};
 
 use crate::worker::interruptibly;
 
@@ -48,6 +48,11 @@ impl Pictures {
     fn trace(&self, py: Python<'_>) -> PyResult<String> {
         let checked = self.0.clone();
         interruptibly(py, move |_| Ok(checked.trace()?.to_string()))
+    }
+
+    /// It is pickled as `None`, since the program cannot leave this process.
+    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, Bound<'py, PyTuple>) {
+        (py.get_type::<PyNone>(), PyTuple::empty(py))
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
+use crate::device;
 use crate::errors::{InternalError, exception};
 
 /// How often the caller lets Python run its signal handlers.
@@ -38,6 +39,9 @@ pub fn interruptibly<T: Send + 'static>(
     let (sender, mut receiver) = mpsc::channel();
     std::thread::Builder::new().name("coresync".to_owned()).stack_size(STACK_BYTES).spawn(move || {
         let result = catch_unwind(AssertUnwindSafe(|| work(&worker))).map_err(|_| LAST_PANIC.take());
+        if let Ok(Err(coresync::Error::DeviceLost(_))) = result {
+            device::abandon();
+        }
         // Before the caller goes on, since it may fork, and the child would inherit a lock that is held.
         drop(worker);
         drop(sender.send(result));
