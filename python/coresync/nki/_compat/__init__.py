@@ -1,0 +1,1 @@
+"""Modules outside `nki` that kernels import from AWS's packages."""
