@@ -22,7 +22,8 @@ def ring(inputs: np.ndarray, *, credits: bool) -> coresync.Program:
         on, left, right = builder.on(ranks[r]), (r - 1) % RANKS, (r + 1) % RANKS
         for step in range(2 * (RANKS - 1)):
             on.copy(inbox[right], chunk(r, r - step))
-            on.record(ranks[right], READY).wait(READY)
+            on.record(ranks[right], READY)
+            on.wait(READY)
             # The first lap sums each chunk on one rank, and the second hands the sums round.
             if step < RANKS - 1:
                 on.reduce("sum", chunk(r, r - step - 1), inbox[r])
@@ -30,7 +31,8 @@ def ring(inputs: np.ndarray, *, credits: bool) -> coresync.Program:
                 on.copy(chunk(r, r - step - 1), inbox[r])
             # A credit tells the left neighbour that it may write the inbox again.
             if credits:
-                on.record(ranks[left], CREDIT).wait(CREDIT)
+                on.record(ranks[left], CREDIT)
+                on.wait(CREDIT)
     return builder.build()
 
 
