@@ -55,7 +55,7 @@ class IndexedColumns(NkiTensor):
     def is_indirect(self) -> bool:
         return True
 
-    def _derive(self, *layout: object) -> NoReturn:  # type: ignore[override]
+    def _derive(self, *layout: object) -> NoReturn:
         raise NkiValidationError("the result of indirect() cannot be viewed further")
 
     def _resolve(self, skip: bool) -> NoReturn:

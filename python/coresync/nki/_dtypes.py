@@ -6,6 +6,7 @@ On the host, an array of a packed `_x4` type has a structured NumPy dtype whose 
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import ml_dtypes
@@ -136,13 +137,19 @@ def cast(values: Array, dtype: DType) -> Array:
         return np.where(np.isnan(rounded), 0, rounded).astype(target)
 
 
+@functools.cache
+def _values_in_a_byte(dtype: DType) -> Array:
+    """A table by the byte, which is several times quicker than the conversions of ml_dtypes."""
+    lanes = np.arange(256, dtype=np.uint8)[:, None]
+    if dtype is float4_e2m1fn_x4:
+        lanes = np.hstack([lanes & 0xF, lanes >> 4])
+    return lanes.view(np.dtype(dtype.lane)).astype(np.float32)
+
+
 def unpack(words: Array, dtype: DType) -> Array:
     """The four values in each packed element, lowest bits first, as float32 along a new last axis."""
-    if dtype is float4_e2m1fn_x4:
-        lanes = ((words[..., None] >> _NIBBLE_SHIFTS) & 0xF).astype(np.uint8)
-    else:
-        lanes = np.ascontiguousarray(words)[..., None].view(np.uint8)
-    return lanes.view(dtype.lane).astype(np.float32)
+    values = _values_in_a_byte(dtype).take(np.ascontiguousarray(words).view(np.uint8), axis=0)
+    return values.reshape(*words.shape, 4)
 
 
 def pack(values: Array, dtype: DType) -> Array:

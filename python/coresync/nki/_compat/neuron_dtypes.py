@@ -27,7 +27,8 @@ def _is_packed(host: np.dtype[Any]) -> bool:
 
 def static_cast(array: Any, dtype: Any) -> Array:
     """Converts as NumPy does. Packing to an `_x4` type divides the last axis by four, and unpacking restores it."""
-    values, target = np.asarray(array), np.dtype(dtype)
+    values: Array = np.asarray(array)
+    target: np.dtype[Any] = np.dtype(dtype)
     if _is_packed(values.dtype) and values.dtype != target:
         source = as_dtype(values.dtype)
         values = unpack(values.view(source.numpy), source).reshape(*values.shape[:-1], -1)
@@ -51,4 +52,4 @@ def is_float_type(dtype: Any) -> bool:
 def finfo(dtype: Any) -> Any:
     """The limits of a floating-point type; for a packed one, of each of its values."""
     host = np.dtype(dtype)
-    return ml_dtypes.finfo(as_dtype(host).lane if _is_packed(host) else host)
+    return ml_dtypes.finfo(as_dtype(host).lane if _is_packed(host) else host)  # type: ignore[no-untyped-call]

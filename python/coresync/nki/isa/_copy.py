@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._core import instruction
+from .._dtypes import as_dtype
 from .._errors import NkiValidationError
 from .._tensor import ON_CHIP, NkiTensor
 from ._constants import engine as Engine
@@ -22,9 +23,14 @@ def _check_engine(given: object, allowed: tuple[Engine, ...], *tiles: NkiTensor)
 
 
 @instruction
-def tensor_copy(dst: NkiTensor, src: NkiTensor, engine: Engine = Engine.unknown, name: str | None = None) -> None:
+def tensor_copy(
+    dst: NkiTensor, src: NkiTensor, engine: Engine = Engine.unknown, name: str | None = None, dtype: object = None
+) -> None:
     """Copies a tile in SBUF or PSUM to another, bit for bit unless their types differ."""
     common_extent(dst=dst, src=src)
+    # Older kernels repeat the type of `dst`.
+    if dtype is not None and as_dtype(dtype) is not dst.dtype:
+        raise NkiValidationError(f"dtype is {as_dtype(dtype)}, but dst is {dst.dtype}")
     if _check_engine(engine, (Engine.vector, Engine.scalar, Engine.gpsimd), dst, src) is Engine.scalar:
         require_target(3, "a copy on the scalar engine")
     dst._write(convert(src._read(), src.dtype, dst.dtype))
