@@ -3,6 +3,7 @@
 mod builder;
 mod device;
 mod errors;
+mod nki;
 mod program;
 mod results;
 mod schedule;
@@ -21,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::Buffer>()?;
     module.add_class::<builder::Builder>()?;
     module.add_class::<builder::Thread>()?;
+    module.add_class::<nki::Recorder>()?;
     module.add_class::<program::Program>()?;
     module.add_class::<results::Pictures>()?;
     module.add_class::<schedule::Schedule>()?;

@@ -1,5 +1,5 @@
 // The interpreter. Lane 0 runs the workgroup's threads, and calls on the other lanes only for a small
-// transfer or a fence.
+// or strided transfer, or a fence.
 //
 // lavapipe runs both sides of every branch under a mask, so an instruction costs as much as the whole
 // loop. The USES_ overrides remove what a program does not need.
@@ -12,6 +12,7 @@ override USES_BARRIERS: bool;
 override USES_DELAYS: bool;
 override USES_SMALL_TRANSFERS: bool;
 override USES_WIDE_TRANSFERS: bool;
+override USES_STRIDED_TRANSFERS: bool;
 
 // What becomes of the running thread after an instruction.
 const GO_ON = 0u;
@@ -22,7 +23,7 @@ const POSTPONE = 3u;
 // A thread's step within a barrier: these flags, its ticket, and the members left to wake.
 const STEP_ARRIVED = 0x80000000u;
 
-// What lane 0 asks of the workgroup, beside a small transfer.
+// What lane 0 asks of the workgroup, beside a transfer.
 const REQUEST_EXIT = OPCODE_END;
 const REQUEST_FENCE = OPCODE_SKIP;
 
@@ -111,9 +112,14 @@ fn run_wide_transfer(transfer: Instruction) -> u32 {
     return verdict;
 }
 
+// A strided transfer is done in parts, so that it can stop when the fuel runs out. `step` counts its elements.
+fn end_of_part(transfer: Instruction) -> u32 {
+    return step + min(transfer.c - step, STRIDED_TRIPS * LANES);
+}
+
 fn save_position() {
     store(running + THREAD_PC, pc);
-    if USES_BARRIERS || USES_WIDE_TRANSFERS {
+    if USES_BARRIERS || USES_WIDE_TRANSFERS || USES_STRIDED_TRANSFERS {
         store(running + THREAD_STEP, step);
     }
     if USES_DELAYS {
@@ -130,7 +136,7 @@ fn switch_thread() {
     running = next_thread();
     if running != NO_THREAD {
         pc = load(running + THREAD_PC);
-        if USES_BARRIERS || USES_WIDE_TRANSFERS {
+        if USES_BARRIERS || USES_WIDE_TRANSFERS || USES_STRIDED_TRANSFERS {
             step = load(running + THREAD_STEP);
         }
     }
@@ -149,6 +155,9 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
         verdict = run_barrier(instruction, crosses);
     } else if USES_WIDE_TRANSFERS && opcode == OPCODE_WIDE_TRANSFER {
         verdict = run_wide_transfer(instruction);
+    } else if USES_STRIDED_TRANSFERS && opcode == OPCODE_STRIDED_TRANSFER {
+        step = end_of_part(instruction);
+        verdict = select(TRY_AGAIN, GO_ON, step == instruction.c);
     }
 
     if verdict == GO_ON {
@@ -190,7 +199,14 @@ fn run_threads() -> vec4u {
             break;
         }
         fenced = false;
+        let part = vec4(instruction.head, instruction.a, step, end_of_part(instruction));
         run_instruction(instruction, crosses);
+        if USES_STRIDED_TRANSFERS && opcode_of(instruction) == OPCODE_STRIDED_TRANSFER {
+            asked = part;
+            // Each element takes a trip, and each of its two addresses one more than it has axes.
+            fuel -= i32(((part.w - part.z) / LANES + 2u) * (instruction.b + 3u));
+            break;
+        }
         let is_small = opcode_of(instruction) == OPCODE_SMALL_TRANSFER;
         // The thread is still running once the quads of its wide transfer are done.
         let has_ends_left = USES_WIDE_TRANSFERS && (instruction.head & RAGGED) != 0u && running != NO_THREAD;
@@ -246,8 +262,13 @@ fn orchestrate(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index
         }
         // Acquires for the signals taken so far, and releases for the one that may come next.
         storageBarrier();
-        if USES_SMALL_TRANSFERS && asked.x != REQUEST_FENCE {
-            transfer_words(Instruction(asked.x, asked.y, asked.z, asked.w), lane);
+        if (USES_SMALL_TRANSFERS || USES_STRIDED_TRANSFERS) && asked.x != REQUEST_FENCE {
+            let transfer = Instruction(asked.x, asked.y, asked.z, asked.w);
+            if USES_STRIDED_TRANSFERS && opcode_of(transfer) == OPCODE_STRIDED_TRANSFER {
+                transfer_elements(transfer, lane);
+            } else if USES_SMALL_TRANSFERS {
+                transfer_words(transfer, lane);
+            }
             storageBarrier();
         }
     }

@@ -7,6 +7,7 @@ struct Instruction {
     // wait:     the notify
     // barrier:  the semaphore, the list of members, their number
     // transfer: the destination, the source (or the word to fill with) and the length, in bytes
+    // strided:  where in `code` its views are, their number of axes, and the number of elements
     a: u32,
     b: u32,
     c: u32,
@@ -28,6 +29,8 @@ const TYPE_SHIFT = 16u;
 const CROSSES = 0x01000000u;
 // The destination of a wide transfer starts or ends within a quad.
 const RAGGED = 0x02000000u;
+// The element type of a strided transfer's source.
+const SOURCE_TYPE_SHIFT = 28u;
 
 const OPCODE_END = 0u;
 const OPCODE_RECORD = 1u;
@@ -37,6 +40,7 @@ const OPCODE_DELAY = 4u;
 const OPCODE_SMALL_TRANSFER = 5u;
 const OPCODE_WIDE_TRANSFER = 6u;
 const OPCODE_SKIP = 7u;
+const OPCODE_STRIDED_TRANSFER = 8u;
 
 fn opcode_of(instruction: Instruction) -> u32 {
     return instruction.head & FIELD_MASK;
@@ -76,7 +80,7 @@ const WORKGROUP_INBOX = 64u;
 // A thread's record. A thread is known by the address of it.
 const NO_THREAD = 0u;
 const THREAD_PC = 0u;
-// How far the thread is within a barrier or a wide transfer; zero before either.
+// How far the thread is within a barrier, or a wide or strided transfer; zero before any.
 const THREAD_STEP = 1u;
 const THREAD_NEXT = 2u;
 // The complement of the first pc whose record was lost; zero for none.

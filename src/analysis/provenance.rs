@@ -145,6 +145,7 @@ impl<'a> Provenance<'a> {
                 pairs.into_iter().map(|(offsets, a, b)| (offsets, self.sum(a, b))).collect()
             }
             Action::Read { .. }
+            | Action::Tensor(_)
             | Action::Record(_)
             | Action::Wait { .. }
             | Action::Barrier(_)

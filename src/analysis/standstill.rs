@@ -171,7 +171,9 @@ impl Standstill<'_> {
         let site_in = |givers: &[OpId], member| {
             givers.binary_search_by_key(&member, |at| at.thread).ok().map(|index| self.site(givers[index]))
         };
-        let mut need = Need::new(&WaitPhrases::BARRIER, self.declarations.describe_barrier(meeting), waiters);
+        let is_pipe = self.declarations.groups.pipe(meeting.group).is_some();
+        let phrases = if is_pipe { &WaitPhrases::SENDRECV } else { &WaitPhrases::BARRIER };
+        let mut need = Need::new(phrases, self.declarations.describe_barrier(meeting), waiters);
         let members = self.declarations.groups[meeting.group].iter().copied();
         for member in members.filter(|member| need.waiters.binary_search(member).is_err()) {
             match site_in(next, member) {

@@ -170,6 +170,10 @@ impl Walk<'_> {
                     action.accesses().for_each(|access| self.races.access(access, &self.threads[thread]));
                     Some(Event::Ran(at))
                 }
+                Action::Tensor(ref op) => {
+                    self.races.tensor_op(at, op);
+                    Some(Event::Ran(at))
+                }
                 Action::Record(notify) => Some(self.send(thread, Signal::Notify(notify))),
                 Action::Release(link) => Some(self.send(thread, Signal::Link(link))),
                 Action::Wait { notify, .. } => self.take(thread, Signal::Notify(notify)),
@@ -283,11 +287,19 @@ fn waits_between(model: &Model, earlier: OpId, record: OpId) -> bool {
 fn mismatch(model: &Model, a: OpId, b: OpId) -> Finding {
     let meetings = [a, b].map(|at| meeting(model, at));
     let [here, there] = meetings.map(|meeting| model.declarations.describe_barrier(meeting));
-    let difference = if meetings[0].data == meetings[1].data { "names" } else { "data" };
+    let (difference, help) = match model.declarations.groups.pipe(meetings[0].group) {
+        Some(_) => {
+            ("tiles", "calls on a pipe meet by count: both cores must exchange the same tiles in the same order")
+        }
+        None => (
+            if meetings[0].data == meetings[1].data { "names" } else { "data" },
+            "barriers meet by count, not by name: make all members pass the same ones in the same order",
+        ),
+    };
     let message =
         format!("{} at {here} meets {} at {there}: the {difference} must agree", model.actor(a), model.actor(b));
     Finding::new(FindingKind::BarrierMismatch, message)
         .at(model.site(a), format!("{} arrives here", model.actor(a)))
         .at(model.site(b), format!("{} arrives here", model.actor(b)))
-        .with_help("barriers meet by count, not by name: make all members pass the same ones in the same order")
+        .with_help(help)
 }

@@ -114,7 +114,7 @@ impl Checked {
             return Err(Error::invalid(format!("a kernel has no {what}, since its waits depend on its data")));
         };
         if !self.explored {
-            return Err(Error::invalid(format!("there is no {what}, since the check stopped at a limit")));
+            return Err(Error::invalid(format!("there is no {what}, since the check did not get to the end")));
         }
         Ok(pictured)
     }

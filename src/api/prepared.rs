@@ -42,8 +42,8 @@ impl Prepared {
             let mut memory = Memory::in_one_block(gpu, &buffers.raw)?;
             let operations: PerThread<_> = model.operations.iter().map(Vec::as_slice).collect();
             let machine = Machine::load(gpu, &model.declarations, &operations, &mut memory, options, None)?;
-            let written = model.operations.iter().flatten().filter_map(|operation| operation.action().written());
-            (Runner::Threads(Box::new(machine)), memory, written.map(|region| region.buffer).collect())
+            let written = model.operations.iter().flatten().filter_map(|operation| operation.action().written_buffer());
+            (Runner::Threads(Box::new(machine)), memory, written.collect())
         };
         let stale =
             buffers.keys().filter(|&index| buffers[index].initial.is_some() || buffers[index].filler != 0).collect();

@@ -106,6 +106,11 @@ impl Memory {
         self.slots[buffer].element_type
     }
 
+    /// Where a buffer starts in its block, in bytes.
+    pub(crate) fn offset_of(&self, buffer: BufferIdx) -> u64 {
+        self.slots[buffer].offset
+    }
+
     /// The region's offset in its block and its length, in bytes.
     pub(crate) fn locate(&self, region: Region) -> (u64, u64) {
         let slot = self.slots[region.buffer];

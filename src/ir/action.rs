@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{BufferIdx, CoreEngine, GroupIdx, LinkIdx, NotifyId, Operator};
+use super::{BufferIdx, CoreEngine, GroupIdx, LinkIdx, NotifyId, Operator, TensorOp};
 
 /// Elements of one buffer. Never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub(crate) enum Action {
     Read {
         src: Region,
     },
+    /// On a NeuronCore. A program that has these has none of the four above.
+    Tensor(Arc<TensorOp>),
     Record(NotifyId),
     /// A timeout of 0 waits forever.
     Wait {
@@ -58,6 +60,12 @@ pub(crate) enum Action {
     /// A program that has them can be checked but not run.
     Release(LinkIdx),
     Acquire(LinkIdx),
+}
+
+impl From<TensorOp> for Action {
+    fn from(op: TensorOp) -> Self {
+        Self::Tensor(Arc::new(op))
+    }
 }
 
 /// One member's view of a barrier.
@@ -93,7 +101,7 @@ pub(crate) enum Blocker {
 }
 
 impl Action {
-    /// In the order in which it makes them.
+    /// To ranges, in the order in which it makes them. A tensor operation gives its own.
     pub(crate) fn accesses(&self) -> impl Iterator<Item = Access> + use<> {
         let read = |region| Some(Access { region, reads: true, writes: false });
         let write = |region, reads| Some(Access { region, reads, writes: true });
@@ -104,7 +112,8 @@ impl Action {
             Self::Copy { dst, src } => [read(src), write(dst, false)],
             Self::Reduce { dst, src, .. } if dst == src => [None, write(dst, true)],
             Self::Reduce { dst, src, .. } => [read(src), write(dst, true)],
-            Self::Record(_)
+            Self::Tensor(_)
+            | Self::Record(_)
             | Self::Wait { .. }
             | Self::Barrier(_)
             | Self::Delay { .. }
@@ -118,6 +127,13 @@ impl Action {
         self.accesses().find(|access| access.writes).map(|access| access.region)
     }
 
+    pub(crate) fn written_buffer(&self) -> Option<BufferIdx> {
+        if let Self::Tensor(op) = self {
+            return op.destination().map(|dst| dst.footprint.buffer);
+        }
+        self.written().map(|region| region.buffer)
+    }
+
     pub(crate) fn signals(&self) -> Option<Signal> {
         match *self {
             Self::Record(notify) => Some(Signal::Notify(notify)),
@@ -127,6 +143,7 @@ impl Action {
             | Self::Read { .. }
             | Self::Copy { .. }
             | Self::Reduce { .. }
+            | Self::Tensor(_)
             | Self::Wait { .. }
             | Self::Delay { .. }
             | Self::Acquire(_) => None,
@@ -147,6 +164,7 @@ impl Action {
             | Self::Read { .. }
             | Self::Copy { .. }
             | Self::Reduce { .. }
+            | Self::Tensor(_)
             | Self::Record(_)
             | Self::Release(_) => None,
         }

@@ -12,6 +12,11 @@ pub(crate) enum Shape {
     Matrix {
         columns: u32,
     },
+    /// Bytes that hold a tensor of any type, which is indexed as in Python.
+    Tensor {
+        shape: Box<[u32]>,
+        element_bytes: u32,
+    },
     /// `title` names the buffer in a sentence, and `label` in a picture.
     Chunks {
         elements: u32,
@@ -93,6 +98,10 @@ impl BufferDecl {
                 }));
                 format!("{}, {} of `{name}`", span("row", rows), span("column", across))
             }
+            Shape::Tensor { shape, element_bytes } => {
+                let (subscript, is_exact) = subscript(shape, *element_bytes, ranges);
+                format!("{}`{name}{subscript}`", if is_exact { "" } else { "parts of " })
+            }
             Shape::Chunks { elements, title, .. } => {
                 let chunks = ranges.iter().map(|range| range.start / elements..range.end.div_ceil(*elements));
                 format!("{} of {title}", listed(chunks.map(|chunks| span("chunk", chunks))))
@@ -100,20 +109,27 @@ impl BufferDecl {
         }
     }
 
-    /// As short as can be, for a picture.
+    /// As short as can be, for a picture. In a tensor the ends of `range` are the corners of a box.
     pub(crate) fn abbreviate(&self, range: Range<u32>) -> String {
         let Range { start, end } = range;
         let name = match self.shape {
             Shape::Chunks { label, .. } => label,
-            Shape::Flat | Shape::Matrix { .. } => &self.name,
+            Shape::Flat | Shape::Matrix { .. } | Shape::Tensor { .. } => &self.name,
         };
         match self.shape {
             _ if end - start == self.len => name.to_owned(),
             Shape::Matrix { columns } if start % columns == 0 && end % columns == 0 => {
                 format!("{name}[{}:{}]", start / columns, end / columns)
             }
+            Shape::Matrix { columns } if start / columns != (end - 1) / columns => {
+                let (left, right) = (start % columns, (end - 1) % columns + 1);
+                format!("{name}[{}:{}, {left}:{right}]", start / columns, end.div_ceil(columns))
+            }
             Shape::Matrix { columns } => {
                 format!("{name}[{}, {}:{}]", start / columns, start % columns, (end - 1) % columns + 1)
+            }
+            Shape::Tensor { ref shape, element_bytes } => {
+                format!("{name}{}", subscript(shape, element_bytes, &[start..start + 1, end - 1..end]).0)
             }
             Shape::Flat | Shape::Chunks { .. } if end - start == 1 => format!("{name}[{start}]"),
             Shape::Flat | Shape::Chunks { .. } => format!("{name}[{start}..{end}]"),
@@ -127,6 +143,27 @@ impl BufferDecl {
 
 fn hull(ranges: impl Iterator<Item = Range<u32>>) -> Range<u32> {
     ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+}
+
+/// `[0:32, 7]`: the smallest box of a tensor around some ranges of its bytes, and whether they fill it.
+fn subscript(shape: &[u32], element_bytes: u32, ranges: &[Range<u32>]) -> (String, bool) {
+    let ends = || ranges.iter().map(|bytes| [bytes.start, bytes.end - 1].map(|byte| byte / element_bytes));
+    let (mut sides, mut pitch) = (Vec::new(), 1);
+    for &count in shape.iter().rev() {
+        let along = |[first, last]: [u32; 2]| match first / pitch / count == last / pitch / count {
+            true => first / pitch % count..last / pitch % count + 1,
+            false => 0..count,
+        };
+        sides.insert(0, hull(ends().map(along)));
+        pitch *= count;
+    }
+    let covered: u64 = ends().map(|[first, last]| u64::from(last - first + 1)).sum();
+    let is_exact = covered >= sides.iter().map(|side| side.len() as u64).product();
+    let index = |side: &Range<u32>| match side.len() {
+        1 => side.start.to_string(),
+        _ => format!("{}:{}", side.start, side.end),
+    };
+    (format!("[{}]", sides.iter().map(index).collect::<Vec<_>>().join(", ")), is_exact)
 }
 
 fn span(noun: &str, range: Range<u32>) -> String {

@@ -120,10 +120,20 @@ impl Declarations {
     }
 
     pub(crate) fn allow_buffer(&self, name: &str) -> Result<(), String> {
+        self.allow_another_buffer()?;
+        allow_name(&self.buffer_names, "buffer", name)
+    }
+
+    fn allow_another_buffer(&self) -> Result<(), String> {
         if self.buffers.len() == limits::BUFFERS {
             return Err(format!("the program passes the limit of {} buffers", limits::BUFFERS));
         }
-        allow_name(&self.buffer_names, "buffer", name)
+        Ok(())
+    }
+
+    /// Adds a buffer whose name only describes it. Others may have the same.
+    pub(crate) fn add_described_buffer(&mut self, buffer: BufferDecl) -> Result<BufferIdx, String> {
+        self.allow_another_buffer().map(|()| self.buffers.push_and_get_key(buffer))
     }
 
     pub(crate) fn add_buffer(&mut self, buffer: BufferDecl) -> Result<BufferIdx, String> {

@@ -13,6 +13,9 @@ pub(crate) struct Groups {
     by_members: HashMap<Arc<[ThreadIdx]>, GroupIdx>,
     /// The last group that was asked for as "all threads", so that asking again costs nothing.
     everyone: Option<GroupIdx>,
+    /// Each pipe of `sendrecv` is a group of its own, so that it meets no barrier and no other pipe.
+    by_pipe: HashMap<(u32, Option<ThreadIdx>), GroupIdx>,
+    pipes: HashMap<GroupIdx, u32>,
     member_count: u64,
 }
 
@@ -35,14 +38,33 @@ impl Groups {
         if let Some(&group) = self.by_members.get(&members[..]) {
             return Ok(group);
         }
+        let group = self.add(members.into())?;
+        self.by_members.insert(self.members[group].clone(), group);
+        Ok(group)
+    }
+
+    /// Both cores, on a pipe. With `only_for`, it is a group at which the other core never arrives.
+    pub(crate) fn of_pipe(&mut self, pipe: u32, only_for: Option<ThreadIdx>) -> Result<GroupIdx, String> {
+        if let Some(&group) = self.by_pipe.get(&(pipe, only_for)) {
+            return Ok(group);
+        }
+        let group = self.add([0, 1].map(ThreadIdx::from).into())?;
+        self.by_pipe.insert((pipe, only_for), group);
+        self.pipes.insert(group, pipe);
+        Ok(group)
+    }
+
+    /// The pipe that a group stands for, if it is not a barrier's.
+    pub(crate) fn pipe(&self, group: GroupIdx) -> Option<u32> {
+        self.pipes.get(&group).copied()
+    }
+
+    fn add(&mut self, members: Arc<[ThreadIdx]>) -> Result<GroupIdx, String> {
         if self.member_count + members.len() as u64 > limits::GROUP_MEMBERS {
             return Err(format!("barrier groups pass the limit of {} members in all", limits::GROUP_MEMBERS));
         }
         self.member_count += members.len() as u64;
-        let members = Arc::<[ThreadIdx]>::from(members);
-        let group = self.members.push_and_get_key(members.clone());
-        self.by_members.insert(members, group);
-        Ok(group)
+        Ok(self.members.push_and_get_key(members))
     }
 }
 

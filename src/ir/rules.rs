@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Action, BufferIdx, Declarations, Meeting, NotifyId, Region, ThreadIdx};
+use super::{Action, BufferIdx, Declarations, Meeting, NotifyId, Region, TensorAccess, TensorOp, ThreadIdx};
 use crate::source::Origin;
 use crate::wording::counted;
 
@@ -30,6 +30,7 @@ impl Declarations {
         match &mut action {
             Action::Fill { dst: region, .. } | Action::Read { src: region } => self.allow_touch(thread, *region)?,
             Action::Copy { dst, src } | Action::Reduce { dst, src, .. } => self.allow_transfer(thread, *dst, *src)?,
+            Action::Tensor(op) => self.allow_tensor_op(thread, op)?,
             Action::Record(notify) => {
                 self.profile.allow_notifies()?;
                 self.allow_notify(*notify)?;
@@ -61,6 +62,10 @@ impl Declarations {
 
     fn allow_touch(&self, thread: ThreadIdx, Region { buffer, start, len }: Region) -> Result<(), String> {
         self.region(buffer, start.into()..u64::from(start) + u64::from(len))?;
+        self.allow_use(thread, buffer)
+    }
+
+    fn allow_use(&self, thread: ThreadIdx, buffer: BufferIdx) -> Result<(), String> {
         let buffer = &self.buffers[buffer];
         match buffer.private_to {
             Some(owner) if owner != thread => Err(format!(
@@ -91,6 +96,21 @@ impl Declarations {
             return Err(format!("{to} and {from} overlap; the ranges must be disjoint or identical"));
         }
         Ok(())
+    }
+
+    fn allow_tensor_op(&self, thread: ThreadIdx, op: &TensorOp) -> Result<(), String> {
+        assert!(self.profile.neuron_cores().is_some(), "only a NeuronCore has tensors");
+        if let TensorOp::Copy { dst, src } | TensorOp::Reduce { dst, src, .. } = op {
+            assert_eq!(dst.len(), src.len(), "a front end matches the shapes");
+            // A copy onto itself makes no access.
+            self.allow_use(thread, dst.footprint.buffer)?;
+        }
+        op.accesses().into_iter().try_for_each(|TensorAccess { footprint, bits, .. }| {
+            let (hull, bytes) = (footprint.hull(), self.buffers[footprint.buffer].bytes());
+            assert!(hull.start >= 0 && hull.end as u64 <= bytes, "a front end keeps its views within bounds");
+            assert!(bits.is_none_or(|bits| bits.len() as u64 == footprint.bytes()), "a write has all its bits");
+            self.allow_use(thread, footprint.buffer)
+        })
     }
 
     fn allow_notify(&self, NotifyId { owner, index }: NotifyId) -> Result<(), String> {

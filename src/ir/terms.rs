@@ -103,6 +103,17 @@ impl WaitPhrases {
         cycle_help: "make the threads reach their barriers and waits in the same order",
     };
 
+    pub(crate) const SENDRECV: Self = Self {
+        without: "without answering",
+        without_again: "without answering again",
+        never: "will never answer",
+        unmet_help: "both cores must call `sendrecv` equally often on each pipe, each with the other as both its ranks",
+        did: Some("last answered"),
+        would: Some("answer"),
+        cycle_help: "make both cores reach their barriers and pipes in the same order",
+        ..Self::BARRIER
+    };
+
     pub(crate) const LINK: Self = Self {
         preposition: "for",
         without: "without finishing it",
@@ -127,7 +138,11 @@ impl Declarations {
     }
 
     /// ``barrier `halves` on `tensor` (engine gpsimd)``.
-    pub(crate) fn describe_barrier(&self, Meeting { data, engine, name, .. }: &Meeting) -> String {
+    pub(crate) fn describe_barrier(&self, Meeting { group, data, engine, name }: &Meeting) -> String {
+        if let Some(pipe) = self.groups.pipe(*group) {
+            let ranks = name.as_ref().map_or(String::new(), |ranks| format!(" ({ranks})"));
+            return format!("`sendrecv` of {} on pipe {pipe}{ranks}", self.buffers[*data].name);
+        }
         let barrier = name.as_ref().map_or("the barrier".into(), |name| format!("barrier `{name}`"));
         let engine = if *engine == CoreEngine::Unknown { String::new() } else { format!(" (engine {engine})") };
         format!("{barrier} on `{}`{engine}", self.buffers[*data].name)

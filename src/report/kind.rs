@@ -23,7 +23,7 @@ named_enum! {
         Race = "race",
         /// An expectation, or a collective's definition, does not hold.
         WrongResult = "wrong-result",
-        /// On a NeuronCore, two accesses are ordered only by barriers that name other buffers.
+        /// On a NeuronCore, two accesses are ordered only by barriers that name other buffers, or by `sendrecv`.
         BarrierScope = "barrier-scope",
         /// An element is read with no initial value and no write ordered before.
         UninitialisedRead = "uninitialised-read",
@@ -39,6 +39,8 @@ named_enum! {
         LostUpdate = "lost-update",
         /// Only the timing of two host threads, which no call has declared, has kept a fault from happening.
         HostOrder = "host-order",
+        /// Two cores' accesses have no order, but with these inputs either order gives the same bits.
+        SameValueRace = "same-value-race",
     }
 }
 
@@ -71,8 +73,9 @@ impl FindingKind {
             Self::LostUpdate => 12,
             Self::HostOrder => 13,
             Self::BarrierScope => 14,
-            Self::UninitialisedRead => 15,
-            Self::ReductionOrder => 16,
+            Self::SameValueRace => 15,
+            Self::UninitialisedRead => 16,
+            Self::ReductionOrder => 17,
         }
     }
 
@@ -93,6 +96,7 @@ impl FindingKind {
             | Self::LostUpdate
             | Self::HostOrder
             | Self::BarrierScope
+            | Self::SameValueRace
             | Self::UninitialisedRead
             | Self::ReductionOrder => Severity::Warning,
         }

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 /// One trip of a loop, within one trip of each loop around it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Trip {
     run: u32,
     index: u32,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Source, Trip};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Origin {
     Unknown,
     /// A call in a program of any language. The column counts characters from 1, and is 0 if unknown.

@@ -66,6 +66,7 @@ fn every_shader_translates_and_the_fences_and_coherence_are_pinned() {
         delays: true,
         small_transfers: true,
         wide_transfers: true,
+        strided_transfers: true,
         narrow: true,
         ..Variant::default()
     };

@@ -28,6 +28,7 @@ impl Default for Shaders {
             "interpreter/program.wgsl",
             "transfers/elements.wgsl",
             "transfers/transfer.wgsl",
+            "transfers/strided.wgsl",
             "transfers/wide.wgsl",
             "interpreter/queues.wgsl",
             "interpreter/orchestrate.wgsl"

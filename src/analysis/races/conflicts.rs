@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::advice;
-use crate::ir::{BufferIdx, Model, OpId, Shape};
+use crate::ir::{Action, BufferIdx, Model, OpId, Shape, TensorOp};
 use crate::report::{Finding, FindingKind, Identity, Merged};
 
 const MOST_OF_A_KIND: usize = 1000;
@@ -29,6 +29,10 @@ fn is_in_earlier_iteration(model: &Model, uses: [Use; 2]) -> Option<bool> {
     model.declarations.loops.is_earlier(from, to)
 }
 
+fn identity(model: &Model, kind: FindingKind, uses: [Use; 2]) -> Identity {
+    Identity::new(kind, uses.iter().filter_map(|one| model.place(one.operation)))
+}
+
 /// The first instance on a pair of lines, with the elements that its two accesses clash on.
 struct Conflict {
     kind: FindingKind,
@@ -50,7 +54,7 @@ impl<'a> Conflicts<'a> {
 
     /// An uninitialised read gives its one use twice.
     pub(super) fn add(&mut self, kind: FindingKind, uses: [Use; 2], buffer: BufferIdx, elements: Range<u32>) {
-        let identity = Identity::new(kind, uses.iter().filter_map(|one| self.model.place(one.operation)));
+        let identity = identity(self.model, kind, uses);
         let Some(known) = self.merged.get_mut(&identity) else {
             let count = self.by_kind.entry(kind).or_default();
             *count += 1;
@@ -74,9 +78,21 @@ impl<'a> Conflicts<'a> {
     pub(super) fn into_findings(self, is_partial: bool) -> Vec<Finding> {
         let conflicts = self.merged.into_entries();
         let races = conflicts.iter().filter(|conflict| conflict.kind == FindingKind::Race);
-        let racing: HashSet<_> = races.flat_map(|race| race.uses.map(|one| (one.operation, race.buffer))).collect();
+        let racing: HashSet<_> =
+            races.clone().flat_map(|race| race.uses.map(|one| (one.operation, race.buffer))).collect();
+        let has_raced = |conflict: &Conflict| racing.contains(&(conflict.uses[0].operation, conflict.buffer));
+        let mut raced_lines = Merged::new();
+        races.for_each(|race| *raced_lines.entry(identity(self.model, race.kind, race.uses), || ()));
+        // Where the bits are known, these two only say again what the race says.
+        let mut repeats_a_race = |conflict: &Conflict| {
+            conflict.kind == FindingKind::SameValueRace
+                && raced_lines.get_mut(&identity(self.model, FindingKind::Race, conflict.uses)).is_some()
+                || conflict.kind == FindingKind::UninitialisedRead
+                    && has_raced(conflict)
+                    && conflict.is_evaluated(self.model)
+        };
         let finding = |conflict: Conflict| {
-            let has_raced = racing.contains(&(conflict.uses[0].operation, conflict.buffer));
+            let has_raced = has_raced(&conflict);
             let (kind, finding) = (conflict.kind, conflict.finding(self.model, has_raced));
             if self.by_kind[&kind] > MOST_OF_A_KIND {
                 finding.note(format!("only the first {MOST_OF_A_KIND} findings of this kind are kept"))
@@ -86,19 +102,23 @@ impl<'a> Conflicts<'a> {
                 finding
             }
         };
-        conflicts.into_iter().map(finding).collect()
+        conflicts.into_iter().filter(|conflict| !repeats_a_race(conflict)).map(finding).collect()
     }
 }
 
 impl Conflict {
-    /// Whether `uses` are the two accesses that this names. One access to a tensor or to chunks may be many
-    /// operations from the same place: one for each row, or for each message.
+    fn is_evaluated(&self, model: &Model) -> bool {
+        matches!(model[self.uses[0].operation].action(), Action::Tensor(op) if matches!(**op, TensorOp::Evaluated { .. }))
+    }
+
+    /// Whether `uses` are the two accesses that this names. One access to chunks may be many operations from the
+    /// same place, one for each message.
     fn is_of(&self, model: &Model, [a, b]: [Use; 2], buffer: BufferIdx) -> bool {
-        let is_flat = matches!(model.declarations.buffers[buffer].shape, Shape::Flat);
+        let is_chunked = matches!(model.declarations.buffers[buffer].shape, Shape::Chunks { .. });
         let same = |known: Use, new: Use| {
             let (x, y) = (known.operation, new.operation);
             known.writes == new.writes
-                && (x == y || !is_flat && x.thread == y.thread && model[x].origin == model[y].origin)
+                && (x == y || is_chunked && x.thread == y.thread && model[x].origin == model[y].origin)
         };
         let [first, second] = self.uses;
         self.buffer == buffer && (same(first, a) && same(second, b) || same(first, b) && same(second, a))
@@ -122,11 +142,12 @@ impl Conflict {
             let message =
                 format!("{} reads {elements} with no initial value and no write before", model.actor(a.operation));
             let too_late = "the write that it races with may come too late: order that before this read";
-            return Finding::new(self.kind, message).at(model.site(a.operation), "read here").with_help(if has_raced {
-                too_late
-            } else {
-                phrases.uninitialised_help
-            });
+            let help = match (has_raced, self.is_evaluated(model)) {
+                (true, _) => too_late,
+                (false, true) => "write it first: on hardware it holds whatever was there before",
+                (false, false) => phrases.uninitialised_help,
+            };
+            return Finding::new(self.kind, message).at(model.site(a.operation), "read here").with_help(help);
         }
 
         let a_is_earlier = is_in_earlier_iteration(model, self.uses);
@@ -136,7 +157,14 @@ impl Conflict {
                 "the hardware is only sure to order a barrier's data: add one on `{}` between the two accesses",
                 buffer.name
             );
-            ("ordered only by barriers that name other buffers", help)
+            (weak_order(model, self.uses), help)
+        } else if self.kind == FindingKind::SameValueRace {
+            let help = format!(
+                "that is harmless while the bits stay equal; otherwise give the elements to one core, or put a barrier \
+                 on `{}` between the two accesses",
+                buffer.name
+            );
+            ("with no order between them, but with these inputs either order gives the same bits", help)
         } else {
             ("with no order between them", advice::for_race(model, [a, b], &buffer.name, a_is_earlier.is_some()))
         };
@@ -147,5 +175,20 @@ impl Conflict {
             .at(model.site(b.operation), does(b) + " here")
             .at(model.site(a.operation), does(a) + " here")
             .with_help(help)
+    }
+}
+
+/// What orders two accesses that no barrier on their buffer orders. The earlier comes first.
+fn weak_order(model: &Model, [earlier, later]: [Use; 2]) -> &'static str {
+    let meetings_before = |Use { operation: at, .. }| {
+        model.operations[at.thread][..at.position as usize].iter().filter_map(|operation| operation.action().meeting())
+    };
+    let between = meetings_before(later).skip(meetings_before(earlier).count());
+    let (pipes, barriers): (Vec<_>, Vec<_>) =
+        between.partition(|meeting| model.declarations.groups.pipe(meeting.group).is_some());
+    match (pipes.is_empty(), barriers.is_empty()) {
+        (true, _) => "ordered only by barriers that name other buffers",
+        (false, true) => "ordered only by `sendrecv`",
+        (false, false) => "ordered only by `sendrecv` and by barriers that name other buffers",
     }
 }

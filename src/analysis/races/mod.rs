@@ -5,14 +5,16 @@ mod advice;
 mod conflicts;
 mod history;
 mod scope;
+mod tensors;
 mod unwritten;
 
 use self::conflicts::{Conflicts, Use};
 use self::history::{History, Probe};
 use self::scope::Scopes;
+use self::tensors::TensorRaces;
 use self::unwritten::Unwritten;
 use super::order::{ThreadClock, VectorClock};
-use crate::ir::{Access, BufferIdx, Model, PerBuffer, ThreadIdx};
+use crate::ir::{Access, Action, BufferIdx, Model, OpId, PerBuffer, TensorOp, ThreadIdx};
 use crate::report::{Finding, FindingKind};
 
 /// The steps that a program gets for finding more than the first fault of each access. N unordered writers
@@ -30,6 +32,7 @@ pub(super) struct Races<'a> {
     zero: VectorClock,
     buffers: PerBuffer<Watched>,
     scopes: Option<Scopes>,
+    tensors: Option<TensorRaces<'a>>,
     conflicts: Conflicts<'a>,
     patience_for_races: u64,
     patience_for_gaps: u64,
@@ -42,24 +45,34 @@ impl<'a> Races<'a> {
             let history = usage.into_bounds().map(History::new);
             Watched { unwritten: Unwritten::new(buffer, history.is_some()), history }
         };
+        let mut actions = model.operations.iter().flatten().map(|operation| operation.action());
+        let has_tensors =
+            declarations.profile.neuron_cores().is_some() && actions.any(|action| matches!(action, Action::Tensor(_)));
         Self {
             model,
             zero: zero.clone(),
             buffers: survey(model).into_iter().zip(&declarations.buffers).map(watch).collect(),
             scopes: declarations.profile.scopes_barriers().then(|| Scopes::new(declarations, zero)),
+            tensors: has_tensors.then(|| TensorRaces::new(model)),
             conflicts: Conflicts::new(model),
             patience_for_races: PATIENCE,
             patience_for_gaps: PATIENCE,
         }
     }
 
-    pub(super) fn into_findings(self) -> Vec<Finding> {
+    pub(super) fn into_findings(mut self) -> Vec<Finding> {
+        self.tensors.iter().for_each(|tensors| tensors.report(&mut self.conflicts));
         self.conflicts.into_findings(self.patience_for_races == 0)
     }
 
     /// `clock` is a member's, once the barrier has opened.
     pub(super) fn after_barrier(&mut self, data: BufferIdx, clock: &ThreadClock) {
         self.scopes.iter_mut().for_each(|scopes| scopes.after_barrier(data, clock));
+        self.tensors.iter_mut().for_each(|tensors| tensors.after_meeting(clock.now, data));
+    }
+
+    pub(super) fn tensor_op(&mut self, at: OpId, op: &'a TensorOp) {
+        self.tensors.iter_mut().for_each(|tensors| tensors.add(at, op));
     }
 
     pub(super) fn after_link(&mut self, clock: &ThreadClock) {

@@ -1,7 +1,7 @@
 //! What the pictures call an operation.
 
 use super::steps::{State, Steps};
-use crate::ir::{Action, CoreEngine, Declarations, Meeting, OpId, Region};
+use crate::ir::{Action, CoreEngine, Declarations, Meeting, OpId, Region, TensorOp};
 use crate::source::Place;
 
 pub(super) struct Caption {
@@ -45,6 +45,7 @@ fn words(declarations: &Declarations, action: &Action) -> (&'static str, String,
         Action::Read { src } => ("data", "read".to_owned(), vec![range(src)]),
         Action::Copy { dst, src } => ("data", "copy".to_owned(), transfer(dst, src)),
         Action::Reduce { operator, dst, src } => ("data", format!("reduce {operator}"), transfer(dst, src)),
+        Action::Tensor(op) => tensor_words(declarations, op),
         Action::Release(_) | Action::Acquire(_) => ("data", "host order".to_owned(), Vec::new()),
         Action::Record(notify) => {
             let is_implied = declarations.terms.meaning(*notify).is_some();
@@ -56,11 +57,32 @@ fn words(declarations: &Declarations, action: &Action) -> (&'static str, String,
             None if *timeout_ms == 0 => ("signal", format!("wait {}", notify.index), Vec::new()),
             None => ("signal", format!("wait {}", notify.index), vec![format!("timeout {timeout_ms} ms")]),
         },
-        Action::Barrier(Meeting { data, engine, name, .. }) => {
+        Action::Barrier(Meeting { group, data, engine, name }) => {
+            if let Some(pipe) = declarations.groups.pipe(*group) {
+                return ("barrier", "sendrecv".to_owned(), vec![format!("pipe {pipe}")]);
+            }
             let verb = if *engine == CoreEngine::Unknown { "barrier".to_owned() } else { format!("barrier {engine}") };
             let data = &declarations.buffers[*data].name;
             ("barrier", verb, vec![name.as_ref().map_or(data.clone(), |name| format!("{name}: {data}"))])
         }
         Action::Delay { ms } => ("delay", "delay".to_owned(), vec![format!("{ms} ms")]),
     }
+}
+
+/// Each operand is shown as the box around it.
+fn tensor_words(declarations: &Declarations, op: &TensorOp) -> (&'static str, String, Vec<String>) {
+    let verb = match op {
+        TensorOp::Fill { .. } => "fill".to_owned(),
+        TensorOp::Copy { .. } => "copy".to_owned(),
+        TensorOp::Reduce { operator, .. } => format!("reduce {operator}"),
+        TensorOp::Evaluated { name, .. } => name.clone(),
+    };
+    let accesses = op.accesses();
+    let operand = |writes| {
+        let footprint = accesses.iter().find(|access| access.writes == writes)?.footprint;
+        let buffer = &declarations.buffers[footprint.buffer];
+        let (bytes, size) = (footprint.hull(), buffer.element_type.size() as i64);
+        Some(buffer.abbreviate((bytes.start / size) as u32..(bytes.end / size) as u32))
+    };
+    ("data", verb, operand(true).into_iter().chain(operand(false).map(|src| format!("\u{2190} {src}"))).collect())
 }

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::transfers::Transfers;
 use super::variant::Variant;
 use crate::gpu::{Memory, Tuning};
-use crate::ir::{
-    Action, Declarations, ElementType, GroupIdx, Meeting, NotifyId, Operation, Operator, PerThread, Region, ThreadIdx,
-};
+use crate::ir::{Action, Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, ThreadIdx};
 use crate::wgsl::layout::*;
 
 #[derive(Clone, Copy)]
@@ -42,8 +41,7 @@ pub(super) struct Encoding {
 
 struct Encoder<'a> {
     declarations: &'a Declarations,
-    memory: &'a Memory,
-    tuning: &'a Tuning,
+    transfers: Transfers<'a>,
     line_words: usize,
     groups: HashMap<GroupIdx, Instruction>,
     encoding: Encoding,
@@ -67,10 +65,10 @@ pub(super) fn encode(
     image[STATUS_WORKGROUP_WORDS as usize] = workgroup_words;
     image[STATUS_INBOX_MASK as usize] = inbox_slots - 1;
     let variant = Variant { peers, polling, ..Variant::default() };
+    let code_length = operations.iter().map(|own| own.len() + 1).sum();
     let mut encoder = Encoder {
         declarations,
-        memory,
-        tuning,
+        transfers: Transfers::new(memory, tuning, code_length),
         line_words: if peers { tuning.line_words as usize } else { 1 },
         groups: HashMap::new(),
         encoding: Encoding {
@@ -87,7 +85,7 @@ pub(super) fn encode(
     };
     encoder.place_threads(operations);
 
-    let mut code = Vec::with_capacity(operations.iter().map(|own| own.len() + 1).sum());
+    let mut code = Vec::with_capacity(code_length);
     for (thread, own) in operations.iter_enumerated() {
         code.extend(own.iter().map(|operation| encoder.instruction(thread, operation.action())));
         code.push(bare(OPCODE_END));
@@ -96,7 +94,9 @@ pub(super) fn encode(
     if encoder.encoding.variant.delays {
         encoder.place_journal();
     }
-    let mut encoding = encoder.encoding;
+    let Encoder { mut encoding, transfers, .. } = encoder;
+    encoding.fuel += transfers.fuel;
+    code.extend(transfers.views);
     encoding.image[STATUS_JOBS as usize] = encoding.image.len() as u32;
     encoding.state_words = encoding.image.len() as u64 + u64::from(tuning.wide_workgroups * JOB_WORDS);
     (encoding, code)
@@ -104,27 +104,6 @@ pub(super) fn encode(
 
 fn bare(head: u32) -> Instruction {
     Instruction { head, a: 0, b: 0, c: 0 }
-}
-
-fn type_code(element_type: ElementType) -> u32 {
-    match element_type {
-        ElementType::F32 => TYPE_F32,
-        ElementType::I32 => TYPE_I32,
-        ElementType::U32 => TYPE_U32,
-        ElementType::F16 => TYPE_F16,
-        ElementType::Bf16 => TYPE_BF16,
-        ElementType::I8 => TYPE_I8,
-        ElementType::U8 => TYPE_U8,
-    }
-}
-
-fn operator_code(operator: Operator) -> u32 {
-    match operator {
-        Operator::Sum => OPERATOR_SUM,
-        Operator::Prod => OPERATOR_PROD,
-        Operator::Max => OPERATOR_MAX,
-        Operator::Min => OPERATOR_MIN,
-    }
 }
 
 impl Encoding {
@@ -170,11 +149,11 @@ impl Encoder<'_> {
 
     fn instruction(&mut self, thread: ThreadIdx, action: &Action) -> Instruction {
         let own = self.encoding.threads[thread];
-        let bytes = action.written().map_or(0, |dst| self.memory.locate(dst).1);
-        self.encoding.fuel += 8 + bytes / u64::from(4 * self.tuning.lanes);
+        self.encoding.fuel += 8;
+        let variant = &mut self.encoding.variant;
         match *action {
             Action::Record(NotifyId { owner, index }) => {
-                self.encoding.variant.notifies = true;
+                variant.notifies = true;
                 let target = self.encoding.threads[owner];
                 let crosses = if target.workgroup == own.workgroup { 0 } else { CROSSES };
                 Instruction {
@@ -185,25 +164,22 @@ impl Encoder<'_> {
                 }
             }
             Action::Wait { notify, .. } => {
-                self.encoding.variant.notifies = true;
+                variant.notifies = true;
                 Instruction { a: own.notify(notify.index), ..bare(OPCODE_WAIT) }
             }
             Action::Barrier(Meeting { group, .. }) => self.barrier(group),
             Action::Delay { .. } => {
-                self.encoding.variant.delays = true;
+                variant.delays = true;
                 bare(OPCODE_DELAY)
             }
             Action::Read { .. } | Action::Release(_) | Action::Acquire(_) => {
                 unreachable!("a program with a host is only ever checked")
             }
             Action::Copy { dst, src } if dst == src => bare(OPCODE_SKIP),
-            Action::Copy { dst, src } => self.transfer(OPERATOR_COPY, dst, self.memory.locate(src).0 as u32),
-            Action::Reduce { operator, dst, src } => {
-                self.transfer(operator_code(operator), dst, self.memory.locate(src).0 as u32)
-            }
-            Action::Fill { dst, bits } => {
-                self.transfer(OPERATOR_FILL, dst, self.memory.element_type(dst.buffer).replicate(bits))
-            }
+            Action::Copy { dst, src } => self.transfers.between_ranges(variant, None, dst, src),
+            Action::Reduce { operator, dst, src } => self.transfers.between_ranges(variant, Some(operator), dst, src),
+            Action::Fill { dst, bits } => self.transfers.fill_range(variant, dst, bits),
+            Action::Tensor(ref op) => self.transfers.tensor_op(variant, op),
         }
     }
 
@@ -228,23 +204,5 @@ impl Encoder<'_> {
         let instruction =
             Instruction { head: OPCODE_BARRIER | crosses, a: semaphore, b: list, c: members.len() as u32 };
         *self.groups.entry(group).or_insert(instruction)
-    }
-
-    fn transfer(&mut self, operator: u32, dst: Region, source: u32) -> Instruction {
-        let element_type = self.memory.element_type(dst.buffer);
-        let (offset, bytes) = self.memory.locate(dst);
-        let variant = &mut self.encoding.variant;
-        variant.narrow |= element_type.size() < 4;
-        let opcode = if bytes > self.tuning.small_transfer_bytes.into() {
-            variant.wide_transfers = true;
-            let is_ragged = !offset.is_multiple_of(16) || !bytes.is_multiple_of(16);
-            variant.small_transfers |= is_ragged;
-            OPCODE_WIDE_TRANSFER | if is_ragged { RAGGED } else { 0 }
-        } else {
-            variant.small_transfers = true;
-            OPCODE_SMALL_TRANSFER
-        };
-        let head = opcode | operator << OPERATOR_SHIFT | type_code(element_type) << TYPE_SHIFT;
-        Instruction { head, a: offset as u32, b: source, c: bytes as u32 }
     }
 }

@@ -7,6 +7,7 @@ mod encode;
 mod launch;
 mod machine;
 mod options;
+mod transfers;
 mod variant;
 
 pub(crate) use launch::launch_program;

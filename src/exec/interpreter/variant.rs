@@ -15,6 +15,7 @@ pub(crate) struct Variant {
     pub delays: bool,
     pub small_transfers: bool,
     pub wide_transfers: bool,
+    pub strided_transfers: bool,
     pub narrow: bool,
 }
 
@@ -61,6 +62,7 @@ impl Variant {
             ("USES_DELAYS", self.delays.into()),
             ("USES_SMALL_TRANSFERS", self.small_transfers.into()),
             ("USES_WIDE_TRANSFERS", self.wide_transfers.into()),
+            ("USES_STRIDED_TRANSFERS", self.strided_transfers.into()),
             ("NARROW", self.narrow.into()),
             ("LANES", tuning.lanes.into()),
             ("FUEL", tuning.fuel.into()),

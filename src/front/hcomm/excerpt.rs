@@ -45,6 +45,7 @@ impl Excerpt {
             | Action::Read { .. }
             | Action::Copy { .. }
             | Action::Reduce { .. }
+            | Action::Tensor(_)
             | Action::Delay { .. }
             | Action::Release(_)
             | Action::Acquire(_) => {}

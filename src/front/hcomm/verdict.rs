@@ -68,6 +68,7 @@ fn compare(declared: Report, timed: Report) -> Report {
         | FindingKind::OutOfBounds
         | FindingKind::NonUniformBarrier
         | FindingKind::LostUpdate
+        | FindingKind::SameValueRace
         | FindingKind::HostOrder => Some(finding),
     };
     let judged: Report = declared.into_iter().filter_map(judge).collect();

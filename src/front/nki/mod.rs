@@ -19,15 +19,34 @@
 //! # Ok::<(), coresync::Error>(())
 //! ```
 
+mod pipes;
+mod recorder;
 mod tensor;
 
 use std::collections::HashMap;
 
+#[doc(hidden)]
+pub use recorder::{Caller, Operand, Pattern, Recorder};
 pub use tensor::Tensor;
 
-use crate::ir::{Barrier, CoreEngine, Element, Operator, Profile, Program, ProgramBuilder, Shape, ThreadId};
+use self::pipes::{Pipes, Sendrecv};
+use crate::ir::{
+    Barrier, CoreEngine, Declarations, Element, ElementType, Operator, Profile, Program, ProgramBuilder, Shape,
+    TensorOp, ThreadId,
+};
 use crate::report::Result;
 use crate::wording::counted;
+
+fn core_count(profile: Profile) -> Result<u32, String> {
+    profile.neuron_cores().ok_or_else(|| format!("profile `{profile}` is no NeuronCore"))
+}
+
+fn core_among(cores: &[ThreadId], number: usize) -> Result<ThreadId, String> {
+    cores
+        .get(number)
+        .copied()
+        .ok_or_else(|| format!("there is no core {number} among {}", counted(cores.len(), "core")))
+}
 
 /// Holds the tensors in shared HBM, and traces a kernel into a program.
 ///
@@ -35,6 +54,7 @@ use crate::wording::counted;
 pub struct Trace {
     builder: ProgramBuilder,
     cores: Vec<ThreadId>,
+    pipes: Pipes,
 }
 
 impl Trace {
@@ -42,13 +62,12 @@ impl Trace {
     #[track_caller]
     pub fn new(profile: Profile) -> Self {
         let mut builder = ProgramBuilder::new(profile);
-        let count = builder
-            .attempt(|_, _| profile.neuron_cores().ok_or_else(|| format!("profile `{profile}` is no NeuronCore")));
+        let count = builder.attempt(|_, _| core_count(profile));
         let mut cores = Vec::new();
         for core in 0..count.unwrap_or(0).min(2) {
             cores.push(builder.thread(&format!("core{core}"), 0));
         }
-        Self { builder, cores }
+        Self { builder, cores, pipes: Pipes::default() }
     }
 
     /// Allocates a tensor of `[rows, columns]` that all cores may touch, with no initial value.
@@ -124,28 +143,50 @@ impl Core<'_> {
     /// Sets every element of `dst` to `value`.
     #[track_caller]
     pub fn memset<T: Element>(&mut self, dst: Tensor<T>, value: T) {
-        let Trace { builder, cores } = self.trace;
-        for (run, _) in builder.attempt(|_, _| dst.paired_runs(dst)).unwrap_or_default() {
-            builder.on(cores[self.id]).fill(run, value);
-        }
+        self.push(|declarations| {
+            Ok(TensorOp::Fill { dst: dst.view(declarations)?, bits: ElementType::bits_of(value) })
+        });
     }
 
     /// Copies `src` to `dst`. They have the same shape, and are disjoint or identical.
     #[track_caller]
     pub fn dma_copy<T: Element>(&mut self, dst: Tensor<T>, src: Tensor<T>) {
-        let Trace { builder, cores } = self.trace;
-        for (to, from) in builder.attempt(|_, _| dst.paired_runs(src)).unwrap_or_default() {
-            builder.on(cores[self.id]).copy(to, from);
-        }
+        self.push(|declarations| {
+            dst.disjoint_views_with(src, declarations).map(|(dst, src)| TensorOp::Copy { dst, src })
+        });
     }
 
     /// Sets `dst` to `operator(dst, src)`, element by element.
     #[track_caller]
     pub fn reduce<T: Element>(&mut self, operator: Operator, dst: Tensor<T>, src: Tensor<T>) {
-        let Trace { builder, cores } = self.trace;
-        for (to, from) in builder.attempt(|_, _| dst.paired_runs(src)).unwrap_or_default() {
-            builder.on(cores[self.id]).reduce(operator, to, from);
-        }
+        self.push(|declarations| {
+            dst.disjoint_views_with(src, declarations).map(|(dst, src)| TensorOp::Reduce { operator, dst, src })
+        });
+    }
+
+    #[track_caller]
+    fn push(&mut self, op: impl FnOnce(&Declarations) -> Result<TensorOp, String>) {
+        let core = self.trace.cores[self.id].index;
+        self.trace.builder.attempt(|model, origin| model.push(core, op(&model.declarations)?.into(), origin));
+    }
+
+    /// Sends `src` to the core `peer` and receives its `src` in `dst`. It waits until the peer does the same on this
+    /// `pipe`. The two are tiles in SBUF of one shape, and may overlap.
+    #[track_caller]
+    pub fn sendrecv<T: Element>(&mut self, dst: Tensor<T>, src: Tensor<T>, peer: usize, pipe: u32) {
+        let Trace { builder, cores, pipes } = self.trace;
+        builder.attempt(|model, origin| {
+            let declarations = &model.declarations;
+            let (core, peer) = (cores[self.id].index, core_among(cores, peer)?.index);
+            let views_with = if peer == core { Tensor::disjoint_views_with } else { Tensor::views_with };
+            let tiles = Some(views_with(dst, src, declarations)?);
+            let buffers = [dst, src].map(|tile| &declarations.buffers[tile.buffer().index]);
+            if let Some(shared) = buffers.iter().find(|buffer| buffer.private_to.is_none()) {
+                return Err(format!("`sendrecv` takes tiles in SBUF, but `{}` is in shared HBM", shared.name));
+            }
+            let layout = &format!("{} x {} {}", src.shape()[0], src.shape()[1], T::TYPE);
+            pipes.sendrecv(model, Sendrecv { core, send_to: peer, recv_from: peer, pipe, layout, tiles }, origin)
+        });
     }
 
     /// Waits until all `cores` have arrived. `data`, in shared HBM, is the tensor that they hand over.
@@ -163,16 +204,11 @@ impl Core<'_> {
         engine: CoreEngine,
         name: Option<&str>,
     ) {
-        let Trace { builder, cores: all } = self.trace;
+        let Trace { builder, cores: all, .. } = self.trace;
         let members = builder.attempt(|model, _| {
-            data.validate()?;
+            data.view(&model.declarations)?;
             model.declarations.profile.allow_barrier(cores.len())?;
-            let thread = |&core: &usize| {
-                all.get(core)
-                    .copied()
-                    .ok_or_else(|| format!("there is no core {core} among {}", counted(all.len(), "core")))
-            };
-            cores.iter().map(thread).collect::<Result<Vec<_>, _>>()
+            cores.iter().map(|&core| core_among(all, core)).collect::<Result<Vec<_>, _>>()
         });
         if let Some(members) = members {
             let barrier = Barrier { name: name.map(str::to_owned), ..Barrier::new(data.buffer()) };
