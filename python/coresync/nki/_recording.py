@@ -1,0 +1,69 @@
+"""Hands an evaluation's accesses and meetings to the Rust core, which checks them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from .._core import Recorder
+from .._results import CheckResult
+from ._errors import Site
+from ._memory import Access, MemoryRegion, Storage, View
+
+if TYPE_CHECKING:
+    from .._core import _Pattern
+
+
+def recorder(target: int, core_count: int) -> Recorder:
+    return Recorder(f"neuroncore-v{target} lnc {core_count}")
+
+
+def pattern(tensor: int, view: View) -> _Pattern:
+    if view.starts is None:
+        return tensor, [view.offset], view.strides, view.shape, view.dtype.itemsize
+    return tensor, (view.starts + view.offset).tolist(), view.strides[1:], view.shape[1:], view.dtype.itemsize
+
+
+class Recording:
+    def __init__(self, target: int, core_count: int) -> None:
+        self._recorder = recorder(target, core_count)
+        self._can_race = core_count > 1
+        self._tensors: dict[Storage | MemoryRegion, int] = {}
+        self._written: set[Storage] = set()
+
+    def instruction(self, core: int, site: Site, name: str, accesses: list[Access]) -> None:
+        reads, writes = [], []
+        for view, bits in accesses:
+            storage = view.storage
+            footprint = pattern(self._tensor(storage), view)
+            if bits is None:
+                reads.append(footprint)
+                continue
+            writes.append((footprint, bits))
+            # Only a tensor that is written can have a race, whose grade may depend on what it held before.
+            if self._can_race and storage.initial is not None and storage not in self._written:
+                self._written.add(storage)
+                self._recorder.initialise(self._tensor(storage), storage.initial.tobytes())
+        self._recorder.evaluated((core, *site), name, reads, writes)
+
+    def core_barrier(self, core: int, site: Site, data: Storage, engine: str, name: str | None) -> None:
+        # Each core has private tensors of its own, so all of one region count as the same other tensor.
+        tensor = self._tensor(data if data.region is MemoryRegion.shared_hbm else data.region)
+        self._recorder.core_barrier((core, *site), tensor, engine, name)
+
+    def sendrecv(self, core: int, site: Site, layout: str, ranks: tuple[int, int], pipe: int) -> None:
+        self._recorder.sendrecv((core, *site), ranks, pipe, layout, None)
+
+    def check(self) -> CheckResult:
+        return self._recorder.check(None)
+
+    def check_until(self, core: int, site: Site, fault: str) -> CheckResult:
+        return self._recorder.check(((core, *site), fault))
+
+    def _tensor(self, key: Storage | MemoryRegion) -> int:
+        if key not in self._tensors:
+            if isinstance(key, Storage):
+                number = self._recorder.tensor(key.name, key.shape, key.itemsize, key.initial is not None)
+            else:
+                number = self._recorder.tensor(key.name, (1,), 1, False)
+            self._tensors[key] = number
+        return self._tensors[key]

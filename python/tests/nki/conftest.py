@@ -1,0 +1,3 @@
+import coresync.nki
+
+coresync.nki.install()
