@@ -20,3 +20,4 @@ if _is_missing("neuronxcc"):
     ALIASES["neuronxcc"] = "coresync.nki._compat.neuronxcc"
     ALIASES["neuronxcc.nki"] = "coresync.nki._compat.neuronxcc_nki"
     ALIASES["neuronxcc.nki.typing"] = "coresync.nki.typing"
+    ALIASES["neuronxcc.starfish.support.dtype"] = "coresync.nki._compat.neuron_dtypes"

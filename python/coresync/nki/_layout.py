@@ -90,16 +90,18 @@ def position(index: Any, size: int, dim: int) -> int:
     return at % size
 
 
-def span(start: int, stop: int, step: int, size: int, dim: int) -> int:
-    """The length of a slice. Unlike Python's, it may not be empty or pass the end."""
+def span(start: int, stop: int, step: int, size: int, dim: int) -> tuple[int, NkiValidationError | None]:
+    """The length of a slice, and the error for using it if it is empty or passes the end."""
     if step < 1:
         raise NkiValidationError(f"the step of a slice must be positive, not {step}")
     length = (stop - start + step - 1) // step
     if start < 0 or start >= size or start + (length - 1) * step >= size:
-        raise OutOfBounds(f"the slice {start}:{stop} is out of bounds for dimension {dim}, of size {size}")
+        return max(length, 0), OutOfBounds(
+            f"the slice {start}:{stop} is out of bounds for dimension {dim}, of size {size}"
+        )
     if length < 1:
-        raise NkiValidationError(f"the slice {start}:{stop} of dimension {dim} is empty")
-    return length
+        return 0, NkiValidationError(f"the slice {start}:{stop} of dimension {dim} is empty")
+    return length, None
 
 
 def slice_bounds(key: slice, size: int) -> tuple[int, int, int]:

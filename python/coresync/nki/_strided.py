@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from ._dtypes import DType, as_dtype
-from ._errors import NkiValidationError
-from ._layout import Pattern, Shape, as_shape, integer, integers, rearrangement, reshaped_strides, span
+from ._errors import NkiValidationError, OutOfBounds
+from ._layout import Pattern, Shape, as_shape, integer, integers, reach, rearrangement, reshaped_strides, span
 from ._memory import MemoryRegion, Storage
 from ._runtime_index import RuntimeIndex
 
@@ -18,7 +18,7 @@ Self = TypeVar("Self", bound="StridedTensor")
 class StridedTensor:
     """Element `i` of the view is element `offset + sum(i * strides)` of the storage."""
 
-    __slots__ = ("_index", "_on_chip", "_storage", "buffer", "dtype", "name", "offset", "shape", "strides")
+    __slots__ = ("_fault", "_index", "_on_chip", "_storage", "buffer", "dtype", "name", "offset", "shape", "strides")
 
     shape: Shape
     strides: Shape
@@ -29,6 +29,8 @@ class StridedTensor:
     _storage: Storage
     _on_chip: bool
     _index: RuntimeIndex | None
+    #: Why the view cannot be accessed. It is raised only then, since kernels make views that they never use.
+    _fault: NkiValidationError | None
 
     def _derive(self: Self, shape: Shape, strides: Shape, offset: int) -> Self:
         """Another view of the same storage. It keeps at least two dimensions on chip, and one in HBM."""
@@ -44,6 +46,7 @@ class StridedTensor:
         view._storage = self._storage
         view._on_chip = self._on_chip
         view._index = self._index
+        view._fault = self._fault
         return view
 
     def _splice(self: Self, start: int, stop: int, shape: Shape, strides: Shape, shift: int = 0) -> Self:
@@ -53,6 +56,10 @@ class StridedTensor:
             self.strides[:start] + strides + self.strides[stop:],
             self.offset + shift,
         )
+
+    def _require_usable(self) -> None:
+        if self._fault:
+            raise type(self._fault)(*self._fault.args)
 
     def _dim(self, dim: int, extra: int = 0) -> int:
         count = len(self.shape) + extra
@@ -69,6 +76,25 @@ class StridedTensor:
         if dim == 0 and self._on_chip:
             raise NkiValidationError(
                 f"cannot {verb} dimension 0 of a {self.shape} tile in {self.buffer.name}: it is the partition dimension"
+            )
+
+    def _partition_bytes(self) -> int:
+        return self._storage.bytes.size // self._storage.shape[0]
+
+    def _check_partitions(self) -> None:
+        """An access pattern on chip steps through the partitions one by one, and stays inside each."""
+        itemsize, width = self.dtype.itemsize, self._partition_bytes()
+        if self.shape[0] > 1 and self.strides[0] * itemsize != width:
+            raise NkiValidationError(
+                f"the first stride of a pattern in {self.buffer.name} must be the {width // itemsize} elements "
+                f"of a partition, not {self.strides[0]}"
+            )
+        low, high = reach(self.shape[1:], self.strides[1:])
+        column = self.offset * itemsize % width // itemsize
+        if column + low < 0 or (column + high + 1) * itemsize > width:
+            self._fault = self._fault or OutOfBounds(
+                f"the pattern reaches element {column + (low if column + low < 0 else high)} of a partition of "
+                f"{self._storage.describe()}, which has {width // itemsize} in each"
             )
 
     @property
@@ -101,8 +127,10 @@ class StridedTensor:
         dim = self._dim(dim)
         self._keep_indexed_rows(dim, "slice")
         start, end, step = integers((start, end, step), "the bounds of a slice")
-        length, stride = span(start, end, step, self.shape[dim], dim), self.strides[dim]
-        return self._splice(dim, dim + 1, (length,), (stride * step,), start * stride)
+        length, fault = span(start, end, step, self.shape[dim], dim)
+        view = self._splice(dim, dim + 1, (length,), (self.strides[dim] * step,), start * self.strides[dim])
+        view._fault = self._fault or fault
+        return view
 
     def permute(self: Self, dims: Sequence[int]) -> Self:
         """The dimensions in the order `dims`."""

@@ -42,6 +42,7 @@ class NkiTensor(StridedTensor):
         self._storage = storage
         self._on_chip = buffer in ON_CHIP
         self._index = None
+        self._fault = None
 
     @staticmethod
     def _over(storage: Storage, shape: Shape, dtype: DType) -> NkiTensor:
@@ -60,16 +61,16 @@ class NkiTensor(StridedTensor):
 
     def __getitem__(self, key: Any) -> NkiTensor:
         """A view by integers, slices, `...`, `nl.ds` and run-time indices. On chip, dimension 0 is never dropped."""
-        shape, strides, offset, index = [], [], self.offset, self._index
+        shape, strides, offset, index, first_fault = [], [], self.offset, self._index, self._fault
         for dim, part in enumerate(self._key_per_dim(key)):
             size, stride = self.shape[dim], self.strides[dim]
-            start, step, length = 0, 1, None
+            start, step, length, fault = 0, 1, None, None
             if type(part) is slice:
                 start, stop, step = slice_bounds(part, size)
-                length = span(start, stop, step, size, dim)
+                length, fault = span(start, stop, step, size, dim)
             elif type(part) is DynamicSlice and isinstance(part.start, int):
                 start = part.start
-                length = span(start, start + part.size, 1, size, dim)
+                length, fault = span(start, start + part.size, 1, size, dim)
             elif isinstance(part, (DynamicSlice, NkiTensor, VirtualRegister)):
                 if index is not None:
                     raise NkiValidationError("a view can have only one run-time index")
@@ -79,12 +80,13 @@ class NkiTensor(StridedTensor):
                 length = 1 if dim == 0 and self._on_chip else None
             if self._index is not None and length != size:
                 self._keep_indexed_rows(dim, "slice")
+            first_fault = first_fault or fault
             offset += start * stride
             if length is not None:
                 shape.append(length)
                 strides.append(stride * step)
         view = self._derive(tuple(shape), tuple(strides), offset)
-        view._index = index
+        view._index, view._fault = index, first_fault
         return view
 
     def _key_per_dim(self, key: Any) -> list[Any]:
@@ -105,8 +107,7 @@ class NkiTensor(StridedTensor):
         self._keep_partitions(dim, "use a run-time index on")
         size, step = self.shape[dim], self.strides[dim] * self.dtype.itemsize
         if isinstance(part, DynamicSlice):
-            span(0, part.size, 1, size, dim)
-            return self._scalar_index(part.start, step, size - part.size + 1), part.size
+            return self._scalar_index(part.start, step, size - part.size + 1), as_shape(part.size)[0]
         if isinstance(part, NkiTensor) and part.size > 1 and dim == 0:
             return self._vector_index(part, part.size, step, size), part.size
         return self._scalar_index(part, step, size), None
@@ -191,31 +192,13 @@ class NkiTensor(StridedTensor):
 
         return IndexedColumns(self, _index_tile(index), num_elem)
 
-    def _partition_bytes(self) -> int:
-        return self._storage.bytes.size // self._storage.shape[0]
-
-    def _check_partitions(self) -> None:
-        """An access pattern on chip steps through the partitions one by one, and stays inside each."""
-        itemsize, width = self.dtype.itemsize, self._partition_bytes()
-        if self.shape[0] > 1 and self.strides[0] * itemsize != width:
-            raise NkiValidationError(
-                f"the first stride of a pattern in {self.buffer.name} must be the {width // itemsize} elements "
-                f"of a partition, not {self.strides[0]}"
-            )
-        low, high = reach(self.shape[1:], self.strides[1:])
-        column = self.offset * itemsize % width // itemsize
-        if column + low < 0 or (column + high + 1) * itemsize > width:
-            raise OutOfBounds(
-                f"the pattern reaches element {column + (low if column + low < 0 else high)} of a partition of "
-                f"{self._storage.describe()}, which has {width // itemsize} in each"
-            )
-
     def _view(self) -> View:
         """The memory that the tensor stands for now. A run-time index must be in bounds."""
         return self._resolve(skip=False)[0]
 
     def _resolve(self, skip: bool) -> tuple[View, Array | None]:
         """The memory, and, if `skip` lets some run-time indices be out of bounds, a mask of those that are not."""
+        self._require_usable()
         itemsize, index = self.dtype.itemsize, self._index
         strides = tuple([stride * itemsize for stride in self.strides])
         view = View(self._storage, self.dtype.numpy, self.offset * itemsize, self.shape, strides)
@@ -281,9 +264,13 @@ def as_region(buffer: object) -> MemoryRegion:
 
 
 @functools.cache
-def sentinel(dtype: DType) -> Array:
-    """What memory holds before it is written, as in AWS's simulator."""
-    return np.array(np.nan if dtype.is_float else 4).astype(dtype.numpy)
+def sentinel(dtype: DType, region: MemoryRegion) -> Array:
+    """What memory holds before it is written: NaN or 4, as in AWS's simulator.
+
+    Integers in shared HBM are 0 instead, which the tests of AWS's library expect in the gaps of an output.
+    """
+    integer_fill = 0 if region is MemoryRegion.shared_hbm else 4
+    return np.array(np.nan if dtype.is_float else integer_fill).astype(dtype.numpy)
 
 
 def new_tensor(shape: Sequence[int] | int, dtype: object, buffer: object, name: str = "") -> NkiTensor:
@@ -295,4 +282,4 @@ def new_tensor(shape: Sequence[int] | int, dtype: object, buffer: object, name: 
                 f"a tile of shape {sizes} has {sizes[0]} partitions, but {region.name} has only {PARTITIONS}"
             )
         sizes = sizes if len(sizes) > 1 else (*sizes, 1)
-    return NkiTensor._over(current_core().allocate(sizes, sentinel(element), region, name), sizes, element)
+    return NkiTensor._over(current_core().allocate(sizes, sentinel(element, region), region, name), sizes, element)

@@ -170,10 +170,12 @@ def test_an_unknown_name_suggests_the_nearest():
 def test_the_siblings_import():
     import neuron_dtypes
     import neuronxcc.nki.typing as nt
+    from neuronxcc.starfish.support.dtype import static_cast
     from nki.dtype import bfloat16
     from nki.isa.constants import oob_mode
     from nki.typing import tensor
 
+    assert static_cast is neuron_dtypes.static_cast
     assert nt.tensor[128, 512] is tensor and oob_mode is nisa.oob_mode and neuron_dtypes.bfloat16 == bfloat16
 
 

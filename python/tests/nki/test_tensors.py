@@ -162,6 +162,17 @@ def test_out_of_bounds(view, cause):
     assert_out_of_bounds(cause, view, X)
 
 
+def test_a_view_out_of_bounds_is_harmless_until_it_is_used():
+    def body(x):
+        assert x[nl.ds(0, 0)].shape == (0, 6, 8) and x.slice(1, 4, 9).shape == (4, 5, 8)
+        assert nl.load(x).ap([[48, 4], [1, 60]]).shape == (4, 60)
+        return x
+
+    assert_gives(X, body, X)
+    assert_out_of_bounds("slice 4:9", lambda x: x.slice(1, 4, 9)[0].permute((1, 0)), X)
+    assert_out_of_bounds("slice 4:9", lambda x: nisa.reciprocal(tile(4, 40), nl.load(x)[:, 4:9]), X)
+
+
 def indices(count=1):
     return nl.zeros((count, 1), nl.int32)
 
@@ -174,7 +185,7 @@ def indices(count=1):
         (lambda: tile(4, 2.0), "must be integers"),
         (lambda: tile(4, 2, buffer="dram"), "not a buffer"),
         (lambda: tile(4, 2)[0, 0, 0], "too many"),
-        (lambda: tile(4, 2)[1:1], "is empty"),
+        (lambda: nisa.memset(tile(4, 2)[1:1], 0), "is empty"),
         (lambda: tile(4, 2)[::-1], "must be positive"),
         (lambda: tile(4, 2)[0.5], "must be an integer"),
         (lambda: tile(4, 2).reshape((4, 3)), "does not hold 8"),

@@ -21,6 +21,7 @@ def require_tensor(value: object, role: str, regions: Collection[MemoryRegion] =
     """`value`, which must be a tensor in one of `regions`."""
     if not isinstance(value, NkiTensor):
         raise NkiValidationError(f"{role} must be a tensor, not {type(value).__name__}")
+    value._require_usable()
     if value.buffer not in regions:
         allowed = " or ".join(region.name for region in regions)
         raise NkiValidationError(f"{role} must be in {allowed}, not in {value.buffer.name}")

@@ -112,4 +112,4 @@ def _partitions_from(tile: NkiTensor, count: int) -> Array:
     allocated = min(count, tile._storage.shape[0] - _first_partition(tile))
     stride = tile._partition_bytes() // tile.dtype.itemsize
     held = rows(tile._splice(0, 1, (max(allocated, tile.shape[0]),), (stride,)))
-    return np.concatenate([held, np.full((count - len(held), held.shape[1]), sentinel(tile.dtype))])
+    return np.concatenate([held, np.full((count - len(held), held.shape[1]), sentinel(tile.dtype, tile.buffer))])

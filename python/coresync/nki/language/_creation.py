@@ -69,7 +69,7 @@ def is_sbuf(buffer: object) -> bool:
 def ndarray(
     shape: Sequence[int], dtype: object, buffer: object = sbuf, name: str | None = "", address: object = None
 ) -> NkiTensor:
-    """A new tensor, which holds NaN or 4 until it is written. `address` is ignored: no two tensors overlap."""
+    """A new tensor, which holds a sentinel until it is written. `address` is ignored: no two tensors overlap."""
     return new_tensor(shape, dtype, sbuf if buffer is None else buffer, name or "")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from typing import Any
 
@@ -28,7 +29,7 @@ class NKIObject:
         for name, value in (values | defaults | kwargs).items():
             object.__setattr__(self, name, value)  # the class may be frozen
         if hasattr(self, "__post_init__"):
-            init_only = [name for name, field in fields.items() if isinstance(field.type, dataclasses.InitVar)]
+            init_only = [name for name, field in fields.items() if "InitVar" in str(field.type)]
             self.__post_init__(*(getattr(self, name) for name in init_only))
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -38,6 +39,7 @@ class NKIObject:
             cls.__init__ = NKIObject.__init__  # type: ignore[method-assign]
 
 
+@functools.cache
 def _fields(cls: type) -> dict[str, dataclasses.Field[Any]]:
     fields: dict[str, dataclasses.Field[Any]] = {}
     for base in reversed(cls.__mro__):
