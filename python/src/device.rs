@@ -1,10 +1,11 @@
 //! The process's one device, and what a fork or the exit does to it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use coresync::{Device, Error, Launch, Prepared, Result};
+use coresync::{Device, Error, Launch, Prepared, Result, wgpu};
 
 use crate::worker::Worker;
 
@@ -13,6 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Never dropped, since that would wait for a dispatch that may never end.
 static DEVICE: Mutex<Option<Device>> = Mutex::new(None);
+/// A device that was given up, and the program that it failed on, until all its work is known to have ended.
+static ABANDONED: Mutex<Option<(Device, Option<Prepared>)>> = Mutex::new(None);
 /// The process that has opened the driver, or 0.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static USERS: Mutex<Users> = Mutex::new(Users { stops: Vec::new(), is_exiting: false });
@@ -45,6 +48,7 @@ impl Worker {
             ));
         }
         self.enter()?;
+        release_abandoned()?;
         let mut kept = lock(&DEVICE);
         let device = kept.take().map_or_else(Device::open, Ok)?;
         Ok(kept.insert(device).clone())
@@ -73,9 +77,7 @@ impl Worker {
         match start(&mut prepared, Launch::new().stop_on(&self.stop)) {
             Ok(result) => Ok((result, prepared)),
             Err(error @ (Error::CutShort(_) | Error::DeviceLost(_))) => {
-                // Dropping it would wait for a dispatch that may never end.
-                std::mem::forget(prepared);
-                abandon();
+                abandon(Some(prepared));
                 Err(error)
             }
             Err(error) => Err(error),
@@ -83,9 +85,33 @@ impl Worker {
     }
 }
 
-/// The next call opens a new device.
-pub fn abandon() {
-    std::mem::forget(lock(&DEVICE).take());
+/// The next call opens a new device. Nothing is dropped now, since that would wait for a dispatch that may never end.
+pub fn abandon(prepared: Option<Prepared>) {
+    let device = lock(&DEVICE).take();
+    match device {
+        Some(device) => std::mem::forget(lock(&ABANDONED).replace((device, prepared))),
+        None => std::mem::forget(prepared),
+    }
+}
+
+/// A dispatch that never ends holds up a new device too, since both have the same GPU.
+fn release_abandoned() -> Result<()> {
+    let mut abandoned = lock(&ABANDONED);
+    let Some((device, _)) = &*abandoned else { return Ok(()) };
+    let wait = wgpu::PollType::Wait { submission_index: None, timeout: Some(Duration::from_secs(1)) };
+    match catch_unwind(AssertUnwindSafe(|| device.wgpu_device().poll(wait))) {
+        Ok(Ok(_)) => *abandoned = None,
+        Ok(Err(wgpu::PollError::Timeout)) => {
+            return Err(Error::Backend(
+                "a dispatch of an earlier launch has still not come back, and cannot be stopped; if its kernel loops \
+                 forever between two waits, restart the process"
+                    .to_owned(),
+            ));
+        }
+        // A lost device panics. It runs nothing any more, but dropping it may panic too.
+        _ => std::mem::forget(abandoned.take()),
+    }
+    Ok(())
 }
 
 impl Drop for Worker {

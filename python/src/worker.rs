@@ -40,7 +40,7 @@ pub fn interruptibly<T: Send + 'static>(
     std::thread::Builder::new().name("coresync".to_owned()).stack_size(STACK_BYTES).spawn(move || {
         let result = catch_unwind(AssertUnwindSafe(|| work(&worker))).map_err(|_| LAST_PANIC.take());
         if let Ok(Err(coresync::Error::DeviceLost(_))) = result {
-            device::abandon();
+            device::abandon(None);
         }
         // Before the caller goes on, since it may fork, and the child would inherit a lock that is held.
         drop(worker);
