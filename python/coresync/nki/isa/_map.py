@@ -111,16 +111,16 @@ def tensor_scalar(
     chosen_engine(engine, Engine.vector, Engine.scalar, Engine.gpsimd)
     # AWS's library leaves out either stage of a clamp, by passing None for its operator and its operand.
     first, second = _stage(op0, operand0, 0), _stage(op1, operand1, 1)
-    is_bitvec = {op.is_bitvec for op in (first, second) if op is not operators.bypass}
-    if len(is_bitvec) > 1:
+    is_bitvec = first.is_bitvec or second.is_bitvec
+    if first.is_bitvec != second.is_bitvec and operators.bypass not in (first, second):
         raise NkiValidationError(f"{first} and {second} must be both bitwise or both arithmetic")
 
-    if True in is_bitvec:
+    if is_bitvec:
         require_integers("for a bitwise operator", dst=dst, data=data)
-    values = bits(data) if True in is_bitvec else floats(data)
+    values = bits(data) if is_bitvec else floats(data)
     values = apply_scalar(first, values, operand0, "operand0", reverse0)
     values = apply_scalar(second, values, operand1, "operand1", reverse1)
-    if True in is_bitvec:
+    if is_bitvec:
         write_wrapped(dst, values)
     else:
         dst._write(values)

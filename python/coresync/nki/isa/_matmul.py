@@ -13,11 +13,10 @@ from .._core import current_core, instruction
 from .._dtypes import Array, as_dtype, bfloat16, float8_e4m3, float8_e4m3fn, float8_e5m2, float16, float32, tfloat32
 from .._errors import NkiValidationError
 from .._memory import Storage
-from .._tensor import NkiTensor
+from .._tensor import PARTITIONS, NkiTensor
 from ._constants import engine as Engine
 from ._constants import matmul_perf_mode, option
 from ._operands import (
-    PARTITIONS,
     PSUM,
     SBUF,
     chosen_engine,

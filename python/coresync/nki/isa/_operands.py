@@ -13,10 +13,9 @@ from .._dtypes import Array, DType
 from .._errors import NkiValidationError
 from .._memory import MemoryRegion
 from .._operators import Operator, Role, as_operator
-from .._tensor import NkiTensor
+from .._tensor import PARTITIONS, NkiTensor
 from ._constants import engine, option
 
-PARTITIONS = 128
 SBUF = MemoryRegion.sbuf
 PSUM = MemoryRegion.psum
 

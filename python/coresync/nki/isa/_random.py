@@ -11,10 +11,9 @@ import numpy as np
 from .._core import current_core, instruction
 from .._dtypes import Array, uint32
 from .._errors import NkiValidationError
-from .._tensor import NkiTensor
+from .._tensor import PARTITIONS, NkiTensor
 from ._constants import engine as Engine
 from ._operands import (
-    PARTITIONS,
     SBUF,
     Extent,
     PerPartition,
