@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import itertools
 import sys
 from collections.abc import Callable
 from enum import Enum
@@ -20,6 +21,9 @@ from ._shared import SharedHbm
 from ._tensor import NkiTensor
 from .language._objects import NKIObject
 
+#: Their objects, such as data types, are passed as they are.
+_LIBRARIES = {"coresync", "numpy", "ml_dtypes", "torch", "jax"}
+
 
 def rebuild(value: Any, name: str, convert: Callable[[Any, str], Any], seen: dict[int, Any]) -> Any:
     """A copy of nested containers and objects, with `convert` applied to all else that they hold."""
@@ -33,24 +37,36 @@ def rebuild(value: Any, name: str, convert: Callable[[Any, str], Any], seen: dic
         result.update({key: rebuild(item, f"{name}[{key!r}]", convert, seen) for key, item in value.items()})
     elif _is_record(value):
         result = seen[id(value)] = copy.copy(value)
-        for key, item in getattr(value, "__dict__", {}).items():
-            vars(result)[key] = rebuild(item, f"{name}.{key}", convert, seen)
+        for key in _fields(value):
+            # A frozen dataclass refuses a plain `setattr`.
+            object.__setattr__(result, key, rebuild(getattr(value, key), f"{name}.{key}", convert, seen))
     else:
         result = convert(value, name)
     return result
 
 
 def _is_record(value: Any) -> bool:
-    if isinstance(value, NkiTensor | Enum | type):
+    """Whether it is an object of the user's that holds values, rather than code, an array or a constant."""
+    if isinstance(value, NkiTensor | Enum | type) or hasattr(value, "__array__"):
         return False
-    return isinstance(value, NKIObject | SimpleNamespace) or dataclasses.is_dataclass(value)
+    if isinstance(value, NKIObject | SimpleNamespace):
+        return True
+    package = type(value).__module__.partition(".")[0]
+    return not callable(value) and package not in sys.stdlib_module_names and package not in _LIBRARIES
+
+
+def _fields(record: Any) -> list[str]:
+    declared = [field.name for field in dataclasses.fields(record)] if dataclasses.is_dataclass(record) else []
+    return [name for name in dict.fromkeys([*declared, *getattr(record, "__dict__", ())]) if hasattr(record, name)]
 
 
 class Arguments:
     """The arrays of one call."""
 
-    def __init__(self, shared: SharedHbm) -> None:
+    def __init__(self, shared: SharedHbm, core_count: int) -> None:
         self._shared = shared
+        # What a kernel finds in `x.buffer`, as under AWS's simulator.
+        self._buffer = MemoryRegion.shared_hbm if core_count > 1 else MemoryRegion.private_hbm
         #: By the identity of the caller's array: the NumPy array over its memory, and its tensor.
         self._imported: dict[int, tuple[Array, NkiTensor]] = {}
         self._torch: Any = None
@@ -59,6 +75,16 @@ class Arguments:
         """Objects are copied, since a kernel may change them and each core is a program of its own."""
         seen: dict[int, Any] = {}
         return {name: rebuild(value, name, self._import, seen) for name, value in arguments.items()}
+
+    def require_no_partial_overlap(self) -> None:
+        """Such arguments are separate tensors here, so a race between them would be missed."""
+        for (a, first), (b, second) in itertools.combinations(self._imported.values(), 2):
+            is_written = not (first._storage.is_borrowed and second._storage.is_borrowed)
+            if is_written and first._storage is not second._storage and np.shares_memory(a, b):
+                raise NkiValidationError(
+                    f"the arguments `{first.name}` and `{second.name}` share part of their memory, and the kernel "
+                    "writes one of them; pass a copy, or pass the whole array and slice it in the kernel"
+                )
 
     def write_back(self) -> None:
         """Gives the caller's arrays what the kernel stored in them."""
@@ -87,7 +113,9 @@ class Arguments:
             array = self._as_array(value)
             if array is None:
                 return value
-            self._imported[id(value)] = array, self._tensor(array, name)
+            tensor = self._tensor(array, name)
+            tensor.buffer = self._buffer
+            self._imported[id(value)] = array, tensor
         return self._imported[id(value)][1]
 
     def _as_array(self, value: Any) -> Array | None:

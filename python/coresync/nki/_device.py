@@ -22,8 +22,8 @@ from ._layout import dense_strides
 from ._memory import Array, MemoryRegion, Storage, View
 from ._recording import pattern, recorder
 from ._tensor import NkiTensor
-from .isa._copy_rules import constant
 from .isa._constants import engine as Engine
+from .isa._copy_rules import constant
 from .isa._dma import _views as transfer_views
 from .isa._map import _has_integer_arithmetic as has_integer_arithmetic
 from .isa._operands import chosen_engine

@@ -95,7 +95,7 @@ class _Call:
 
     def __init__(self, kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.evaluation = Evaluation(kernel.lnc)
-        self.arguments = Arguments(self.evaluation.shared)
+        self.arguments = Arguments(self.evaluation.shared, kernel.lnc)
         self.result: Any = None
         self._fault: OutOfBounds | None = None
         self._function = kernel.func
@@ -110,6 +110,7 @@ class _Call:
         except OutOfBounds as fault:
             self._fault = fault
             return recording.check_until(fault.core, fault.site or caller(), fault.context + fault.args[0])
+        self.arguments.require_no_partial_overlap()
         self.result = results[0] if results else None
         return recording.check()
 

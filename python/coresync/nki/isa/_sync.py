@@ -6,9 +6,10 @@ from typing import Any
 
 from .._core import Core, current_core, instruction
 from .._errors import NkiValidationError, caller
-from .._memory import MemoryRegion
 from .._tensor import NkiTensor
 from . import _constants
+from ._copy_rules import SBUF, require_tensor
+from ._operands import require_target
 
 __all__ = ["core_barrier", "sendrecv"]
 
@@ -22,10 +23,8 @@ def core_barrier(
 ) -> None:
     """Blocks until both cores have arrived. Only accesses to `data` are sure to be ordered by it."""
     core = current_core()
-    if not isinstance(data, NkiTensor):
-        raise NkiValidationError(f"`data` must be a tensor, not {type(data).__name__}")
-    if not isinstance(engine, _constants.engine):
-        raise NkiValidationError(f"`engine` must be one of `nisa.engine`, not {engine!r}")
+    require_tensor(data, "data")
+    engine = _constants.option(_constants.engine, engine)
     members = {_rank(core, member, "cores") for member in (cores if isinstance(cores, Iterable) else [cores])}
     if not members:
         raise NkiValidationError("`cores` is empty; it is usually (0, 1)")
@@ -51,13 +50,11 @@ def sendrecv(
 ) -> None:
     """Sends `src` to a core and receives `dst` from it. It blocks until that core does the same on this pipe."""
     core = current_core()
-    for role, tile in (("src", src), ("dst", dst)):
-        if not isinstance(tile, NkiTensor) or tile._storage.region is not MemoryRegion.sbuf:
-            raise NkiValidationError(f"`{role}` must be a tensor in SBUF")
+    require_tensor(src, "src", SBUF)
+    require_tensor(dst, "dst", SBUF)
     if _layout(src) != _layout(dst):
         raise NkiValidationError(f"`src` has {_layout(src)}, but `dst` has {_layout(dst)}")
-    if core.target < 3:
-        raise NkiValidationError("it needs NeuronCore-v3 or newer")
+    require_target(3)
     ranks = _rank(core, send_to_rank, "send_to_rank"), _rank(core, recv_from_rank, "recv_from_rank")
     pipe = operator.index(pipe_id)
     if not 0 <= pipe < 2**32:
