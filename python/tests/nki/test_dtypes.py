@@ -80,7 +80,7 @@ def test_a_copy_between_integer_types_goes_through_float32():
 def test_new_tensors_hold_sentinels():
     floats, integers = evaluate(lambda: (tile(2, 3, dtype=nl.bfloat16), tile(2, 3, dtype=nl.int16)))
     assert np.isnan(floats.astype(np.float32)).all() and (integers == 4).all()
-    assert evaluate(lambda: tile(1, 2, dtype=nl.uint8, buffer=nl.shared_hbm)).tolist() == [[0, 0]]
+    assert nki.simulate(nki.jit(lambda: tile(1, 2, dtype=nl.uint8, buffer=nl.shared_hbm)))().tolist() == [[0, 0]]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ class NKIObject:
     """A record, with or without `@dataclass`. As in NKI's compiler, a field that is left out is None."""
 
     def __init__(self, /, *args: Any, **kwargs: Any) -> None:
-        cls = type(self)
+        cls: type = type(self)
         fields = _fields(cls)
         positional = [name for name, field in fields.items() if field.init and field.kw_only is not True]
         if len(args) > len(positional):
