@@ -81,6 +81,14 @@ class StridedTensor:
     def _partition_bytes(self) -> int:
         return self._storage.bytes.size // self._storage.shape[0]
 
+    def _in_storage_terms(self, strides: Shape, offset: int, itemsize: int) -> tuple[Shape, int]:
+        """Older kernels write a pattern on a range of a tile's columns as if that were a tile of its own."""
+        own, whole = math.prod(self.shape[1:]) * self.dtype.itemsize, self._partition_bytes()
+        if own >= whole or strides[0] * itemsize != own or whole % itemsize or not self.is_contiguous():
+            return strides, offset
+        partition, column = divmod(offset, strides[0])
+        return (whole // itemsize, *strides[1:]), partition * whole // itemsize + column
+
     def _check_partitions(self) -> None:
         """An access pattern on chip steps through the partitions one by one, and stays inside each."""
         itemsize, width = self.dtype.itemsize, self._partition_bytes()

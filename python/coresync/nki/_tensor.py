@@ -167,7 +167,10 @@ class NkiTensor(StridedTensor):
         base, misaligned = divmod(self.offset * self.dtype.itemsize, new_dtype.itemsize)
         if misaligned:
             raise NkiValidationError(f"this view does not start at a multiple of the size of {new_dtype}")
-        view = self._derive(shape, strides, base + (0 if offset is None else integer(offset, "offset")))
+        shift = 0 if offset is None else integer(offset, "offset")
+        if self._on_chip:
+            strides, shift = self._in_storage_terms(strides, shift, new_dtype.itemsize)
+        view = self._derive(shape, strides, base + shift)
         view.dtype = new_dtype
         if scalar_offset is not None or vector_offset is not None:
             if self._index is not None or (scalar_offset is not None and vector_offset is not None):

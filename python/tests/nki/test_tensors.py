@@ -66,6 +66,11 @@ def test_reshape_works_exactly_where_numpy_needs_no_copy(order, shape):
         assert_refused(lambda: hbm(4, 6, 8)[:, :, :4].permute(order).reshape(shape), "not contiguous")
 
 
+def test_a_pattern_on_some_columns_of_a_tile_may_count_in_their_width():
+    assert_gives(X[1:3, 2, 3:7], lambda x: nl.load(x)[:, 2].ap([[8, 2], [1, 4]], offset=11), X)
+    assert_refused(lambda: tile(4, 16)[:, ::2].ap([[8, 2], [1, 4]]), "first stride")
+
+
 def test_a_view_describes_its_layout_and_shares_its_storage():
     def body():
         whole = nl.zeros((8, 64), nl.float32)
