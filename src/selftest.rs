@@ -6,9 +6,9 @@ use half::{bf16, f16};
 
 use crate::api::Device;
 use crate::exec::{Kernel, KernelOptions, Options, Outcome};
-use crate::front::sync;
+use crate::front::{nki, sync};
 use crate::gpu::{Handoff, Launch};
-use crate::ir::{Element, Operator, Program, ProgramBuilder};
+use crate::ir::{Element, Operator, Profile, Program, ProgramBuilder};
 use crate::report::{FindingKind, Result};
 
 /// A trial repeats, with other start orders, for this long.
@@ -35,12 +35,13 @@ pub struct Trial {
 type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
 type Setup = fn(&Device, Handoff) -> Result<Attempt>;
 
-const TRIALS: [(&str, Setup); 10] = [
+const TRIALS: [(&str, Setup); 11] = [
     ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
     ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
     ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
     ("barriers across 2 workgroups", |device, handoff| attempt(device, handoff, 2, &barriers(2, 300)?)),
     ("barriers across 8,192 workgroups", |device, handoff| attempt(device, handoff, 8192, &barriers(8192, 4)?)),
+    ("strided tiles between 2 NeuronCores", interleaved_columns),
     ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, [64, 1, 1], 300)),
     ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, [64, 1, 1], 2)),
     ("a kernel with 11 x 3 x 2 lanes", |device, handoff| kernel(device, handoff, 64, [11, 3, 2], 6)),
@@ -48,7 +49,7 @@ const TRIALS: [(&str, Setup); 10] = [
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 
-/// Tries messages with payloads, barriers, a kernel, the race detector and every element type, in each
+/// Tries messages with payloads, barriers, strided tiles, a kernel, the race detector and every element type, in each
 /// hand-off mode that the adapter allows. Each trial runs when it is asked for; all take well under a minute.
 pub fn selftest(device: &Device) -> impl Iterator<Item = Trial> + '_ {
     let all =
@@ -119,6 +120,32 @@ fn barriers(threads: i64, rounds: i64) -> Result<Program> {
           expect totals[{t * 8}..{t * 8 + 8}] = {N * R * (R - 1) / 2 + R * (N - 1 - t)}
         end";
     sync::parse("barriers", text, &[("N", threads), ("R", rounds)])
+}
+
+/// The cores take alternate bytes, so they share every word. In each round they swap tiles, and add them to the
+/// columns that the other wrote last.
+fn interleaved_columns(device: &Device, handoff: Handoff) -> Result<Attempt> {
+    const ROUNDS: u8 = 40;
+    let mut trace = nki::Trace::new(Profile::NeuronCoreV3 { lnc: 2 });
+    let board = trace.shared_hbm_with("board", [33, 70], &[0u8]);
+    let program = trace.build(|core| {
+        let (own, tile) = (core.program_id(), core.sbuf("tile", [35, 33]));
+        for round in 0..ROUNDS {
+            core.memset(tile, round * own as u8);
+            core.sendrecv(tile, tile, 1 - own, 0);
+            let columns = board.columns((own + usize::from(round)) % 2..).step_by([1, 2]);
+            core.reduce(Operator::Sum, columns, tile.transposed());
+            core.core_barrier(board, &[0, 1]);
+        }
+    })?;
+    let total = |parity| (parity..ROUNDS).step_by(2).fold(0, u8::wrapping_add);
+    let expected = [total(0), total(1)].repeat(board.buffer().count() / 2);
+    let mut prepared = device.prepare_with(&program, Options::new().handoff(handoff).workgroups(2))?;
+    Ok(Box::new(move |launch| {
+        let outcome = prepared.launch_with(launch)?;
+        let is_wrong = prepared.read(board.buffer())? != expected;
+        Ok(failure(&outcome).or(is_wrong.then(|| "wrong-result: the sums are wrong".to_owned())))
+    }))
 }
 
 fn kernel(device: &Device, handoff: Handoff, cores: u32, shape: [u32; 3], rounds: u32) -> Result<Attempt> {
@@ -216,7 +243,7 @@ mod tests {
     }
 
     /// The trials, in the first hand-off mode, whose names have one of `parts`, must fail.
-    fn assert_caught(right: &str, wrong: &str, parts: [&str; 2]) {
+    fn assert_caught(right: &str, wrong: &str, parts: &[&str]) {
         let device = broken_device(right, wrong);
         let trials: Vec<_> = selftest(&device).take(TRIALS.len()).collect();
         for part in parts {
@@ -233,7 +260,7 @@ mod tests {
         assert_caught(
             "CORESYNC_STILL_BLOCKED, CORESYNC_BLOCKED, seen",
             "CORESYNC_PASSED, CORESYNC_PASSED, seen",
-            ["messages", "kernel"],
+            &["messages", "kernel"],
         );
     }
 
@@ -247,6 +274,10 @@ mod tests {
 
     #[test]
     fn a_barrier_that_lets_members_through_early_is_caught() {
-        assert_caught("select(open, CORESYNC_STILL_BLOCKED,", "select(open, CORESYNC_PASSED,", ["barriers", "kernel"]);
+        assert_caught(
+            "select(open, CORESYNC_STILL_BLOCKED,",
+            "select(open, CORESYNC_PASSED,",
+            &["barriers", "strided", "kernel"],
+        );
     }
 }

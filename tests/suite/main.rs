@@ -24,6 +24,7 @@ mod kernels;
 mod large_programs;
 mod linking;
 mod manual;
+mod nki;
 mod pictures;
 mod profiles;
 mod property;

@@ -1,11 +1,10 @@
-//! Every row of the profile table, through the vendors' interfaces, and the rest of `coresync::nki`.
+//! The rows of the profile table that HCOMM's interface reaches. `nki.rs` has the NeuronCores.
 
 use coresync::hcomm::{Communicator, Stream};
-use coresync::nki::{Core, Tensor, Trace};
-use coresync::{FindingKind, Profile, Program, ThreadEngine};
+use coresync::{FindingKind, Profile, ThreadEngine};
 
 use crate::streams::{communicator, fault};
-use crate::support::{assert_says, device, only};
+use crate::support::{assert_says, device};
 
 fn named(profile: &str) -> Profile {
     profile.parse().unwrap()
@@ -67,63 +66,4 @@ fn a_neuron_core_has_no_notifies_and_few_threads() {
         assert_says(&communicator.acquire(ThreadEngine::AicpuTs, 1).unwrap_err().to_string(), &["no notifies"]);
         assert_eq!((0..3).filter(|_| is_allowed(communicator.acquire(ThreadEngine::AicpuTs, 0))).count(), cores);
     }
-}
-
-fn kernel(profile: &str, body: impl Fn(&mut Core, Tensor<f32>)) -> coresync::Result<Program> {
-    let mut trace = Trace::new(named(profile));
-    let tensor = trace.shared_hbm_with("tensor", [8, 6], &[0.0]);
-    trace.build(|core| body(core, tensor))
-}
-
-#[track_caller]
-fn assert_refused(program: coresync::Result<Program>, says: &str) {
-    let finding = fault(program.map(drop), FindingKind::Invalid);
-    assert_says(finding.message(), &[says]);
-    assert_eq!(finding.labels()[0].file(), file!());
-}
-
-#[test]
-fn a_core_barrier_needs_two_cores_of_v3_or_v4() {
-    let meet = |profile, cores: &'static [usize]| kernel(profile, |core, tensor| core.core_barrier(tensor, cores));
-    for profile in ["neuroncore-v3", "neuroncore-v4"] {
-        assert!(device().run(&meet(profile, &[0, 1]).unwrap()).unwrap().is_ok());
-        assert_refused(meet(profile, &[0]), "exactly the cores (0, 1)");
-        assert_refused(meet(profile, &[0, 0]), "exactly the cores (0, 1)");
-        assert_refused(meet(profile, &[0, 2]), "no core 2");
-    }
-    assert_refused(meet("neuroncore-v3 lnc 1", &[0, 1]), "`lnc 2`");
-    assert_refused(meet("neuroncore-v2", &[0, 1]), "one core");
-    assert_refused(meet("atlas-a3", &[0, 1]), "no NeuronCore");
-    assert_eq!(kernel("neuroncore-v2", |core, tensor| core.memset(tensor, 1.0)).unwrap().thread_count(), 1);
-}
-
-#[test]
-fn a_mistake_in_a_kernel_is_refused_at_its_line() {
-    let with = |body: fn(&mut Core, Tensor<f32>)| kernel("neuroncore-v3", body);
-    assert_refused(with(|core, tensor| core.memset(tensor.rows(2..6).rows(3..5), 1.0)), "the tensor has 4 rows");
-    assert_refused(with(|core, tensor| core.memset(tensor.columns(2..2), 1.0)), "empty");
-    assert_refused(
-        with(|core, tensor| core.dma_copy(tensor.rows(..3).columns(..2), tensor.rows(6..).columns(..3))),
-        "shapes differ",
-    );
-    assert_refused(
-        with(|core, tensor| core.dma_copy(tensor.rows(1..).columns(..2), tensor.rows(..7).columns(..2))),
-        "overlap",
-    );
-    let private_data = with(|core, _| {
-        let tile = core.sbuf::<f32>("tile", [1, 1]);
-        core.core_barrier(tile, &[0, 1]);
-    });
-    assert_refused(private_data, "must be shared");
-}
-
-#[test]
-fn a_race_gives_rows_and_columns() {
-    let program = kernel("neuroncore-v3", |core, tensor| {
-        let own = core.program_id();
-        core.memset(tensor.rows(own..7).columns(2 * own..4 + own), 1.0);
-    });
-    let checked = coresync::check(&program.unwrap());
-    assert_says(only(&checked.report).message(), &["rows 1..7, columns 2..4 of `tensor`"]);
-    assert_says(&checked.timeline().unwrap(), &["tensor[1, 2:5]"]);
 }
