@@ -16,7 +16,7 @@ import pytest
 
 import coresync.nki
 
-EXAMPLE = Path(__file__).parents[3] / "examples/python/nki_halves.py"
+ROOT, EXAMPLE = Path(__file__).parents[3], "examples/python/nki_halves.py"
 
 
 @nki.jit
@@ -32,7 +32,7 @@ def exponential(x):
     return out
 
 
-def python(*arguments, cwd=None, **variables):
+def python(*arguments, cwd=ROOT, **variables):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | variables, check=False)
 
@@ -223,6 +223,6 @@ def test_the_pytest_plugin_installs_it_before_conftest(tmp_path):
 def test_the_example_runs_on_the_gpu_and_only_that_needs_an_adapter():
     finished = python("-m", "coresync.nki", EXAMPLE)
     assert (finished.returncode, finished.stderr) == (0, "")
-    assert "error[race]" in finished.stdout
+    assert f"{EXAMPLE}\n{finished.stdout}```" in (ROOT / "README.md").read_text()
     assert "DeviceError" in python("-m", "coresync.nki", EXAMPLE, WGPU_ADAPTER_NAME="no such adapter").stderr
     assert python("-m", "coresync.nki", EXAMPLE, WGPU_ADAPTER_NAME="no such adapter", NKI_SIMULATOR="1").returncode == 0
