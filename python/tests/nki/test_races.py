@@ -94,8 +94,10 @@ def modelled_kinds(program):
             kinds.add("same-value-race")
         else:
             kinds.add("race")
-    if any(None in values.values() for *_, values in history):
-        kinds.add("uninitialised-read")
+    for phase, core, _, values in history:
+        theirs = [other[3] for other in history if other[:3] == (phase, 1 - core, True)]
+        if any(value is None and not any(cell in write for write in theirs) for cell, value in values.items()):
+            kinds.add("uninitialised-read")
     return kinds
 
 
@@ -107,8 +109,8 @@ def test_random_kernels_get_the_verdict_of_the_model():
             finding.kind for finding in coresync.nki.check(interpret[2])(np.zeros(BYTES, np.uint8), program).findings
         }
         expected = modelled_kinds(program)
-        # These two are left out where a race on their lines says the same.
-        optional = {"same-value-race", "uninitialised-read"} if "race" in expected else set()
+        # All accesses are on two lines, and a race there says more.
+        optional = {"same-value-race"} if "race" in expected else set()
         assert expected - optional <= found <= expected, seed
         seen.append(frozenset(expected))
     for kinds in [[], ["race"], ["same-value-race"], ["barrier-scope"], ["uninitialised-read"]]:

@@ -80,19 +80,14 @@ impl<'a> Conflicts<'a> {
         let races = conflicts.iter().filter(|conflict| conflict.kind == FindingKind::Race);
         let racing: HashSet<_> =
             races.clone().flat_map(|race| race.uses.map(|one| (one.operation, race.buffer))).collect();
-        let has_raced = |conflict: &Conflict| racing.contains(&(conflict.uses[0].operation, conflict.buffer));
         let mut raced_lines = Merged::new();
         races.for_each(|race| *raced_lines.entry(identity(self.model, race.kind, race.uses), || ()));
-        // Where the bits are known, these two only say again what the race says.
         let mut repeats_a_race = |conflict: &Conflict| {
             conflict.kind == FindingKind::SameValueRace
                 && raced_lines.get_mut(&identity(self.model, FindingKind::Race, conflict.uses)).is_some()
-                || conflict.kind == FindingKind::UninitialisedRead
-                    && has_raced(conflict)
-                    && conflict.is_evaluated(self.model)
         };
         let finding = |conflict: Conflict| {
-            let has_raced = has_raced(&conflict);
+            let has_raced = racing.contains(&(conflict.uses[0].operation, conflict.buffer));
             let (kind, finding) = (conflict.kind, conflict.finding(self.model, has_raced));
             if self.by_kind[&kind] > MOST_OF_A_KIND {
                 finding.note(format!("only the first {MOST_OF_A_KIND} findings of this kind are kept"))
@@ -142,9 +137,9 @@ impl Conflict {
             let message =
                 format!("{} reads {elements} with no initial value and no write before", model.actor(a.operation));
             let too_late = "the write that it races with may come too late: order that before this read";
-            let help = match (has_raced, self.is_evaluated(model)) {
-                (true, _) => too_late,
-                (false, true) => "write it first: on hardware it holds whatever was there before",
+            let help = match (self.is_evaluated(model), has_raced) {
+                (true, _) => "write it first: on hardware it holds whatever was there before",
+                (false, true) => too_late,
                 (false, false) => phrases.uninitialised_help,
             };
             return Finding::new(self.kind, message).at(model.site(a.operation), "read here").with_help(help);

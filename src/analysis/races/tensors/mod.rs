@@ -159,12 +159,14 @@ impl<'a> Tensor<'a> {
         // What each core knows to be written.
         let mut written = [self.bitmap(), self.bitmap()];
         for phase in self.touches.chunk_by(|a, b| a.phase == b.phase) {
-            let mut news = Vec::new();
+            // With bits, a read that the other core's write may come too late for is only a race.
+            let (early, late): (Vec<_>, Vec<_>) =
+                phase.iter().filter(|touch| touch.access.writes).partition(|write| write.access.bits.is_some());
+            early.iter().for_each(|write| written[1 - write.core()].insert(&self.granules(write)));
             for touch in phase {
                 let (set, known) = (self.granules(touch), &mut written[touch.core()]);
                 if touch.access.writes {
                     known.insert(&set);
-                    news.push((1 - touch.core(), set));
                 } else if !known.covers(&set) {
                     for gap in known.gaps(&set) {
                         let bytes = gap.start * self.granule..gap.end * self.granule;
@@ -172,7 +174,7 @@ impl<'a> Tensor<'a> {
                     }
                 }
             }
-            news.iter().for_each(|(core, set)| written[*core].insert(set));
+            late.iter().for_each(|write| written[1 - write.core()].insert(&self.granules(write)));
         }
     }
 }
