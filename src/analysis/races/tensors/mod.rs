@@ -160,7 +160,7 @@ impl<'a> Tensor<'a> {
         let mut written = [self.bitmap(), self.bitmap()];
         for phase in self.touches.chunk_by(|a, b| a.phase == b.phase) {
             // With bits, a read that the other core's write may come too late for is only a race.
-            let (early, late): (Vec<_>, Vec<_>) =
+            let (early, late): (Vec<&Touch>, Vec<_>) =
                 phase.iter().filter(|touch| touch.access.writes).partition(|write| write.access.bits.is_some());
             early.iter().for_each(|write| written[1 - write.core()].insert(&self.granules(write)));
             for touch in phase {
