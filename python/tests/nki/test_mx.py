@@ -81,6 +81,26 @@ def test_float4_is_packed_from_the_lowest_bits():
     assert result.tolist() == [[2, 4, 12, -24], [0, 0, 0, 0]]
 
 
+@pytest.mark.parametrize("weights_move", [False, True])
+@pytest.mark.parametrize(("weight_partitions", "expected"), [(16, 64), (24, np.nan)])
+def test_unwritten_partitions_count_only_against_weights_that_are_not_zero(weight_partitions, expected, weights_move):
+    def packed(src):
+        data, scale = tile(32, 2, dtype=E4M3), tile(32, 2, dtype=nl.uint8)
+        nisa.quantize_mx(data, src, scale)
+        return data, scale
+
+    def body():
+        values, weights = tile(32, 8, dtype=nl.bfloat16), nl.zeros((32, 8), nl.bfloat16)
+        nisa.memset(values[:16], 1.0)
+        nisa.memset(weights[:weight_partitions], 1.0)
+        left, right = map(packed, (values, weights) if weights_move else (weights, values))
+        dst = psum(2, 2)
+        nisa.nc_matmul_mx(dst, left[0], right[0], left[1], right[1])
+        return dst
+
+    assert_array_equal(evaluate(body), np.full((2, 2), expected))
+
+
 def quantize(partitions=64, width=8, src=nl.bfloat16, dst=E4M3, scale=(64, 2)):
     nisa.quantize_mx(tile(partitions, 2, dtype=dst), tile(partitions, width, dtype=src), tile(*scale, dtype=nl.uint8))
 

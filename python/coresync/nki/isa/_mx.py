@@ -97,6 +97,19 @@ def _dequantize(data: NkiTensor, scale: NkiTensor, name: str) -> Array:
     return np.asarray(values * scales[:, None, :]).reshape(-1, width)
 
 
+def _contract(left: Array, right: Array) -> Array:
+    """`left.T @ right`, to which a row that is all zeros on one side adds nothing, whatever the other side holds.
+
+    The instruction takes whole quadrants, so AWS's kernels pad their weights with zeros and leave the matching rows
+    of the other operand unwritten. Those hold NaN here, which would spread to every result.
+    """
+    product: Array = left.T @ right
+    if np.isnan(product).any():
+        used = left.any(axis=1) & right.any(axis=1)
+        product = left[used].T @ right[used]
+    return product
+
+
 @instruction
 def nc_matmul_mx(
     dst: NkiTensor,
@@ -116,5 +129,7 @@ def nc_matmul_mx(
     require_dtype(dst, "dst", float32, bfloat16)
     if height % 2:
         raise NkiValidationError(f"stationary must have an even number of elements per partition, not {height}")
-    product = _dequantize(stationary, stationary_scale, "stationary").T @ _dequantize(moving, moving_scale, "moving")
+    product = _contract(
+        _dequantize(stationary, stationary_scale, "stationary"), _dequantize(moving, moving_scale, "moving")
+    )
     write_product(on_tensor_engine(dst), product, accumulate)
