@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._core import current_core
-from ._dtypes import Array, DType, as_dtype, cast
+from ._dtypes import Array, DType, as_dtype, cast, uint8
 from ._errors import NkiValidationError, OutOfBounds
 from ._layout import Shape, as_shape, dense_strides, integer, position, reach, slice_bounds, span
 from ._memory import MemoryRegion, Storage, View
@@ -270,9 +270,10 @@ def as_region(buffer: object) -> MemoryRegion:
 def sentinel(dtype: DType, region: MemoryRegion) -> Array:
     """What memory holds before it is written: NaN or 4, as in AWS's simulator.
 
-    Integers in shared HBM are 0 instead, which the tests of AWS's library expect in the gaps of an output.
+    Integers in shared HBM, and `uint8` anywhere, are 0 instead. The tests of AWS's library expect that in the gaps
+    of an output, and between the rows of a tile of MX scales.
     """
-    integer_fill = 0 if region is MemoryRegion.shared_hbm else 4
+    integer_fill = 0 if region is MemoryRegion.shared_hbm or dtype is uint8 else 4
     return np.array(np.nan if dtype.is_float else integer_fill).astype(dtype.numpy)
 
 

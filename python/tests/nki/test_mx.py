@@ -35,6 +35,15 @@ def test_scales_lie_in_the_first_four_partitions_of_each_quadrant(dtype, lane, t
     assert_array_equal(scales, expected)
 
 
+def test_a_new_tile_of_scales_is_zero_between_its_rows():
+    def body():
+        scale = tile(32, 1, dtype=nl.uint8)
+        nisa.quantize_mx(tile(32, 1, dtype=E4M3), nl.ones((32, 4), nl.bfloat16), scale)
+        return scale
+
+    assert evaluate(body).ravel().tolist() == [119] * 4 + [0] * 28
+
+
 def test_a_group_of_zeros_has_the_least_scale():
     values, scales = quantized(np.zeros((32, 4)))
     assert not values.any()
