@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::api::Prepared;
 use crate::ir::{Buffer, ElementType, Program, ProgramBuilder, Region, Shape, Slice, ThreadId, Values};
 use crate::report::{Error, Result};
+pub use crate::source::Frame;
 use crate::source::Origin;
 use crate::wording::counted;
 
@@ -15,13 +16,25 @@ use crate::wording::counted;
 pub type Bits = u32;
 
 /// A file's name as findings keep it. Each distinct name is leaked once.
-pub fn intern(file: &str) -> &'static str {
+fn intern(file: &str) -> &'static str {
     static FILES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
     let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
     files.get(file).copied().unwrap_or_else(|| {
         let file = &*file.to_owned().leak();
         files.insert(file);
         file
+    })
+}
+
+/// A line with the calls that led to it, the innermost first. Each distinct one is leaked once.
+pub fn frame(stack: &[(String, u32)]) -> Option<&'static Frame> {
+    static FRAMES: Mutex<BTreeSet<&'static Frame>> = Mutex::new(BTreeSet::new());
+    let mut frames = FRAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    stack.iter().rfold(None, |caller, (file, line)| {
+        let frame = Frame { file: intern(file), line: *line, caller };
+        let frame = frames.get(&frame).copied().unwrap_or_else(|| Box::leak(Box::new(frame)));
+        frames.insert(frame);
+        Some(frame)
     })
 }
 

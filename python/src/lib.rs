@@ -22,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builder::Buffer>()?;
     module.add_class::<builder::Builder>()?;
     module.add_class::<builder::Thread>()?;
+    module.add_class::<nki::At>()?;
     module.add_class::<nki::Recorder>()?;
     module.add_class::<program::Program>()?;
     module.add_class::<results::Pictures>()?;

@@ -9,13 +9,16 @@ use crate::errors::{InternalError, exception, parse};
 use crate::results;
 use crate::worker::interruptibly;
 
-/// A core, a file and a line.
-#[derive(FromPyObject)]
-struct At(usize, String, u32);
+/// A core at a line, with the calls that led there.
+#[pyclass(frozen, from_py_object, module = "coresync._core")]
+#[derive(Clone, Copy)]
+pub struct At(Caller);
 
-impl From<At> for Caller {
-    fn from(At(core, file, line): At) -> Self {
-        Self { core, file: bindings::intern(&file), line }
+#[pymethods]
+impl At {
+    #[new]
+    fn new(core: usize, stack: Vec<(String, u32)>) -> Self {
+        Self(Caller { core, frame: bindings::frame(&stack) })
     }
 }
 
@@ -76,17 +79,17 @@ impl Recorder {
     ) -> PyResult<()> {
         let reads = reads.into_iter().map(Into::into).collect();
         let writes = writes.into_iter().map(|(to, bits)| (to.into(), bits.as_bytes().into())).collect();
-        self.with(py, |recorder| recorder.evaluated(at.into(), name, reads, writes))
+        self.with(py, |recorder| recorder.evaluated(at.0, name, reads, writes))
     }
 
     fn fill(&mut self, py: Python<'_>, at: At, dst: Typed, bits: u32) -> PyResult<()> {
         let dst = operand(py, dst)?;
-        self.with(py, |recorder| recorder.fill(at.into(), dst, bits))
+        self.with(py, |recorder| recorder.fill(at.0, dst, bits))
     }
 
     fn transfer(&mut self, py: Python<'_>, at: At, op: Option<&str>, dst: Typed, src: Typed) -> PyResult<()> {
         let (op, dst, src) = (op.map(|op| parse(py, op)).transpose()?, operand(py, dst)?, operand(py, src)?);
-        self.with(py, |recorder| recorder.transfer(at.into(), op, dst, src))
+        self.with(py, |recorder| recorder.transfer(at.0, op, dst, src))
     }
 
     fn core_barrier(
@@ -98,7 +101,7 @@ impl Recorder {
         name: Option<String>,
     ) -> PyResult<()> {
         let engine = parse(py, engine)?;
-        self.with(py, |recorder| recorder.core_barrier(at.into(), data, engine, name))
+        self.with(py, |recorder| recorder.core_barrier(at.0, data, engine, name))
     }
 
     fn sendrecv(
@@ -111,14 +114,14 @@ impl Recorder {
         tiles: Option<(Typed, Typed)>,
     ) -> PyResult<()> {
         let tiles = tiles.map(|(dst, src)| PyResult::Ok((operand(py, dst)?, operand(py, src)?))).transpose()?;
-        self.with(py, |recorder| recorder.sendrecv(at.into(), ranks, pipe, layout, tiles))
+        self.with(py, |recorder| recorder.sendrecv(at.0, ranks, pipe, layout, tiles))
     }
 
     /// `fault` is where and why the evaluation ended early, if it did.
     fn check<'py>(&mut self, py: Python<'py>, fault: Option<(At, String)>) -> PyResult<Bound<'py, PyAny>> {
         let recorder = self.0.take().ok_or_else(used_up)?;
         let checked = interruptibly(py, move |_| match fault {
-            Some((at, message)) => recorder.check_until(at.into(), message),
+            Some((at, message)) => recorder.check_until(at.0, message),
             None => Ok(coresync::check(&recorder.finish()?)),
         })?;
         results::checked(py, checked)

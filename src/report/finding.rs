@@ -102,6 +102,7 @@ impl Finding {
         if let Some(place) = site.place.filter(|_| self.labels.len() < MOST_LABELS) {
             let on_line = |label: &&Label| label.line() == place.line() && label.file() == place.file();
             if self.labels.iter().filter(on_line).count() < MOST_ON_A_LINE {
+                self.notes.extend(callers_of(&place).filter(|note| !self.notes.contains(note)));
                 self.labels.push(Label { place, text });
             }
         }
@@ -158,6 +159,12 @@ impl Finding {
     pub fn help(&self) -> Option<&str> {
         self.help.as_deref()
     }
+}
+
+fn callers_of(place: &Place) -> Option<String> {
+    let callers = std::iter::successors(Some(place.caller()?), |frame| frame.caller);
+    let callers: Vec<_> = callers.map(|frame| format!("{}:{}", frame.file, frame.line)).collect();
+    Some(format!("line {} is reached from {}", place.line(), callers.join(", from ")))
 }
 
 impl fmt::Display for Finding {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
 use super::{Finding, FindingKind};
-use crate::source::Place;
+use crate::source::{Frame, Place};
 
 /// What makes two findings the same.
 #[derive(PartialEq, Eq, Hash)]
@@ -22,8 +22,9 @@ struct Line {
 }
 
 impl Line {
-    fn key(&self) -> (u32, &str) {
-        (self.number, self.place.file())
+    fn key(&self) -> (u32, &str, Option<&Frame>) {
+        // A helper's line has other faults for each of its callers.
+        (self.number, self.place.file(), self.place.caller())
     }
 }
 

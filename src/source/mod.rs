@@ -6,4 +6,5 @@ mod origin;
 
 pub(crate) use file::{Source, Unreadable};
 pub(crate) use loops::{LoopStart, Loops, Trip};
+pub use origin::Frame;
 pub(crate) use origin::{Origin, Place};

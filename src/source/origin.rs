@@ -15,12 +15,22 @@ pub(crate) enum Origin {
         line: u32,
         column: u16,
     },
+    /// The same, where the calls that led there are known.
+    Frame(&'static Frame),
     /// Bytes of the program's source.
     Text {
         start: u32,
         end: u32,
         trip: Trip,
     },
+}
+
+/// A line of a running program, and the line that called its function.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Frame {
+    pub(crate) line: u32,
+    pub(crate) file: &'static str,
+    pub(crate) caller: Option<&'static Frame>,
 }
 
 impl Origin {
@@ -46,7 +56,8 @@ impl Origin {
     pub(crate) fn place(self, source: Option<&Arc<Source>>) -> Option<Place> {
         match self {
             Self::Unknown => None,
-            Self::Call { file, line, column } => Some(Place::Call { file, line, column }),
+            Self::Call { file, line, column } => Some(Place::Call { file, line, column, caller: None }),
+            Self::Frame(&Frame { file, line, caller }) => Some(Place::Call { file, line, column: 0, caller }),
             Self::Text { start, end, .. } => Some(Place::Text(source?.clone(), start as usize..end as usize)),
         }
     }
@@ -55,7 +66,7 @@ impl Origin {
 /// An origin together with its file, so that it outlives the program.
 #[derive(Clone)]
 pub(crate) enum Place {
-    Call { file: &'static str, line: u32, column: u16 },
+    Call { file: &'static str, line: u32, column: u16, caller: Option<&'static Frame> },
     Text(Arc<Source>, Range<usize>),
 }
 
@@ -65,6 +76,11 @@ impl Place {
             Self::Call { file, .. } => file,
             Self::Text(source, _) => &source.name,
         }
+    }
+
+    /// The call of the function in which it lies, where that is known.
+    pub(crate) fn caller(&self) -> Option<&'static Frame> {
+        if let Self::Call { caller, .. } = self { *caller } else { None }
     }
 
     /// Whether decoding left a stand-in there, for bytes that were not UTF-8.

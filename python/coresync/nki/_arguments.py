@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
-import itertools
 import sys
 from collections.abc import Callable
 from enum import Enum
-from types import SimpleNamespace
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ import numpy as np
 from ._core import MOST_BYTES
 from ._dtypes import dtype_of
 from ._errors import NkiValidationError
+from ._layout import reach
 from ._memory import Array, MemoryRegion, Storage
 from ._shared import SharedHbm
 from ._tensor import NkiTensor
@@ -56,8 +55,27 @@ def _is_record(value: Any) -> bool:
 
 
 def _fields(record: Any) -> list[str]:
-    declared = [field.name for field in dataclasses.fields(record)] if dataclasses.is_dataclass(record) else []
-    return [name for name in dict.fromkeys([*declared, *getattr(record, "__dict__", ())]) if hasattr(record, name)]
+    members = (member for kind in type(record).__mro__ for member in vars(kind).items())
+    slots = [name for name, member in members if isinstance(member, MemberDescriptorType) and hasattr(record, name)]
+    return [*slots, *getattr(record, "__dict__", ())]
+
+
+def require_no_lost_results(results: list[Any]) -> None:
+    """The caller gets core 0's tensors. If core 1 has filled in others in their place, its work would vanish."""
+    returned: list[list[NkiTensor]] = [[] for _ in results]
+    for result, tensors in zip(results, returned, strict=True):
+        rebuild(result, "", lambda value, _, to=tensors: isinstance(value, NkiTensor) and to.append(value), {})
+    for kept, lost in zip(returned[0], returned[-1], strict=False):
+        if kept._storage is lost._storage or kept._on_chip or (kept.shape, kept.dtype) != (lost.shape, lost.dtype):
+            continue
+        own, theirs = (tensor._read().view(f"u{tensor.dtype.itemsize}") for tensor in (kept, lost))
+        blank = kept._storage.blank
+        if blank is not None and ((own == blank) & (theirs != blank)).any():
+            raise NkiValidationError(
+                f"core 0 returns {kept._storage.describe()} and core 1 another, {lost._storage.describe()}, whose "
+                "results are lost; allocate an output in `nl.shared_hbm`, in the same order or with the same name "
+                "on both cores"
+            )
 
 
 class Arguments:
@@ -69,6 +87,8 @@ class Arguments:
         self._buffer = MemoryRegion.shared_hbm if core_count > 1 else MemoryRegion.private_hbm
         #: By the identity of the caller's array: the NumPy array over its memory, and its tensor.
         self._imported: dict[int, tuple[Array, NkiTensor]] = {}
+        #: Those of contiguous arrays, by their address and size.
+        self._storages: dict[tuple[int, int], Storage] = {}
         self._torch: Any = None
 
     def for_a_core(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -78,13 +98,17 @@ class Arguments:
 
     def require_no_partial_overlap(self) -> None:
         """Such arguments are separate tensors here, so a race between them would be missed."""
-        for (a, first), (b, second) in itertools.combinations(self._imported.values(), 2):
-            is_written = not (first._storage.is_borrowed and second._storage.is_borrowed)
-            if is_written and first._storage is not second._storage and np.shares_memory(a, b):
-                raise NkiValidationError(
-                    f"the arguments `{first.name}` and `{second.name}` share part of their memory, and the kernel "
-                    "writes one of them; pass a copy, or pass the whole array and slice it in the kernel"
-                )
+        still_open: list[tuple[Array, NkiTensor]] = []
+        for b, second in sorted(self._imported.values(), key=lambda imported: _bounds(imported[0])):
+            still_open = [other for other in still_open if _bounds(other[0])[1] > _bounds(b)[0]]
+            for a, first in still_open:
+                is_written = not (first._storage.is_borrowed and second._storage.is_borrowed)
+                if is_written and first._storage is not second._storage and np.shares_memory(a, b):
+                    raise NkiValidationError(
+                        f"the arguments `{first.name}` and `{second.name}` share part of their memory, and the kernel "
+                        "writes one of them; pass a copy, or pass the whole array and slice it in the kernel"
+                    )
+            still_open.append((b, second))
 
     def write_back(self) -> None:
         """Gives the caller's arrays what the kernel stored in them."""
@@ -134,20 +158,21 @@ class Arguments:
     def _tensor(self, array: Array, name: str) -> NkiTensor:
         if array.nbytes > MOST_BYTES:
             raise NkiValidationError(f"the argument `{name}` passes the limit of 4 GiB")
-        for other, tensor in self._imported.values():
-            if _is_same_memory(array, other):
-                return NkiTensor._over(tensor._storage, array.shape, dtype_of(array))
         data = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
         try:
             dtype = dtype_of(data)
         except NkiValidationError as error:
             raise NkiValidationError(f"the argument `{name}`: {error}") from None
         data = np.ascontiguousarray(data).view(dtype.numpy)
-        storage = self._shared.watch(Storage(data, MemoryRegion.shared_hbm, name))
-        storage.initial, storage.is_borrowed = storage.bytes, True
-        return NkiTensor._over(storage, data.shape, dtype)
+        # A copy that `data` may be lives as long as its storage, so no address is used twice.
+        place = data.ctypes.data, data.nbytes
+        if place not in self._storages:
+            storage = self._storages[place] = self._shared.watch(Storage(data, MemoryRegion.shared_hbm, name))
+            storage.initial, storage.is_borrowed = storage.bytes, True
+        return NkiTensor._over(self._storages[place], data.shape, dtype)
 
 
-def _is_same_memory(a: Array, b: Array) -> bool:
-    contiguous = a.flags.c_contiguous and b.flags.c_contiguous and a.dtype.isnative and b.dtype.isnative
-    return contiguous and a.ctypes.data == b.ctypes.data and a.nbytes == b.nbytes
+def _bounds(array: Array) -> tuple[int, int]:
+    """The addresses of its first byte, and of the one after its last."""
+    low, high = reach(array.shape, array.strides)
+    return array.ctypes.data + low, array.ctypes.data + high + array.itemsize

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
-from ._errors import NkiValidationError, caller
+from ._errors import NkiValidationError
 from ._memory import Array, MemoryRegion, Storage
 
 if TYPE_CHECKING:
@@ -53,6 +54,8 @@ class Core:
             storage = Storage(data, region, name)
             if is_constant:
                 storage.initial, storage.is_borrowed = storage.bytes, True
+            elif region in (MemoryRegion.shared_hbm, MemoryRegion.private_hbm):
+                storage.blank = int.from_bytes(fill.tobytes(), sys.byteorder)
             return storage
 
         if region is not MemoryRegion.shared_hbm:
@@ -94,7 +97,7 @@ def instruction(function: Callable[_P, object]) -> Callable[_P, Any]:
         try:
             result = function(*args, **kwargs)
             if accesses:
-                evaluation.recording.instruction(core.id, caller(), name, accesses)
+                evaluation.recording.instruction(core.id, name, accesses)
             if evaluation.lowering:
                 evaluation.lowering.add(function, args, kwargs)
         except NkiValidationError as error:

@@ -16,11 +16,12 @@ import numpy as np
 
 from .._results import RunResult
 from . import _operators
+from ._columns import IndexedColumns
 from ._core import current_core
-from ._errors import NkiValidationError, caller
+from ._errors import NkiValidationError, callers
 from ._layout import dense_strides
 from ._memory import Array, MemoryRegion, Storage, View
-from ._recording import pattern, recorder
+from ._recording import at, pattern, recorder
 from ._tensor import NkiTensor
 from .isa._constants import engine as Engine
 from .isa._copy_rules import constant
@@ -29,7 +30,7 @@ from .isa._map import _has_integer_arithmetic as has_integer_arithmetic
 from .isa._operands import chosen_engine
 
 if TYPE_CHECKING:
-    from .._core import _At, _Typed
+    from .._core import At, _Typed
 
 _TYPES = {
     "float32": "f32",
@@ -76,6 +77,12 @@ class Lowering:
             raise _refuse("it")
         bound = inspect.signature(function).bind(*args, **kwargs)
         bound.apply_defaults()
+        for operand in filter(lambda value: isinstance(value, NkiTensor), bound.arguments.values()):
+            if isinstance(operand, IndexedColumns):
+                raise _refuse("the result of `indirect()`")
+            # The host has already run it, so the indices that it used would be gone.
+            if operand._index and getattr(operand._index.source, "_storage", None) is bound.arguments["dst"]._storage:
+                raise _refuse("an instruction that overwrites its own indices")
         lower(**bound.arguments)
 
     def core_barrier(self, data: Storage, engine: str, name: str | None) -> None:
@@ -97,10 +104,6 @@ class Lowering:
         return result
 
     def _lower_dma_copy(self, dst: NkiTensor, src: NkiTensor, oob_mode: object, **_: object) -> None:
-        if any(
-            tensor._index and getattr(tensor._index.source, "_storage", None) is dst._storage for tensor in (dst, src)
-        ):
-            raise _refuse("a copy onto its own indices")
         self._copy(*transfer_views((dst, src), oob_mode))
 
     def _lower_tensor_copy(self, dst: NkiTensor, src: NkiTensor, **_: object) -> None:
@@ -212,8 +215,8 @@ class Lowering:
         return self._slots[storage]
 
 
-def _here() -> _At:
-    return current_core().id, *caller()
+def _here() -> At:
+    return at(current_core().id, callers())
 
 
 def _scratch(shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:

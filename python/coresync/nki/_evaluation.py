@@ -91,13 +91,13 @@ def _blame(error: Exception, core: int, *, is_one_of_two: bool) -> None:
         if is_one_of_two and hasattr(error, "add_note"):
             error.add_note(f"on core {core} of the kernel")
         return
-    innermost, entry = None, error.__traceback__
+    entries, entry = [], error.__traceback__
     while entry:
-        innermost = innermost if is_ours(entry.tb_frame) else entry
+        entries += [] if is_ours(entry.tb_frame) else [entry]
         entry = entry.tb_next
-    if innermost:
-        error.site = Site(innermost.tb_frame.f_code.co_filename, innermost.tb_lineno)
-        innermost.tb_next = None
+    if entries:
+        error.stack = tuple(Site(entry.tb_frame.f_code.co_filename, entry.tb_lineno) for entry in reversed(entries))
+        entries[-1].tb_next = None
     error.core = core
     if is_one_of_two:
         error.context = f"core {core}: {error.context}"

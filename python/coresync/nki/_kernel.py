@@ -13,7 +13,7 @@ from typing import Any, overload
 
 from .._errors import DeviceError, Error
 from .._results import CheckResult
-from ._arguments import Arguments
+from ._arguments import Arguments, require_no_lost_results
 from ._core import RUNNING
 from ._device import Lowering
 from ._errors import NkiValidationError, OutOfBounds, caller
@@ -42,22 +42,34 @@ class Kernel:
     def __init__(self, func: Callable[..., Any]) -> None:
         if not callable(func):
             raise TypeError(f"a kernel is a function, not {type(func).__name__}")
+        if inspect.isgeneratorfunction(func) or inspect.iscoroutinefunction(func):
+            raise TypeError("a kernel is a plain function: a call of a generator or a coroutine would run none of it")
         functools.update_wrapper(self, func)
         self.func = func
         self.lnc = 1
-        self._launch: Callable[[_Call], Any] = _run
+        self._launch: Callable[[_Call], Any] = _call_directly
 
     def __getitem__(self, cores: int) -> Kernel:
         if cores not in (1, 2):
             error = NkiValidationError(f"a kernel runs on 1 or 2 cores, not {cores!r}")
-            error.site = caller()
+            error.stack = (caller(),)
             raise error
         return self._with(lnc=int(cores))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if RUNNING.get() is not None:
-            return self.func(*args, **kwargs)
-        return self._launch(_Call(self, args, kwargs))
+        core = RUNNING.get()
+        if core is None:
+            return self._launch(_Call(self, args, kwargs))
+        if self.lnc > core.count:
+            raise NkiValidationError(
+                "`kernel[2]` is called from a function that was launched on one core, so its second core would "
+                "never run; give `check` or `simulate` the kernel itself, or launch that function with `[2]`"
+            )
+        return self.func(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Kernel:
+        """A method keeps its `self`."""
+        return self if instance is None else self._with(func=functools.partial(self.func, instance))
 
     def with_schedule(self, edges: object) -> Kernel:
         """The same kernel: a core runs its instructions in order here, whatever the schedule."""
@@ -77,6 +89,8 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Makes a function a kernel. Calling it runs it on the GPU. The options are for AWS's compiler, and are ignored."""
     if fn is None:
         return jit
+    if isinstance(fn, functools.partial) and isinstance(fn.func, Kernel):
+        return fn.func._with(func=functools.partial(fn.func.func, *fn.args, **fn.keywords))
     return fn if isinstance(fn, Kernel) else Kernel(fn)
 
 
@@ -98,9 +112,14 @@ class _Call:
         self.arguments = Arguments(self.evaluation.shared, kernel.lnc)
         self.result: Any = None
         self._fault: OutOfBounds | None = None
-        self._function = kernel.func
-        self._given = [inspect.signature(kernel.func).bind(*args, **kwargs) for _ in range(kernel.lnc)]
+        # The arguments that a `partial` holds may be arrays too.
+        function = kernel.func
+        while isinstance(function, functools.partial):
+            function, args, kwargs = function.func, function.args + args, function.keywords | kwargs
+        self._function = function
+        self._given = [inspect.signature(function).bind(*args, **kwargs) for _ in range(kernel.lnc)]
         for given in self._given:
+            given.apply_defaults()
             given.arguments.update(self.arguments.for_a_core(given.arguments))
 
     def check(self) -> CheckResult:
@@ -109,9 +128,11 @@ class _Call:
             results = self.evaluation.run(lambda core: self._function(*given[core.id].args, **given[core.id].kwargs))
         except OutOfBounds as fault:
             self._fault = fault
-            return recording.check_until(fault.core, fault.site or caller(), fault.context + fault.args[0])
+            return recording.check_until(fault)
         self.arguments.require_no_partial_overlap()
-        self.result = results[0] if results else None
+        if results:
+            require_no_lost_results(results)
+            self.result = results[0]
         return recording.check()
 
     def check_or_raise(self) -> None:
@@ -137,7 +158,7 @@ def _simulate(call: _Call) -> Any:
     return call.outputs(like_the_inputs=True)
 
 
-def _run(call: _Call) -> Any:
+def _call_directly(call: _Call) -> Any:
     evaluation = call.evaluation
     if os.environ.get("NKI_SIMULATOR") != "1":
         evaluation.lowering = Lowering(evaluation.target, evaluation.core_count)

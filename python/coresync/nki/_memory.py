@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import OutOfBounds
+from ._layout import reach
 
 Array = NDArray[Any]
 
@@ -28,6 +29,7 @@ class Storage:
 
     __slots__ = (
         "__weakref__",
+        "blank",
         "bytes",
         "initial",
         "is_borrowed",
@@ -52,6 +54,8 @@ class Storage:
         self.is_borrowed = False
         #: The bytes at the start, for an argument or a constant.
         self.initial: NDArray[np.uint8] | None = None
+        #: The bits of an element of HBM that nothing has written.
+        self.blank: int | None = None
         #: For PSUM, which elements a matmul has written. The matmul keeps this.
         self.written: Array | None = None
 
@@ -94,18 +98,16 @@ class View(NamedTuple):
 
     def span(self) -> tuple[int, int]:
         """The first byte that it reaches, and the one after the last."""
-        reaches = [stride * (count - 1) for stride, count in zip(self.strides, self.shape, strict=True)]
         if self.starts is None:
-            first = last = 0
+            low, high = reach(self.shape, self.strides)
         else:
-            first, last, reaches = int(self.starts.min()), int(self.starts.max()), reaches[1:]
-        return (
-            self.offset + first + sum(reach for reach in reaches if reach < 0),
-            self.offset + last + sum(reach for reach in reaches if reach > 0) + self.dtype.itemsize,
-        )
+            low, high = reach(self.shape[1:], self.strides[1:])
+            low, high = low + int(self.starts.min()), high + int(self.starts.max())
+        return self.offset + low, self.offset + high + self.dtype.itemsize
 
     def _array(self) -> tuple[Array, NDArray[np.int64] | None]:
         """An array over the storage, and for an indirect view the rows of it that are meant."""
+        self._require_within_bounds()
         offset, shape, strides, rows = self.offset, self.shape, self.strides, None
         if self.starts is not None:
             first = int(self.starts.min())
@@ -113,12 +115,7 @@ class View(NamedTuple):
             step = int(np.gcd.reduce(rows)) or 1
             rows //= step
             offset, shape, strides = offset + first, (int(rows.max()) + 1, *shape[1:]), (step, *strides[1:])
-        try:
-            return np.ndarray(shape, self.dtype, self.storage.bytes, offset, strides), rows
-        except (TypeError, ValueError):
-            # NumPy has tested the bounds, which is quicker than doing so first.
-            self._require_within_bounds()
-            raise
+        return np.ndarray(shape, self.dtype, self.storage.bytes, offset, strides), rows
 
     def _require_within_bounds(self) -> None:
         (start, end), storage = self.span(), self.storage
@@ -127,7 +124,7 @@ class View(NamedTuple):
             raise OutOfBounds(
                 f"the access reaches element {element} of {storage.describe()}, "
                 f"which has {math.prod(storage.shape)} in the shape {storage.shape}"
-            ) from None
+            )
 
 
 class Access(NamedTuple):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
-from .._core import Recorder
+from .._core import At, Recorder
 from .._results import CheckResult
-from ._errors import Site
+from ._errors import OutOfBounds, callers
 from ._memory import Access, MemoryRegion, Storage, View
 
 if TYPE_CHECKING:
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 def recorder(target: int, core_count: int) -> Recorder:
     return Recorder(f"neuroncore-v{target} lnc {core_count}")
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def at(core: int, stack: tuple[tuple[str, int], ...]) -> At:
+    return At(core, [(file.encode(errors="backslashreplace").decode(), line) for file, line in stack])
 
 
 def pattern(tensor: int, view: View) -> _Pattern:
@@ -30,7 +36,7 @@ class Recording:
         self._tensors: dict[Storage | MemoryRegion, int] = {}
         self._written: set[Storage] = set()
 
-    def instruction(self, core: int, site: Site, name: str, accesses: list[Access]) -> None:
+    def instruction(self, core: int, name: str, accesses: list[Access]) -> None:
         reads, writes = [], []
         for view, bits in accesses:
             storage = view.storage
@@ -43,21 +49,21 @@ class Recording:
             if self._can_race and storage.initial is not None and storage not in self._written:
                 self._written.add(storage)
                 self._recorder.initialise(self._tensor(storage), storage.initial.tobytes())
-        self._recorder.evaluated((core, *site), name, reads, writes)
+        self._recorder.evaluated(at(core, callers()), name, reads, writes)
 
-    def core_barrier(self, core: int, site: Site, data: Storage, engine: str, name: str | None) -> None:
+    def core_barrier(self, core: int, data: Storage, engine: str, name: str | None) -> None:
         # Each core has private tensors of its own, so all of one region count as the same other tensor.
         tensor = self._tensor(data if data.region is MemoryRegion.shared_hbm else data.region)
-        self._recorder.core_barrier((core, *site), tensor, engine, name)
+        self._recorder.core_barrier(at(core, callers()), tensor, engine, name)
 
-    def sendrecv(self, core: int, site: Site, layout: str, ranks: tuple[int, int], pipe: int) -> None:
-        self._recorder.sendrecv((core, *site), ranks, pipe, layout, None)
+    def sendrecv(self, core: int, layout: str, ranks: tuple[int, int], pipe: int) -> None:
+        self._recorder.sendrecv(at(core, callers()), ranks, pipe, layout, None)
 
     def check(self) -> CheckResult:
         return self._recorder.check(None)
 
-    def check_until(self, core: int, site: Site, fault: str) -> CheckResult:
-        return self._recorder.check(((core, *site), fault))
+    def check_until(self, fault: OutOfBounds) -> CheckResult:
+        return self._recorder.check((at(fault.core, fault.stack), fault.context + fault.args[0]))
 
     def _tensor(self, key: Storage | MemoryRegion) -> int:
         if key not in self._tensors:

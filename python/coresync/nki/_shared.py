@@ -2,12 +2,13 @@
 
 import linecache
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from ._errors import NkiValidationError, Site, caller
 from ._memory import Access, Storage
 
-_ASSIGNMENT = re.compile(r"\s*(?:self\.)?([\w.]+)\s*(?::[^=]+)?=[^=]")
+_ASSIGNMENT = re.compile(r"\s*(?:self\.)?([\w.]+)\s*(?::[^=]+)?=[^=;][^;]*$")
 
 
 class SharedHbm:
@@ -15,6 +16,7 @@ class SharedHbm:
         #: The accesses of the instruction that is running.
         self.log: list[Access] = []
         self._allocations: dict[tuple[str, int], tuple[Storage, Site]] = {}
+        self._names: Counter[str] = Counter()
 
     def watch(self, storage: Storage) -> Storage:
         storage.log = self.log
@@ -26,7 +28,9 @@ class SharedHbm:
         """The cores' tensors are matched by `key`: a name, which may be empty, and how often a core has used it."""
         if key not in self._allocations:
             storage, site = self.watch(make()), caller()
-            storage.name = storage.name or _variable_at(site)
+            name = storage.name or _variable_at(site)
+            self._names[name] += 1
+            storage.name = name if self._names[name] == 1 else f"{name}#{self._names[name]}"
             self._allocations[key] = storage, site
         storage, site = self._allocations[key]
         if (storage.shape, storage.itemsize) != (shape, itemsize):

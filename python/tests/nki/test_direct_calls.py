@@ -146,12 +146,17 @@ def test_tiles_that_a_loop_drops_do_not_add_up_on_the_device():
     assert (x == 140).all()
 
 
+def chase(index, table):
+    nisa.tensor_copy(index, table[:, nl.ds(index, 1)])
+
+
 @pytest.mark.parametrize(
     ("body", "says"),
     [
         (lambda x, tile: nisa.reciprocal(tile, tile), "`reciprocal`"),
         (lambda x, tile: nisa.tensor_tensor(tile, tile, tile, nl.subtract), "the operator `subtract`"),
         (lambda x, tile: nisa.dma_copy(x.ap([[1, 2], [1, 2]]), tile), "overlaps itself"),
+        (lambda x, tile: chase(nl.zeros((1, 1), nl.int32), nl.ones((1, 4), nl.int32)), "its own indices"),
     ],
 )
 def test_anything_else_is_refused_by_name(body, says):

@@ -1,6 +1,7 @@
 """The ways to launch a kernel, its arguments and results, and its mistakes."""
 
 import dataclasses
+import functools
 import os
 import signal
 import subprocess
@@ -226,3 +227,58 @@ def test_the_example_runs_on_the_gpu_and_only_that_needs_an_adapter():
     assert f"{EXAMPLE}\n{finished.stdout}```" in (ROOT / "README.md").read_text()
     assert "DeviceError" in python("-m", "coresync.nki", EXAMPLE, WGPU_ADAPTER_NAME="no such adapter").stderr
     assert python("-m", "coresync.nki", EXAMPLE, WGPU_ADAPTER_NAME="no such adapter", NKI_SIMULATOR="1").returncode == 0
+
+
+def test_a_kernel_for_two_cores_never_runs_on_one_because_it_is_wrapped():
+    x = np.zeros((2, 2), np.float32)
+    assert not coresync.nki.check(functools.partial(fill_with[2], x))(values=[1, 2]).ok
+    with pytest.raises(nki.NkiValidationError, match="launched on one core"):
+        coresync.nki.check(lambda x: fill_with[2](x, [1, 2]))(x)
+
+
+def test_methods_slots_and_defaults_carry_arrays():
+    class Layer:
+        __slots__ = ("weights",)
+
+        @nki.jit
+        def forward(self, bias=np.ones((1, 2), np.float32)):  # noqa: B008
+            return nl.add(nl.load(self.weights), nl.load(bias))
+
+    layer = Layer()
+    layer.weights = np.array([[3, 4]], np.float32)
+    assert nki.simulate(layer.forward)().tolist() == [[4, 5]]
+
+
+def test_a_generator_is_no_kernel():
+    with pytest.raises(TypeError, match="generator"):
+        nki.jit(lambda: (yield))
+
+
+@pytest.mark.parametrize("dtype", [nl.float32, nl.int32])
+@pytest.mark.parametrize("mistake", ["private", "names", "order"])
+def test_results_of_the_second_core_that_would_be_lost_are_refused(mistake, dtype):
+    @nki.jit
+    def kernel():
+        core = nl.program_id(0)
+        if mistake == "order" and core == 0:
+            nl.ndarray((2, 2), dtype, nl.shared_hbm)
+        buffer, name = nl.hbm if mistake == "private" else nl.shared_hbm, f"out{core}" if mistake == "names" else ""
+        out = nl.ndarray((2, 2), dtype, buffer, name)
+        nl.store(out[core : core + 1], nl.full((1, 2), 7, dtype))
+        return out
+
+    with pytest.raises(nki.NkiValidationError, match="whose results are lost"):
+        coresync.nki.check(kernel[2])()
+
+
+@pytest.mark.parametrize("pattern", [[[2**60, 5], [1, 1]], [[-(2**62), 5], [1, 1]], [[2**100, 5], [1, 1]]])
+def test_a_stride_that_overflows_an_address_is_out_of_bounds(pattern):
+    result = coresync.nki.check(lambda x: nl.load(x.ap(pattern)))(np.zeros((8, 8), np.float32))
+    assert [finding.kind for finding in result.findings] == ["invalid"]
+
+
+def test_a_file_name_that_is_not_unicode_is_escaped():
+    names = {"nl": nl}
+    exec(compile("def kernel(x): nl.load(x[1:5])", "bad\udcff.py", "exec"), names)
+    (finding,) = coresync.nki.check(names["kernel"])(np.zeros((2, 2), np.float32)).findings
+    assert finding.labels[0].file == "bad\\udcff.py"

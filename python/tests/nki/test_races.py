@@ -244,3 +244,34 @@ def test_the_pictures_show_instructions_and_findings():
     result = coresync.nki.check(kernel[2])(np.zeros((4, 8), np.float32))
     for picture in result.timeline(), result.trace():
         assert all(word in picture for word in ["dma_copy", "x[1:3, 2:5]", "pipe 3", "race"])
+
+
+def test_races_in_a_helper_are_told_apart_by_its_callers():
+    def allocate():
+        tensor = nl.ndarray((2, 2), nl.int32, nl.shared_hbm)
+        return tensor
+
+    @nki.jit
+    def kernel():
+        store(allocate(), nl.program_id(0))
+        store(allocate(), nl.program_id(0))
+
+    first, second = coresync.nki.check(kernel[2])().findings
+    line = kernel.func.__code__.co_firstlineno + 2
+    assert first.lines == second.lines
+    assert "`tensor[" in first.message and first.notes == [f"line {first.lines[0]} is reached from {__file__}:{line}"]
+    assert "`tensor#2[" in second.message and second.notes[0].endswith(f":{line + 1}")
+
+
+def test_a_race_with_the_next_iteration_says_so():
+    @nki.jit
+    def kernel(x):
+        core = nl.program_id(0)
+        for step in range(3):
+            nl.store(x[core : core + 1], nl.full((1, 2), step, nl.int32))
+            nisa.core_barrier(x, (0, 1))
+            nl.load(x[1 - core : 2 - core])
+
+    finding = only(coresync.nki.check(kernel[2])(np.zeros((2, 2), np.int32)))
+    assert "across iterations" in finding.message
+    assert "at the end of each iteration" in finding.help and finding.help.endswith("reads")

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::advice;
 use crate::ir::{Action, BufferIdx, Model, OpId, Shape, TensorOp};
 use crate::report::{Finding, FindingKind, Identity, Merged};
+use crate::source::Origin;
 
 const MOST_OF_A_KIND: usize = 1000;
 const MOST_RANGES: usize = 1024;
@@ -27,6 +28,18 @@ impl Use {
 fn is_in_earlier_iteration(model: &Model, uses: [Use; 2]) -> Option<bool> {
     let [from, to] = uses.map(|one| model[one.operation].origin.trip());
     model.declarations.loops.is_earlier(from, to)
+}
+
+/// Python's loops are not known. But if the second's core has just run the first's line, which comes later in the
+/// same call of a function, it has gone round one.
+fn loops_back(model: &Model, [first, second]: [Use; 2]) -> bool {
+    let [from, to] = [first, second].map(|one| model[one.operation].origin);
+    let (Origin::Frame(later), Origin::Frame(earlier)) = (from, to) else { return false };
+    let before = model.operations[second.operation.thread][..second.operation.position as usize].iter().rev();
+    let mut in_this_phase = before.take_while(|operation| operation.action().meeting().is_none());
+    (later.file, later.caller) == (earlier.file, earlier.caller)
+        && later.line > earlier.line
+        && in_this_phase.any(|operation| operation.origin == from)
 }
 
 fn identity(model: &Model, kind: FindingKind, uses: [Use; 2]) -> Identity {
@@ -145,7 +158,12 @@ impl Conflict {
             return Finding::new(self.kind, message).at(model.site(a.operation), "read here").with_help(help);
         }
 
-        let a_is_earlier = is_in_earlier_iteration(model, self.uses);
+        let a_is_earlier = is_in_earlier_iteration(model, self.uses).or_else(|| {
+            [[a, b], [b, a]]
+                .iter()
+                .position(|&uses| self.kind == FindingKind::Race && loops_back(model, uses))
+                .map(|first| first == 0)
+        });
         let [a, b] = if a_is_earlier == Some(false) { [b, a] } else { [a, b] };
         let (order, help) = if self.kind == FindingKind::BarrierScope {
             let help = format!(

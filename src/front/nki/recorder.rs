@@ -9,22 +9,20 @@ use crate::ir::{
     Operator, Profile, Program, Shape, TensorOp, ThreadDecl, ThreadEngine, ThreadIdx, Values, View,
 };
 use crate::report::{Error, FindingKind, Result};
-use crate::source::Origin;
+use crate::source::{Frame, Origin};
 
 /// A core, and the line of the kernel at which it is.
 #[derive(Clone, Copy, Debug)]
 pub struct Caller {
     /// The core's number.
     pub core: usize,
-    /// The kernel's file.
-    pub file: &'static str,
-    /// Counted from 1.
-    pub line: u32,
+    /// The line, if it is known.
+    pub frame: Option<&'static Frame>,
 }
 
 impl Caller {
     fn origin(self) -> Origin {
-        Origin::Call { file: self.file, line: self.line, column: 0 }
+        self.frame.map_or(Origin::Unknown, Origin::Frame)
     }
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._core import Core, current_core, instruction
-from .._errors import NkiValidationError, caller
+from .._errors import NkiValidationError
 from .._tensor import NkiTensor
 from . import _constants
 from ._copy_rules import SBUF, require_tensor
@@ -31,7 +31,7 @@ def core_barrier(
     # AWS's library has barriers of one core, which order nothing.
     if len(members) == 2:
         evaluation = core.evaluation
-        evaluation.recording.core_barrier(core.id, caller(), data._storage, engine.name, name)
+        evaluation.recording.core_barrier(core.id, data._storage, engine.name, name)
         if evaluation.lowering:
             evaluation.lowering.core_barrier(data._storage, engine.name, name)
         evaluation.meet(core, "barrier")
@@ -64,7 +64,7 @@ def sendrecv(
         core.evaluation.lowering.sendrecv(dst, src, _layout(src), ranks, pipe)
     values = src._read().copy()
     if ranks != (core.id, core.id):
-        core.evaluation.recording.sendrecv(core.id, caller(), _layout(src), ranks, pipe)
+        core.evaluation.recording.sendrecv(core.id, _layout(src), ranks, pipe)
         # A core that sends to one core and receives from another can meet nobody.
         place = pipe if ranks[0] == ranks[1] else object()
         layout, theirs = core.evaluation.meet(core, place, (_layout(src), values))
