@@ -51,8 +51,12 @@ mod selftest;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "expand")]
+pub use api::expand;
 pub use api::{Checked, Comparison, Device, Difference, Prepared, check};
-pub use exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome, Stats, ThreadState, ThreadStatus};
+pub use exec::{
+    BoundKernel, Kernel, KernelOptions, Options, Outcome, Pending, Rounds, Stats, ThreadState, ThreadStatus,
+};
 pub use front::{hcomm, nki};
 pub use gpu::{Adapter, Handoff, Launch, LaunchProgress};
 pub use half::{bf16, f16};

@@ -38,3 +38,5 @@ pub(crate) const CORES: u32 = 1 << 20;
 pub(crate) const KERNEL_STATEMENTS: u64 = 200_000;
 /// Blocks in blocks of a kernel, with every call written out.
 pub(crate) const KERNEL_NESTING: usize = 512;
+/// Rounds that one call records into an application's encoder.
+pub(crate) const ENCODED_ROUNDS: u32 = 1 << 16;

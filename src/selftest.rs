@@ -6,7 +6,8 @@ use half::{bf16, f16};
 
 use crate::api::Device;
 use crate::exec::{Kernel, KernelOptions, Options, Outcome};
-use crate::front::{nki, sync};
+use crate::front::nki::Trace;
+use crate::front::sync;
 use crate::gpu::{Handoff, Launch};
 use crate::ir::{Element, Operator, Profile, Program, ProgramBuilder};
 use crate::report::{FindingKind, Result};
@@ -126,7 +127,7 @@ fn barriers(threads: i64, rounds: i64) -> Result<Program> {
 /// columns that the other wrote last.
 fn interleaved_columns(device: &Device, handoff: Handoff) -> Result<Attempt> {
     const ROUNDS: u8 = 40;
-    let mut trace = nki::Trace::new(Profile::NeuronCoreV3 { lnc: 2 });
+    let mut trace = Trace::new(Profile::NeuronCoreV3 { lnc: 2 });
     let board = trace.shared_hbm_with("board", [33, 70], &[0u8]);
     let program = trace.build(|core| {
         let (own, tile) = (core.program_id(), core.sbuf("tile", [35, 33]));

@@ -1,8 +1,8 @@
-// What is appended to a user's kernel. src/wgsl/rewrite builds the entry point around it:
+// The general runtime, for any kernel. src/wgsl/rewrite builds the entry point around it:
 // `coresync_enter`, then the user's code up to a call and `coresync_call` in turn, then `coresync_leave`.
-//
-// Beside the interface, only names with the prefix are declared here.
 
+// A round runs only the cores that have been woken. They then always run in waves.
+override CORESYNC_WORKLIST: bool;
 override CORESYNC_NOTIFIES: u32;
 override CORESYNC_CORE_WORDS: u32;
 override CORESYNC_RESERVED_WORDS: u32;
@@ -16,7 +16,7 @@ const CORESYNC_SEMAPHORE = 32u;
 const CORESYNC_CORES = 64u;
 
 // A core's record.
-const CORESYNC_CORE_STARTED_HERE = 0u;  // the core that the workgroup of this number runs
+const CORESYNC_CORE_STARTED_HERE = 0u;  // the core that takes the turn of this number, xor that number
 const CORESYNC_CORE_DISPATCH = 1u;
 const CORESYNC_CORE_STATE = 2u;         // a site, shifted, and one of the kinds below
 const CORESYNC_CORE_A = 3u;             // the barrier's ticket, or the call's first argument
@@ -29,18 +29,13 @@ const CORESYNC_CORE_NOTIFIES = 10u;
 // Each notify is followed by the site and the core of its last record.
 const CORESYNC_NOTIFY_WORDS = 3u;
 
+// A core's state is one of these or a kind of call. RECORD means that the arguments were out of range.
 const CORESYNC_READY = 0u;
-const CORESYNC_BARRIER = 1u;
-const CORESYNC_WAIT = 2u;
-const CORESYNC_RECORD = 3u;  // as a state: the arguments were out of range
-const CORESYNC_RETURN = 4u;
 const CORESYNC_BAD_WAIT = 5u;
 const CORESYNC_KIND_MASK = 7u;
 const CORESYNC_SITE_SHIFT = 3u;
 
-// Flags beside the site in an answer. Zero must mean stop, since that is what Mesa 22's spare lanes
-// read: see src/wgsl/rewrite/spare_lanes.rs.
-const CORESYNC_GO = 0x80000000u;
+// The flag beside a site at which a core may go on in a later dispatch.
 const CORESYNC_SAVE = 0x40000000u;
 
 // Mesa 22 gives eight lanes 65,535 loop trips between them in a dispatch. A core yields at its next
@@ -60,8 +55,6 @@ struct CoresyncVotes {
 var<workgroup> coresync_answer: vec2u;
 var<workgroup> coresync_votes: CoresyncVotes;
 
-var<private> coresync_core: u32;
-var<private> coresync_cores: u32;
 var<private> coresync_trips: u32;
 // Only lane 0 has these.
 var<private> coresync_own: u32;
@@ -71,13 +64,8 @@ var<private> coresync_polls: u32;
 var<private> coresync_status: vec3u;
 var<private> coresync_calls: u32;
 var<private> coresync_busy: bool;
-
-// The interface. The rewrite replaces every call of the last three.
-fn core_id() -> u32 { return coresync_core; }
-fn core_count() -> u32 { return coresync_cores; }
-fn core_barrier() {}
-fn notify_record(core: u32, index: u32) {}
-fn notify_wait(index: u32, timeout_ms: u32) {}
+// It can go on in the next round, whether or not anything wakes it.
+var<private> coresync_again: bool;
 
 fn coresync_record_of(core: u32) -> u32 {
     return CORESYNC_CORES + core * CORESYNC_CORE_WORDS;
@@ -85,6 +73,19 @@ fn coresync_record_of(core: u32) -> u32 {
 
 fn coresync_notify_of(record: u32, index: u32) -> u32 {
     return record + CORESYNC_CORE_NOTIFIES + index * CORESYNC_NOTIFY_WORDS;
+}
+
+fn coresync_worklist_of(core: u32) -> u32 {
+    return coresync_record_of(coresync_cores) + core * CORESYNC_WORKLIST_WORDS;
+}
+
+// Lists a core for the next round, once.
+fn coresync_wake(core: u32) {
+    let round = coresync_dispatch + 1u;
+    if CORESYNC_WORKLIST && atomicMax(&coresync_state[coresync_worklist_of(core)], round) < round {
+        let turn = atomicAdd(&coresync_state[CORESYNC_WORKLIST_WOKEN], 1u);
+        atomicStore(&coresync_state[coresync_worklist_of(turn) + 1u + (round & 1u)], core);
+    }
 }
 
 // Polls for what `coresync_status` waits for, and makes it READY if that comes.
@@ -106,7 +107,7 @@ fn coresync_poll() {
             coresync_polls += 1u;
         }
     }
-    coresync_busy |= answer == CORESYNC_DEFERRED;
+    coresync_again |= answer == CORESYNC_DEFERRED;
     if answer == CORESYNC_PASSED {
         coresync_status.x -= kind;
         coresync_calls += 1u;
@@ -115,7 +116,11 @@ fn coresync_poll() {
 
 fn coresync_send(site: u32, core: u32, index: u32) {
     let notify = coresync_notify_of(coresync_record_of(core), index);
-    if coresync_notify_set(notify, true, coresync_dispatch) == CORESYNC_NOTIFY_SET {
+    let before = coresync_notify_set(notify, true, coresync_dispatch);
+    if before == CORESYNC_NOTIFY_PARKED {
+        coresync_wake(core);
+    }
+    if before == CORESYNC_NOTIFY_SET {
         atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_LOST], site);
         atomicStore(&coresync_state[coresync_own + CORESYNC_CORE_LOST + 1u], notify);
     }
@@ -129,10 +134,6 @@ fn coresync_grid(dispatched: vec3u) -> vec3u {
     return select(dispatched, vec3(CORESYNC_GRID_X, CORESYNC_GRID_Y, CORESYNC_GRID_Z), CORESYNC_WAVE != 0u);
 }
 
-fn coresync_core_count(grid: vec3u) -> u32 {
-    return grid.x * grid.y * grid.z;
-}
-
 // The `workgroup_id` that this core has in a plain dispatch.
 fn coresync_position(grid: vec3u) -> vec3u {
     let row = coresync_core / grid.x;
@@ -143,27 +144,41 @@ fn coresync_position(grid: vec3u) -> vec3u {
 // How many cores start before this workgroup's in a round.
 fn coresync_turn(workgroup: vec3u, grid: vec3u) -> u32 {
     if CORESYNC_WAVE == 0u {
-        return workgroup.x + grid.x * (workgroup.y + grid.y * workgroup.z);
+        return coresync_index_in(grid, workgroup);
     }
     let done = &coresync_state[coresync_record_of(workgroup.x) + CORESYNC_CORE_WAVES_DONE];
     let turn = atomicLoad(done) + workgroup.x;
-    atomicStore(done, select(turn - workgroup.x + CORESYNC_WAVE, 0u, turn + CORESYNC_WAVE >= coresync_cores));
+    let running = select(coresync_cores, atomicLoad(&coresync_state[CORESYNC_WORKLIST_RUNNING]), CORESYNC_WORKLIST);
+    atomicStore(done, select(turn - workgroup.x + CORESYNC_WAVE, 0u, turn + CORESYNC_WAVE >= running));
     return turn;
+}
+
+// Finds the core that has this turn, and counts the round in its record.
+fn coresync_take_turn(turn: u32) -> u32 {
+    var core = turn ^ atomicLoad(&coresync_state[coresync_record_of(turn) + CORESYNC_CORE_STARTED_HERE]);
+    if CORESYNC_WORKLIST {
+        coresync_dispatch = atomicLoad(&coresync_state[CORESYNC_WORKLIST_ROUND]);
+        if atomicLoad(&coresync_state[CORESYNC_WORKLIST_RUNS_ALL]) == 0u {
+            core = atomicLoad(&coresync_state[coresync_worklist_of(turn) + 1u + (coresync_dispatch & 1u)]);
+        }
+        atomicStore(&coresync_state[coresync_record_of(core) + CORESYNC_CORE_DISPATCH], coresync_dispatch);
+    } else {
+        coresync_dispatch = atomicAdd(&coresync_state[coresync_record_of(core) + CORESYNC_CORE_DISPATCH], 1u) + 1u;
+    }
+    return core;
 }
 
 // Returns GO with the site at which to go on, or zero. A core that is `held_back` runs in a later round.
 fn coresync_enter(lane: u32, workgroup: vec3u, grid: vec3u, held_back: bool) -> u32 {
     coresync_cores = coresync_core_count(grid);
     if lane == 0u {
-        let turn = coresync_turn(workgroup, grid);
-        let core = atomicLoad(&coresync_state[coresync_record_of(turn) + CORESYNC_CORE_STARTED_HERE]);
+        let core = coresync_take_turn(coresync_turn(workgroup, grid));
         coresync_own = coresync_record_of(core);
-        coresync_dispatch = atomicAdd(&coresync_state[coresync_own + CORESYNC_CORE_DISPATCH], 1u) + 1u;
         coresync_spins = atomicLoad(&coresync_state[CORESYNC_SPINS]);
         coresync_status.x = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_STATE]);
         coresync_status.y = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_A]);
         if held_back {
-            coresync_busy = true;
+            coresync_again = true;
         } else {
             coresync_poll();
         }
@@ -184,6 +199,9 @@ fn coresync_act(call: vec3u) -> u32 {
         let arrival = coresync_barrier_arrive(CORESYNC_SEMAPHORE, coresync_cores, true, coresync_dispatch);
         coresync_status.y = arrival.ticket;
         coresync_busy |= arrival.opened;
+        if CORESYNC_WORKLIST && arrival.opened {
+            atomicStore(&coresync_state[CORESYNC_WORKLIST_WAKES_ALL], 1u);
+        }
     } else if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_RECORD && call.y < coresync_cores && call.z < CORESYNC_NOTIFIES {
         coresync_send(call.x >> CORESYNC_SITE_SHIFT, call.y, call.z);
         coresync_status.x -= kind;
@@ -194,7 +212,7 @@ fn coresync_act(call: vec3u) -> u32 {
 
     let state = coresync_status.x & CORESYNC_KIND_MASK;
     let yields = state == CORESYNC_READY && atomicLoad(&coresync_votes.out_of_fuel) != 0u;
-    coresync_busy |= yields;
+    coresync_again |= yields;
     let stopped = select(0u, CORESYNC_SAVE, state <= CORESYNC_WAIT);
     return select(stopped, CORESYNC_GO, state == CORESYNC_READY && !yields);
 }
@@ -249,7 +267,10 @@ fn coresync_leave(lane: u32, ran: bool) {
                 atomicAdd(&coresync_state[CORESYNC_FINISHED], 1u);
             }
         }
-        if coresync_busy {
+        if coresync_again {
+            coresync_wake(coresync_core);
+        }
+        if coresync_busy || coresync_again {
             atomicMax(&coresync_state[CORESYNC_BUSY_AFTER], coresync_dispatch);
         }
     }
@@ -258,7 +279,7 @@ fn coresync_leave(lane: u32, ran: bool) {
 
 // The first word of the cores' saved values.
 fn coresync_saved_values() -> u32 {
-    return coresync_record_of(coresync_cores) + CORESYNC_RESERVED_WORDS;
+    return coresync_worklist_of(select(0u, coresync_cores, CORESYNC_WORKLIST)) + CORESYNC_RESERVED_WORDS;
 }
 
 // Keeps the functions above alive while overrides are resolved. The rewrite removes it.

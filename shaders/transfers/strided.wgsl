@@ -79,12 +79,10 @@ fn transfer_element(transfer: Instruction, views: vec4u, element: u32) {
     }
     let dst = address_of(element, views.x, transfer.a + 1u, views.y);
     let shift = dst % 4u * 8u;
-    let old = atomicLoad(&memory[dst / 4u]) >> shift;
     if op < OPERATOR_COPY {
-        value = combine(dst_type, op, vec4(old), vec4(value)).x;
+        value = combine(dst_type, op, vec4(atomicLoad(&memory[dst / 4u]) >> shift), vec4(value)).x;
     }
-    // Flips only this element's bits, whatever other lanes do to the rest of the word meanwhile.
-    atomicXor(&memory[dst / 4u], ((old ^ value) & mask_of(dst_type)) << shift);
+    write_bits(dst / 4u, mask_of(dst_type) << shift, value << shift);
 }
 
 // Moves the elements from `b` to `c`.

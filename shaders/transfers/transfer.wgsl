@@ -30,27 +30,27 @@ fn covered_bits(transfer: Instruction, word: u32) -> u32 {
     return (0xffffffffu << (before * 8u)) & (0xffffffffu >> (after * 8u));
 }
 
+// Changes only the bits of `mask`, whatever a neighbour does to the others meanwhile. Two threads may store the same
+// value at once, so no bit that is already right is touched.
+fn write_bits(word: u32, mask: u32, value: u32) {
+    if NARROW && mask != 0xffffffffu {
+        atomicAnd(&memory[word], value | ~mask);
+        atomicOr(&memory[word], value & mask);
+    } else {
+        atomicStore(&memory[word], value);
+    }
+}
+
 fn transfer_word(transfer: Instruction, word: u32) {
     let op = operator_of(transfer);
-    let covered = select(0xffffffffu, covered_bits(transfer, word), NARROW);
-    let shared_word = covered != 0xffffffffu;
     var value = transfer.b;
     if op != OPERATOR_FILL {
         value = source_word(transfer, word);
     }
-    var old = 0u;
-    if op < OPERATOR_COPY || shared_word {
-        old = atomicLoad(&memory[word]);
-    }
     if op < OPERATOR_COPY {
-        value = combine(type_of(transfer), op, vec4(old), vec4(value)).x;
+        value = combine(type_of(transfer), op, vec4(atomicLoad(&memory[word])), vec4(value)).x;
     }
-    if shared_word {
-        // Flips only this transfer's bits, whatever a neighbour does to the others meanwhile.
-        atomicXor(&memory[word], (old ^ value) & covered);
-    } else {
-        atomicStore(&memory[word], value);
-    }
+    write_bits(word, covered_bits(transfer, word), value);
 }
 
 // Does all of a small transfer, or the ends of a wide one around its quads.

@@ -4,10 +4,14 @@ mod check;
 mod check_kernel;
 mod comparison;
 mod device;
+#[cfg(feature = "expand")]
+mod expand;
 mod expectations;
 mod prepared;
 
 pub use check::{Checked, check};
 pub use comparison::{Comparison, Difference};
 pub use device::Device;
+#[cfg(feature = "expand")]
+pub use expand::expand;
 pub use prepared::Prepared;

@@ -89,7 +89,7 @@ impl Prepared {
             Runner::Threads(machine) => launch_program(model, machine, &mut self.memory, launch)?,
             Runner::Kernel(kernel) => kernel.launch_on(&mut self.memory, launch)?,
         };
-        if outcome.all_finished() && !model.expectations.is_empty() {
+        if outcome.is_finished() && !model.expectations.is_empty() {
             let mut findings: Vec<_> = outcome.report.into_iter().collect();
             for expectation in &model.expectations {
                 findings.extend(judge(model, expectation, self.memory.read(expectation.region)?));

@@ -7,7 +7,9 @@ mod semaphore;
 
 pub use interpreter::Options;
 pub(crate) use interpreter::{Machine, launch_program};
-pub use kernel::{BoundKernel, Kernel, KernelOptions};
+pub use kernel::{BoundKernel, Kernel, KernelOptions, Pending, Rounds};
 pub(crate) use kernel::{prepare_kernel, validate_kernel};
+#[cfg(feature = "expand")]
+pub(crate) use kernel::{record_words, settings_of};
 pub use outcome::{Outcome, Stats, ThreadState, ThreadStatus};
 pub(crate) use outcome::{stopped, whereabouts};

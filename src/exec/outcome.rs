@@ -80,7 +80,14 @@ impl Outcome {
         self.report.is_ok()
     }
 
-    pub(crate) fn all_finished(&self) -> bool {
+    /// Whether it was stopped before it had finished or hung: its rounds ran out, its deadline passed, or it was
+    /// interrupted. It then has a `device` finding.
+    pub fn is_suspended(&self) -> bool {
+        self.report.has(FindingKind::Device) && !self.is_finished()
+    }
+
+    /// Whether every thread ran to its end.
+    pub fn is_finished(&self) -> bool {
         self.threads.iter().all(|thread| thread.state == ThreadState::Finished)
     }
 }

@@ -131,6 +131,11 @@ impl Gpu {
         self.buffer(label, size, Usage::STORAGE | Usage::UNIFORM | Usage::COPY_SRC | Usage::COPY_DST)
     }
 
+    /// A buffer in which a shader sizes dispatches.
+    pub(crate) fn indirect_buffer(&self, size: u64) -> wgpu::Buffer {
+        self.buffer("coresync dispatch sizes", size, wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::INDIRECT)
+    }
+
     pub(super) fn readback_buffer(&self, size: u64) -> wgpu::Buffer {
         self.buffer("coresync read-back", size, wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST)
     }
@@ -155,7 +160,7 @@ impl Gpu {
         self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor { label: Some("coresync") })
     }
 
-    pub(super) fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
+    pub(crate) fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
         let commands = Some(encoder.finish());
         #[cfg(test)]
         let commands = commands.filter(|_| (self.runs_the_next_submit)());

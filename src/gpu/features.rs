@@ -9,7 +9,7 @@ use super::Gpu;
 use crate::report::Error;
 use crate::wording::listed;
 
-/// All that a compute shader or its bindings can depend on, but for immediates, which a kernel cannot have.
+/// All that a compute shader or its bindings can depend on.
 /// Where either of two would serve, the one that asks for more comes first.
 const OF_KERNELS: &[Features] = &[
     Features::MEMORY_DECORATION_COHERENT,
@@ -21,6 +21,8 @@ const OF_KERNELS: &[Features] = &[
     Features::SHADER_INT64_ATOMIC_ALL_OPS,
     Features::SHADER_INT64_ATOMIC_MIN_MAX,
     Features::SHADER_FLOAT32_ATOMIC,
+    Features::IMMEDIATES,
+    Features::TIMESTAMP_QUERY,
     Features::SUBGROUP,
     Features::SUBGROUP_BARRIER,
     Features::DEBUG_PRINTF,

@@ -5,63 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pacing::Pacing;
-use super::{Controls, Gpu, LaunchProgress, Memory, State};
+use super::{Controls, Gpu, Interval, LaunchProgress, Memory, Round, State, Tally, Weight, Wipe};
 use crate::report::{Error, Result};
-use crate::wgsl::layout::{BUSY_AFTER, CANARY_LENGTH, CANARY_TRIPS, CUT_SHORT, FINISHED, MARKS, OPERATIONS};
+use crate::wgsl::layout::{CANARY_LENGTH, CANARY_TRIPS};
 
 /// How long a user's kernel may take to come back after a request to stop.
 const GRACE: Duration = Duration::from_secs(4);
-/// Dispatch numbers share a word with a notify's state, so they must not wrap.
-const MOST_ROUNDS: u32 = u32::MAX - (1 << 16);
-
-pub(crate) struct Dispatch {
-    pub pipeline: wgpu::ComputePipeline,
-    pub bind_groups: Vec<(u32, wgpu::BindGroup)>,
-    pub workgroups: [u32; 3],
-}
-
-/// The dispatches that a launch repeats.
-pub(crate) struct Round {
-    pub dispatches: Vec<Dispatch>,
-    pub weight: Weight,
-    pub wipes: Vec<Wipe>,
-}
-
-/// Words of the state that are set to zero before a launch, and again at an interval.
-pub(crate) struct Wipe {
-    pub words: Range<u32>,
-    pub every: Interval,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Interval {
-    Dispatch,
-    Rounds(u32),
-    Launch,
-}
-
-/// What is known of how long rounds take.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Weight {
-    /// All of them together do only as much as a few that use up their fuel.
-    Light,
-    /// Fuel bounds each.
-    Bounded,
-    /// A user's code between two waits may take any time, or never end.
-    Unknown,
-}
-
-impl Weight {
-    /// A watchdog times a whole submit, and the next rounds may be far heavier than the last. So a batch goes
-    /// to the queue in several submits, and the host waits once for all of them.
-    pub(crate) fn rounds_in_a_submit(self) -> u32 {
-        match self {
-            Self::Light => u32::MAX,
-            Self::Bounded => 8,
-            Self::Unknown => 4,
-        }
-    }
-}
 
 pub(crate) enum Halt {
     /// Every thread has finished, or none can run.
@@ -73,18 +22,16 @@ pub(crate) struct Launcher {
     gpu: Arc<Gpu>,
     pub state: State,
     pacing: Pacing,
-    threads: u32,
-    rounds: u32,
-    /// The completion marks that the rounds so far must have left.
-    marks: u32,
-    pub dispatches: u64,
+    pub tally: Tally,
+    /// All that have been completed, and the device's own count of them, which wraps.
     pub operations: u64,
+    counted: u32,
 }
 
 impl Launcher {
     pub(crate) fn new(gpu: &Arc<Gpu>, state_bytes: u64) -> Result<Self> {
         let (state, pacing) = (State::new(gpu, state_bytes)?, Pacing::new());
-        Ok(Self { gpu: gpu.clone(), state, pacing, threads: 0, rounds: 0, marks: 0, dispatches: 0, operations: 0 })
+        Ok(Self { gpu: gpu.clone(), state, pacing, tally: Tally::default(), operations: 0, counted: 0 })
     }
 
     /// Forgets how many rounds earlier work took, when the next may be much slower.
@@ -93,10 +40,10 @@ impl Launcher {
     }
 
     /// Begins a launch from `image`, the first words of the state. `watched` words come back with every status.
-    pub(crate) fn start(&mut self, mut image: Vec<u32>, watched: Range<u32>, threads: u32) {
+    pub(crate) fn start(&mut self, mut image: Vec<u32>, watched: Range<u32>, tally: Tally) {
         image[CANARY_TRIPS as usize] = CANARY_LENGTH;
         self.state.replace(image, watched);
-        (self.threads, self.rounds, self.marks, self.dispatches, self.operations) = (threads, 0, 0, 0, 0);
+        (self.tally, self.operations, self.counted) = (tally, 0, 0);
     }
 
     /// Repeats `round` until the device is quiet or the controls say to stop.
@@ -112,20 +59,21 @@ impl Launcher {
         controls: &Controls,
         mut after_batch: impl FnMut(&mut State, &mut Memory) -> Result<()>,
     ) -> Result<Halt> {
-        let (gpu, rounds_before) = (self.gpu.clone(), self.rounds);
+        let (gpu, rounds_before) = (self.gpu.clone(), self.tally.rounds);
         loop {
-            let (batch, began) = (self.pacing.next_batch(self.rounds - rounds_before), Instant::now());
+            let (batch, began) = (self.pacing.next_batch(self.tally.rounds - rounds_before), Instant::now());
             gpu.guard(|| self.run_batch(round, batch, memory, controls))?;
-            self.verify()?;
+            let status = self.tally.status(self.state.words())?;
+            self.operations += u64::from(status.operations.wrapping_sub(self.counted));
+            self.counted = status.operations;
             self.pacing.measured(batch, began.elapsed());
             after_batch(&mut self.state, memory)?;
 
-            let (finished, busy_after) = (self.state.word(FINISHED), self.state.word(BUSY_AFTER));
             if let Some(report) = controls.launch.progress {
-                report(LaunchProgress { operations: self.operations, finished: finished as usize });
+                report(LaunchProgress { operations: self.operations, finished: status.finished as usize });
             }
-            if finished == self.threads || busy_after < self.rounds {
-                self.pacing.needed((busy_after + 1).min(self.rounds).saturating_sub(rounds_before));
+            if let Some(needed) = status.needed {
+                self.pacing.needed(needed.saturating_sub(rounds_before));
                 return Ok(Halt::Quiet);
             }
             if let Some(reason) = controls.reason_to_stop() {
@@ -158,10 +106,8 @@ impl Launcher {
             let cause = "the driver is still compiling the kernel, or it loops between two waits";
             Err(Error::CutShort(format!("{reason} and a dispatch has not come back; {cause}")))
         };
-        let operations_before = self.state.word(OPERATIONS);
         let status = memory.read_after_dispatches(self.state.reported_parts().collect(), keep_waiting)?;
         self.state.accept(&status);
-        self.operations += u64::from(self.state.word(OPERATIONS).wrapping_sub(operations_before));
         Ok(())
     }
 
@@ -171,8 +117,8 @@ impl Launcher {
             for (index, dispatch) in round.dispatches.iter().enumerate() {
                 let is_due = |wipe: &&Wipe| match wipe.every {
                     Interval::Dispatch => true,
-                    Interval::Rounds(period) => index == 0 && self.rounds.is_multiple_of(period),
-                    Interval::Launch => index == 0 && self.rounds == 0,
+                    Interval::Rounds(period) => index == 0 && self.tally.rounds.is_multiple_of(period),
+                    Interval::Launch => index == 0 && self.tally.rounds == 0,
                 };
                 for wipe in round.wipes.iter().filter(is_due) {
                     // Only dispatches may stand in a pass.
@@ -182,35 +128,9 @@ impl Launcher {
                 let is_set_up = open_pass.is_some() && round.dispatches.len() == 1;
                 let pass =
                     open_pass.get_or_insert_with(|| encoder.begin_compute_pass(&Default::default()).forget_lifetime());
-                if !is_set_up {
-                    pass.set_pipeline(&dispatch.pipeline);
-                    for (index, group) in &dispatch.bind_groups {
-                        pass.set_bind_group(*index, group, &[]);
-                    }
-                }
-                let [x, y, z] = dispatch.workgroups;
-                pass.dispatch_workgroups(x, y, z);
-                self.marks = self.marks.wrapping_add(x * y * z);
-                self.dispatches += 1;
+                dispatch.record(pass, is_set_up, &mut self.tally);
             }
-            self.rounds += 1;
+            self.tally.rounds += 1;
         }
-    }
-
-    /// Success is proved, not assumed: a watchdog or a loop limit ends work with no error.
-    fn verify(&self) -> Result<()> {
-        let problem = if self.state.word(CUT_SHORT) != 0 {
-            "the driver ended a loop early, as Mesa 22's lavapipe does after 65,535 trips in one dispatch; \
-             do less between two waits, or use a newer driver"
-                .to_owned()
-        } else if self.state.word(MARKS) != self.marks {
-            let missing = self.marks.wrapping_sub(self.state.word(MARKS));
-            format!("{missing} workgroups left no completion mark; a watchdog may have killed them")
-        } else if self.rounds > MOST_ROUNDS {
-            format!("the launch passes the limit of {MOST_ROUNDS} dispatches")
-        } else {
-            return Ok(());
-        };
-        Err(Error::CutShort(problem))
     }
 }

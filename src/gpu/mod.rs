@@ -2,22 +2,27 @@
 
 mod adapter;
 mod context;
+mod deferred;
 mod features;
 mod launcher;
 mod memory;
 mod options;
 mod pacing;
 mod pipelines;
+mod round;
 mod state;
 mod submitter;
 mod tuning;
 
 pub use adapter::Adapter;
 pub(crate) use context::Gpu;
-pub(crate) use launcher::{Dispatch, Halt, Interval, Launcher, Round, Weight, Wipe};
+pub(crate) use deferred::{Deferred, Reading};
+pub(crate) use launcher::{Halt, Launcher};
 pub(crate) use memory::Memory;
 pub(crate) use options::Controls;
 pub use options::{Handoff, Launch, LaunchProgress};
+pub(crate) use pacing::Pacing;
+pub(crate) use round::{Dispatch, Group, Interval, Round, Tally, Weight, Wipe, Workgroups};
 pub(crate) use state::State;
 pub(crate) use submitter::Submitter;
 pub(crate) use tuning::Tuning;

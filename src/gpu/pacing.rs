@@ -8,30 +8,30 @@ const TOO_LONG: Duration = Duration::from_millis(200);
 
 /// Every batch costs a round trip, and every round after the last one needed is wasted. So the first guess is
 /// what the last advance needed, and beyond that batches double.
-pub(super) struct Pacing {
+pub(crate) struct Pacing {
     expected: u32,
     /// The most rounds that fit the time, going by the last batch.
     affordable: u32,
 }
 
 impl Pacing {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { expected: 1, affordable: 1 }
     }
 
     /// The size of the next batch, after so many rounds of this advance.
-    pub(super) fn next_batch(&self, rounds: u32) -> u32 {
+    pub(crate) fn next_batch(&self, rounds: u32) -> u32 {
         let wanted = if rounds < self.expected { self.expected - rounds } else { rounds - self.expected + 2 };
         wanted.min(self.affordable)
     }
 
-    pub(super) fn measured(&mut self, batch: u32, took: Duration) {
+    pub(crate) fn measured(&mut self, batch: u32, took: Duration) {
         self.affordable =
             ((TOO_LONG.as_secs_f64() / took.as_secs_f64() * f64::from(batch)) as u32).clamp(1, MOST_ROUNDS);
     }
 
     /// The advance ended, and so many of its rounds had work.
-    pub(super) fn needed(&mut self, rounds: u32) {
+    pub(crate) fn needed(&mut self, rounds: u32) {
         self.expected = rounds.max(1);
     }
 }

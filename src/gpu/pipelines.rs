@@ -25,7 +25,7 @@ impl Gpu {
         }
         log::debug!("compiling {entry_point} with {constants:?}");
         let options = wgpu::PipelineCompilationOptions { constants, zero_initialize_workgroup_memory: false };
-        let pipeline = self.compile(module()?, entry_point, options)?;
+        let pipeline = self.compile(module()?, entry_point, None, options)?;
         Ok(compiled().entry(key).or_insert(pipeline).clone())
     }
 
@@ -33,6 +33,7 @@ impl Gpu {
         &self,
         module: naga::Module,
         entry_point: &str,
+        layout: Option<&wgpu::PipelineLayout>,
         compilation_options: wgpu::PipelineCompilationOptions<'_>,
     ) -> Result<wgpu::ComputePipeline> {
         self.guard(|| {
@@ -40,7 +41,7 @@ impl Gpu {
             let label = Some(entry_point);
             Ok(self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
-                layout: None,
+                layout,
                 module: &self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
                 entry_point: Some(entry_point),
                 compilation_options,

@@ -58,6 +58,11 @@ impl State {
         self.image[at as usize]
     }
 
+    /// All of the image, as of the last [`fetch`](Self::fetch).
+    pub(crate) fn words(&self) -> &[u32] {
+        &self.image
+    }
+
     /// Notes what the device is known to hold, without a fetch.
     pub(crate) fn learn(&mut self, at: u32, value: u32) {
         self.image[at as usize] = value;

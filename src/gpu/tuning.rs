@@ -8,6 +8,8 @@ pub(crate) struct Tuning {
     pub resident: u32,
     /// The most workgroups that a program gets unless it asks.
     pub workgroups: u32,
+    /// Idle workgroups of a kernel that cost about as much as one or two dispatches more.
+    pub idle_workgroups: u32,
     pub lanes: u32,
     /// Loop trips in one orchestration dispatch. Mesa 22 stops loops at 65,535.
     pub fuel: u32,
@@ -37,6 +39,7 @@ impl Tuning {
         Self {
             resident,
             workgroups: resident,
+            idle_workgroups: 8 * resident,
             lanes: 128,
             fuel: 16_384,
             spins: 512,
@@ -56,6 +59,7 @@ impl Tuning {
             resident: driver_threads.unwrap_or(cores).clamp(1, cores),
             // A signal between two CPU threads costs more than the work that they would share.
             workgroups: 1,
+            idle_workgroups: 32,
             // One SIMD register of lavapipe.
             lanes: 8,
             fuel: 40_000,

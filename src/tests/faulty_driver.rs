@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::api::Device;
-use crate::exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome};
+use crate::exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome, Rounds};
 use crate::front::hcomm::Communicator;
 use crate::front::sync;
-use crate::gpu::Handoff;
+use crate::gpu::{Handoff, Launch};
 use crate::ir::{Profile, ThreadEngine};
 use crate::report::{Error, Result};
 use crate::tests::support::{altered_device, broken_device, device};
@@ -66,7 +66,9 @@ fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
         "return select(open, CORESYNC_STILL_BLOCKED,",
         "return select(CORESYNC_STILL_BLOCKED, CORESYNC_STILL_BLOCKED,",
     );
-    assert_cut_short(bind(&opening_unseen, "core_barrier();", 3).unwrap().0.launch(), "although a core can run");
+    // With a seed a kernel has the general form, and so a semaphore.
+    let meet = |device: &Device| bind(device, "core_barrier();", 3).unwrap().0.launch_with(Launch::new().seed(0));
+    assert_cut_short(meet(&opening_unseen), "although a core can run");
 
     let arrival = "let before = atomicAdd(&coresync_state[at], 1u);";
     let faults = [
@@ -75,7 +77,79 @@ fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
     ];
     for (device, says) in faults {
         assert_cut_short(launch(&device, meeting), says);
-        assert_cut_short(bind(&device, "core_barrier();", 3).unwrap().0.launch(), says);
+        assert_cut_short(meet(&device), says);
+    }
+}
+
+#[test]
+fn a_lean_core_that_misses_a_round_is_noticed_whenever_that_happens() {
+    let body = "for (var i = 0; i < 6; i++) { core_barrier(); }";
+    let speaks = "let speaks = lane == 0u && (ran || coresync_core == 0u);";
+    // The fault marks a word of the status, so that it strikes once and not whenever the core comes back to that round.
+    for (core, round) in [(0, 1), (0, 4), (2, 1), (2, 4), (39, 7)] {
+        let killed = format!(
+            "let is_killed = coresync_core == {core}u && round == {round}u && coresync_state[15] == 0u;
+            if is_killed {{ coresync_state[15] = 1u; }}
+            let speaks = lane == 0u && (ran || coresync_core == 0u) && !is_killed;"
+        );
+        let device = broken_device(speaks, &killed);
+        let (mut kernel, _cells) = bind(&device, body, 40).unwrap();
+        assert_cut_short(kernel.launch(), "no completion mark");
+        assert_cut_short(encoded(&device, &mut kernel, 20), "no completion mark");
+    }
+    let cut = broken_device("if trips >= wanted {", "if trips >= 1u || wanted == 0u {");
+    assert_cut_short(bind(&cut, body, 40).unwrap().0.launch(), "ended a loop early");
+}
+
+#[test]
+fn a_worklist_that_loses_a_core_is_not_the_programs_deadlock() {
+    let chain = "@compute @workgroup_size(1) fn main() {
+        if core_id() > 0u { notify_wait(0u, 0u); }
+        if core_id() + 1u < core_count() { notify_record(core_id() + 1u, 0u); }
+    }";
+    let faults = [
+        (
+            "if before == CORESYNC_NOTIFY_PARKED {\n        coresync_wake",
+            "if false {\n        coresync_wake",
+            "a core can run",
+        ),
+        ("sizes[at] = min(left, state[CORESYNC_WORKLIST_WAVE]);", "sizes[at] = left / 2u;", "no completion mark"),
+    ];
+    for (right, wrong, says) in faults {
+        let (device, options) =
+            (broken_device(right, wrong), KernelOptions::new().notifies(1).handoff(Handoff::NextDispatch));
+        let kernel = Kernel::compile(&device, "chain.wgsl", chain, &options).unwrap();
+        assert_cut_short(kernel.bind(device.0.tuning.idle_workgroups + 1, &[]).unwrap().launch(), says);
+    }
+}
+
+fn encoded<'a>(device: &Device, kernel: &mut BoundKernel, rounds: impl Into<Rounds<'a>>) -> Result<Outcome> {
+    let mut encoder = device.0.encoder();
+    let mut pending = kernel.encode(&mut encoder, rounds)?;
+    device.0.queue.submit([encoder.finish()]);
+    device.0.device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+    std::iter::repeat_with(|| pending.poll()).find_map(Result::transpose).unwrap()
+}
+
+/// The earlier launch has left the very state that the lost commands would have.
+#[test]
+fn rounds_that_go_on_with_a_launch_whose_start_was_lost_are_noticed() {
+    let (mut kernel, _cells) = bind(device(), "core_barrier(); core_barrier();", 3).unwrap();
+    assert!(encoded(device(), &mut kernel, 1).unwrap().is_suspended());
+    drop(kernel.encode(&mut device().0.encoder(), 1).unwrap());
+    assert_cut_short(encoded(device(), &mut kernel, Rounds::more(2)), "the start of this launch did not run");
+}
+
+#[test]
+fn a_polled_launch_notices_any_dropped_submit() {
+    let (device, counters) = counting_device();
+    let (mut kernel, _cells) = bind(&device, "for (var i = 0; i < 30; i++) { core_barrier(); }", 2).unwrap();
+    let mut launch =
+        || kernel.start().and_then(|()| std::iter::repeat_with(|| kernel.poll()).find_map(Result::transpose).unwrap());
+    assert!(launch().unwrap().is_ok());
+    for doomed in 0..6 {
+        counters[1].store(counters[0].load(Ordering::Relaxed) + doomed, Ordering::Relaxed);
+        assert!(launch().is_err(), "{doomed}");
     }
 }
 

@@ -21,17 +21,17 @@ fn constant(module: &Module, name: &str) -> Option<u32> {
 #[test]
 fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
     let interpreter = Variant::default().module(&Shaders::default()).unwrap();
-    let Shaders { kernel_runtime, watch, .. } = Shaders::default();
+    let Shaders { kernel_runtime, lean_runtime, watch, schedule, .. } = Shaders::default();
     let kernel =
         naga::front::wgsl::parse_str(&format!("{kernel_runtime}{}{watch}", MemoryMap::default().declarations()))
             .unwrap();
+    let [lean, schedule] = [lean_runtime, schedule].map(|wgsl| naga::front::wgsl::parse_str(&wgsl).unwrap());
     for &(name, value) in SHARED {
-        assert_eq!(
-            constant(&kernel, &format!("CORESYNC_{name}")).or_else(|| constant(&interpreter, name)),
-            Some(value),
-            "{name}"
-        );
+        let twins = |module| [constant(module, name), constant(module, &format!("CORESYNC_{name}"))];
+        let found: Vec<_> = [&interpreter, &kernel, &lean, &schedule].into_iter().flat_map(twins).flatten().collect();
+        assert!(!found.is_empty() && found.iter().all(|&twin| twin == value), "{name}: {found:?}");
     }
+    translate(&schedule);
 
     let (_, twin) = interpreter.types.iter().find(|(_, ty)| ty.name.as_deref() == Some("Instruction")).unwrap();
     let TypeInner::Struct { members, span } = &twin.inner else { panic!("{twin:?}") };

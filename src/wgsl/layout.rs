@@ -22,6 +22,8 @@ shared_constants! {
     CANARY_TRIPS = 5;
     SPINS = 6;
     MARKS = 7;
+    LAUNCH = 19;
+    SCHEDULED = 20;
     STATUS_WORDS = 32;
     CANARY_LENGTH = 4;
     // notify.wgsl
@@ -64,7 +66,7 @@ shared_constants! {
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;
     JOB_WORDS = 3;
-    // runtime.wgsl
+    // interface.wgsl and runtime.wgsl
     SEMAPHORE = 32;
     CORES = 64;
     CORE_STARTED_HERE = 0;
@@ -85,6 +87,20 @@ shared_constants! {
     SITE_SHIFT = 3;
     GO = 0x8000_0000;
     SAVE = 0x4000_0000;
+    // worklist.wgsl
+    WORKLIST_WAKES_ALL = 22;
+    WORKLIST_CORES = 26;
+    WORKLIST_WAVE = 27;
+    WORKLIST_WORDS = 3;
+    // lean.wgsl and schedule.wgsl
+    LEAN_ENDED = 8;
+    LEAN_GOING = 0xffff_ffff;
+    LEAN_GRID = 10;
+    LEAN_RECORDS = 29;
+    LEAN_RECORD_WORDS = 3;
+    LEAN_DIVERGED = 2;
+    LEAN_ROUND_SHIFT = 12;
+    LEAN_SITE_MASK = 0xfff;
     // watch.wgsl
     HITS = 8;
     LOG_LENGTH = 9;

@@ -12,7 +12,7 @@ mod shaders;
 mod uniformity;
 
 pub(crate) use calls::Builtin;
-pub(crate) use link::{Settings, Waves, core_words};
+pub(crate) use link::{Form, Settings, Waves, core_words};
 #[cfg(test)]
 pub(crate) use rewrite::MemoryMap;
 pub(crate) use rewrite::{

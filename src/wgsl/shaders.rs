@@ -2,24 +2,28 @@
 
 use std::borrow::Cow;
 
-macro_rules! after_the_protocol {
+macro_rules! files {
     ($($file:literal),+) => {
-        concat!(
-            include_str!("../../shaders/protocol/status.wgsl"),
-            include_str!("../../shaders/protocol/notify.wgsl"),
-            include_str!("../../shaders/protocol/barrier.wgsl"),
-            $(include_str!(concat!("../../shaders/", $file)),)+
-        )
+        concat!($(include_str!(concat!("../../shaders/", $file)),)+)
     };
 }
 
-/// The first two start with the protocol of notifies and barriers. Only tests change them, to plant faults.
+macro_rules! after_the_protocol {
+    ($($file:literal),+) => {
+        files!("protocol/status.wgsl", "protocol/state.wgsl", "protocol/notify.wgsl", "protocol/barrier.wgsl", $($file),+)
+    };
+}
+
+/// Only tests change these, to plant faults.
 pub(crate) struct Shaders {
     pub interpreter: Cow<'static, str>,
-    /// What is appended to a user's kernel.
+    /// What is appended to a user's kernel, in the general form and in the lean one.
     pub kernel_runtime: Cow<'static, str>,
-    /// What follows that when the kernel is checked.
+    pub lean_runtime: Cow<'static, str>,
+    /// What follows the general one when the kernel is checked.
     pub watch: Cow<'static, str>,
+    /// Sizes a kernel's indirect dispatches.
+    pub schedule: Cow<'static, str>,
 }
 
 impl Default for Shaders {
@@ -35,8 +39,11 @@ impl Default for Shaders {
         );
         Self {
             interpreter: interpreter.into(),
-            kernel_runtime: after_the_protocol!("kernel/runtime.wgsl").into(),
-            watch: include_str!("../../shaders/kernel/watch.wgsl").into(),
+            kernel_runtime: after_the_protocol!("kernel/interface.wgsl", "kernel/worklist.wgsl", "kernel/runtime.wgsl")
+                .into(),
+            lean_runtime: files!("protocol/status.wgsl", "kernel/interface.wgsl", "kernel/lean.wgsl").into(),
+            watch: files!("kernel/watch.wgsl").into(),
+            schedule: files!("protocol/status.wgsl", "kernel/worklist.wgsl", "kernel/schedule.wgsl").into(),
         }
     }
 }

@@ -4,6 +4,8 @@
 mod breadth_first_search;
 #[path = "../../examples/forgotten_barrier.rs"]
 mod forgotten_barrier;
+#[path = "../../examples/frame_loop.rs"]
+mod frame_loop;
 #[path = "../../examples/hang.rs"]
 mod hang;
 #[path = "../../examples/heat_stencil.rs"]
@@ -35,6 +37,7 @@ run_examples!(
     forgotten_barrier,
     heat_stencil,
     pipeline,
+    frame_loop,
     hang,
     nki_halves,
     ring_all_reduce,

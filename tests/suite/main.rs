@@ -15,6 +15,7 @@ mod examples;
 mod faults;
 mod features;
 mod findings;
+mod frames;
 #[cfg(target_os = "linux")]
 mod growth;
 mod interleavings;

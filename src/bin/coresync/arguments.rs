@@ -26,6 +26,8 @@ pub enum Command {
     Run(Run),
     /// Find every hang, lost record and race that any interleaving has; only a kernel needs a GPU
     Check(Check),
+    /// Print the WGSL that a kernel is rewritten into; it needs no GPU
+    Expand(Expand),
     /// List the adapters; WGPU_BACKEND and WGPU_ADAPTER_NAME choose among them
     Devices,
     /// Stress messages, barriers and kernels on this GPU, and print a report for a bug
@@ -87,6 +89,24 @@ pub struct Check {
     pub deadline: Duration,
     #[command(flatten)]
     pub reading: Reading,
+}
+
+#[derive(Args)]
+pub struct Expand {
+    /// A .wgsl kernel, or a .sync file that names one; - is WGSL on standard input
+    pub file: PathBuf,
+    /// same-dispatch gives the general form; otherwise a kernel with no notifies gets the lean one
+    #[arg(long, value_name = "MODE", default_value = "next-dispatch")]
+    pub handoff: Handoff,
+    /// Set an override of the kernel, or a `const` of the .sync file
+    #[arg(long = "set", value_name = "NAME=N", value_parser = Setting::parse)]
+    pub constants: Vec<Setting>,
+    /// Choose among several compute entry points
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+    /// Give each core this many notifies
+    #[arg(long, value_name = "N")]
+    pub notifies: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

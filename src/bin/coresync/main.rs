@@ -5,6 +5,7 @@ mod arguments;
 mod check;
 mod destination;
 mod differences;
+mod expand;
 mod input;
 mod output;
 mod run;
@@ -39,6 +40,7 @@ fn execute() -> ExitCode {
     let status = match Arguments::parse().command {
         Command::Run(arguments) => run::run(&arguments, &mut printer),
         Command::Check(arguments) => check::check(&arguments, &mut printer),
+        Command::Expand(arguments) => expand::expand(&arguments, &mut printer),
         Command::Devices => adapters::devices(&mut printer),
         Command::Selftest => adapters::selftest(&mut printer),
     };

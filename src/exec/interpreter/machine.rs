@@ -10,7 +10,7 @@ use super::variant::{Entry, Variant};
 use crate::analysis::lost_operation;
 use crate::exec::semaphore::Semaphore;
 use crate::exec::{Options, ThreadState};
-use crate::gpu::{Controls, Dispatch, Gpu, Halt, Handoff, Launcher, Memory, Round, Weight};
+use crate::gpu::{Controls, Dispatch, Gpu, Group, Halt, Handoff, Launcher, Memory, Round, Tally, Weight, Workgroups};
 use crate::ir::{Action, Blocker, Declarations, GroupIdx, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx};
 use crate::limits;
 use crate::report::{Error, Finding, Result};
@@ -90,7 +90,7 @@ impl Machine {
                 .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
                 .collect();
             let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries)))?;
-            Ok::<_, Error>(Dispatch { pipeline, bind_groups: vec![(0, group)], workgroups: [workgroups, 1, 1] })
+            Ok::<_, Error>(Dispatch::new(pipeline, vec![Group::new(0, group)], Workgroups::Direct([workgroups, 1, 1])))
         };
         let mut round = vec![dispatch(Entry::Orchestrate, self.encoding.workgroups)?];
         if variant.wide_transfers {
@@ -103,7 +103,7 @@ impl Machine {
     /// Puts every thread at its first operation, to be run in `order`, with these notifies set.
     pub(crate) fn start(&mut self, order: &[ThreadIdx], set_notifies: &[NotifyId]) {
         let Self { launcher, encoding, .. } = self;
-        launcher.start(encoding.image.clone(), encoding.journal.clone(), order.len() as u32);
+        launcher.start(encoding.image.clone(), encoding.journal.clone(), Tally::new(order.len() as u32, false));
         for &NotifyId { owner, index } in set_notifies {
             launcher.state.set_word(encoding.threads[owner].notify(index), NOTIFY_SET);
         }
@@ -259,6 +259,6 @@ impl Machine {
     }
 
     pub(crate) fn dispatches(&self) -> u64 {
-        self.launcher.dispatches
+        self.launcher.tally.dispatches
     }
 }

@@ -1,145 +1,203 @@
-//! The resources that a kernel is bound to. They are kept, since checking binds them to another pipeline.
+//! What a kernel is given: resources for which coresync makes bind groups, or the caller's own groups; and immediates.
 
-use std::collections::BTreeMap;
-
-use wgpu::BindingResource;
-
-use crate::gpu::Gpu;
+use super::resources::Resources;
+use crate::gpu::{Gpu, Group};
 use crate::report::{Error, Finding, FindingKind, Result};
-use crate::wgsl::{BoundBytes, Interface, Resource};
+use crate::wgsl::{BoundBytes, Form, Interface};
+use crate::wording::counted;
 
-struct BufferRange {
-    buffer: wgpu::Buffer,
-    offset: u64,
-    size: Option<wgpu::BufferSize>,
+pub(super) struct Arguments {
+    bindings: Bindings,
+    pub immediates: Vec<u8>,
 }
 
-impl BufferRange {
-    fn new(binding: &wgpu::BufferBinding) -> Self {
-        Self { buffer: binding.buffer.clone(), offset: binding.offset, size: binding.size }
+enum Bindings {
+    Resources(Resources),
+    Own { layouts: Vec<Option<wgpu::BindGroupLayout>>, groups: Vec<Group> },
+}
+
+impl Arguments {
+    pub(super) fn of_resources(interface: &Interface, given: &[(u32, u32, wgpu::BindingResource<'_>)]) -> Result<Self> {
+        Ok(Self::new(interface, Bindings::Resources(Resources::new(interface, given)?)))
     }
 
-    fn binding(&self) -> wgpu::BufferBinding<'_> {
-        wgpu::BufferBinding { buffer: &self.buffer, offset: self.offset, size: self.size }
+    pub(super) fn of_layouts(
+        gpu: &Gpu,
+        interface: &Interface,
+        layouts: &[Option<&wgpu::BindGroupLayout>],
+    ) -> Result<Self> {
+        for resource in &interface.resources {
+            let group = resource.binding.group;
+            if layouts.get(group as usize).is_none_or(Option::is_none) {
+                let message = format!("`{}` is in group {group}, which has no layout", resource.name);
+                return Err(Finding::new(FindingKind::Invalid, message).at(resource.place.clone(), "").into());
+            }
+        }
+        let layouts = layouts.iter().map(|layout| layout.cloned()).collect();
+        let arguments = Self::new(interface, Bindings::Own { layouts, groups: Vec::new() });
+        let most = gpu.device.limits().max_bind_groups;
+        if arguments.state_group().is_some_and(|group| group >= most) {
+            return Err(Error::Unsupported(format!(
+                "coresync needs a bind group of its own, but the layouts take all {most} that the device allows; raise \
+                 `max_bind_groups`, leave one layout as `None`, or pass the resources to `Kernel::bind`"
+            )));
+        }
+        Ok(arguments)
     }
-}
 
-/// A `BindingResource` that borrows nothing.
-enum Held {
-    Buffer(BufferRange),
-    Buffers(Vec<BufferRange>),
-    Sampler(wgpu::Sampler),
-    Samplers(Vec<wgpu::Sampler>),
-    View(wgpu::TextureView),
-    Views(Vec<wgpu::TextureView>),
-    Scene(wgpu::Tlas),
-    Scenes(Vec<wgpu::Tlas>),
-    External(wgpu::ExternalTexture),
-}
+    fn new(interface: &Interface, bindings: Bindings) -> Self {
+        Self { bindings, immediates: vec![0; interface.immediates.as_ref().map_or(0, |(bytes, _)| *bytes as usize)] }
+    }
 
-/// The slices that the resource of a binding array borrows.
-#[derive(Default)]
-struct Elements<'a> {
-    buffers: Vec<wgpu::BufferBinding<'a>>,
-    samplers: Vec<&'a wgpu::Sampler>,
-    views: Vec<&'a wgpu::TextureView>,
-    scenes: Vec<&'a wgpu::Tlas>,
-}
+    /// Beside the caller's layouts, the first group that is free.
+    pub(super) fn state_group(&self) -> Option<u32> {
+        let Bindings::Own { layouts, .. } = &self.bindings else { return None };
+        Some(layouts.iter().position(Option::is_none).unwrap_or(layouts.len()) as u32)
+    }
 
-impl Held {
-    fn new(resource: &BindingResource) -> Option<Self> {
-        Some(match *resource {
-            BindingResource::Buffer(ref binding) => Self::Buffer(BufferRange::new(binding)),
-            BindingResource::BufferArray(all) => Self::Buffers(all.iter().map(BufferRange::new).collect()),
-            BindingResource::Sampler(sampler) => Self::Sampler(sampler.clone()),
-            BindingResource::SamplerArray(all) => Self::Samplers(all.iter().copied().cloned().collect()),
-            BindingResource::TextureView(view) => Self::View(view.clone()),
-            BindingResource::TextureViewArray(all) => Self::Views(all.iter().copied().cloned().collect()),
-            BindingResource::AccelerationStructure(scene) => Self::Scene(scene.clone()),
-            BindingResource::AccelerationStructureArray(all) => Self::Scenes(all.iter().copied().cloned().collect()),
-            BindingResource::ExternalTexture(texture) => Self::External(texture.clone()),
-            _ => return None,
+    /// The caller's layouts with one for the state. `None` where wgpu is to derive them.
+    pub(super) fn pipeline_layout(&self, gpu: &Gpu) -> Result<Option<wgpu::PipelineLayout>> {
+        let (Bindings::Own { layouts, .. }, Some(free)) = (&self.bindings, self.state_group()) else { return Ok(None) };
+        let ty = wgpu::BufferBindingType::Storage { read_only: false };
+        let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+        let entries =
+            &[wgpu::BindGroupLayoutEntry { binding: 0, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }];
+        let label = Some("coresync");
+        gpu.guard(|| {
+            let state = gpu.device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
+            let mut all: Vec<_> = layouts.iter().map(Option::as_ref).collect();
+            all.resize(all.len().max(free as usize + 1), None);
+            all[free as usize] = Some(&state);
+            let (bind_group_layouts, immediate_size) = (&all[..], self.immediates.len() as u32);
+            Ok(Some(gpu.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts,
+                immediate_size,
+            })))
+        })
+        .map_err(|error| match error {
+            Error::Backend(cause) => {
+                Error::Unsupported(format!("the layouts leave no room for coresync's storage buffer: {cause}"))
+            }
+            error => error,
         })
     }
 
-    fn elements(&self) -> Elements<'_> {
-        let mut elements = Elements::default();
-        match self {
-            Self::Buffers(all) => elements.buffers.extend(all.iter().map(BufferRange::binding)),
-            Self::Samplers(all) => elements.samplers.extend(all),
-            Self::Views(all) => elements.views.extend(all),
-            Self::Scenes(all) => elements.scenes.extend(all),
-            Self::Buffer(_) | Self::Sampler(_) | Self::View(_) | Self::Scene(_) | Self::External(_) => {}
-        }
-        elements
+    pub(super) fn own_groups(&self) -> Option<&[Group]> {
+        if let Bindings::Own { groups, .. } = &self.bindings { Some(groups) } else { None }
     }
 
-    fn resource<'a>(&'a self, elements: &'a Elements) -> BindingResource<'a> {
-        match self {
-            Self::Buffer(range) => BindingResource::Buffer(range.binding()),
-            Self::Buffers(_) => BindingResource::BufferArray(&elements.buffers),
-            Self::Sampler(sampler) => BindingResource::Sampler(sampler),
-            Self::Samplers(_) => BindingResource::SamplerArray(&elements.samplers),
-            Self::View(view) => BindingResource::TextureView(view),
-            Self::Views(_) => BindingResource::TextureViewArray(&elements.views),
-            Self::Scene(scene) => BindingResource::AccelerationStructure(scene),
-            Self::Scenes(_) => BindingResource::AccelerationStructureArray(&elements.scenes),
-            Self::External(texture) => BindingResource::ExternalTexture(texture),
-        }
-    }
-}
-
-/// A resource for each variable that the kernel uses.
-pub(super) struct Bindings(Vec<(naga::ResourceBinding, Held)>);
-
-impl Bindings {
-    pub(super) fn new(interface: &Interface, given: &[(u32, u32, BindingResource<'_>)]) -> Result<Self> {
-        let hold = |wanted: &Resource| {
-            let naga::ResourceBinding { group, binding } = wanted.binding;
-            let given = given.iter().find(|given| (given.0, given.1) == (group, binding));
-            let held = given.and_then(|(.., resource)| Held::new(resource)).ok_or_else(|| {
-                let message = format!("nothing is bound to `{}`, at group {group}, binding {binding}", wanted.name);
-                Finding::new(FindingKind::Invalid, message).at(wanted.place.clone(), "")
-            })?;
-            Ok((wanted.binding, held))
+    pub(super) fn set_group(&mut self, index: u32, group: &wgpu::BindGroup, offsets: &[u32]) -> Result<()> {
+        let Bindings::Own { layouts, groups } = &mut self.bindings else {
+            return Err(Error::invalid(
+                "this kernel was bound to resources; for bind groups of your own use `Kernel::bind_layouts`",
+            ));
         };
-        interface.resources.iter().map(hold).collect::<Result<_>>().map(Self)
-    }
-
-    /// What each buffer variable is bound to.
-    pub(super) fn bytes(&self) -> Vec<BoundBytes> {
-        let (mut buffers, mut bound) = (Vec::new(), Vec::new());
-        for (binding, held) in &self.0 {
-            let Held::Buffer(BufferRange { buffer, offset, size }) = held else { continue };
-            let first = buffers.iter().position(|&earlier| earlier == buffer).unwrap_or(buffers.len());
-            buffers.push(buffer);
-            let end = size.map_or(buffer.size(), |size| offset + size.get());
-            bound.push(BoundBytes { binding: *binding, buffer: first, bytes: *offset..end });
+        if layouts.get(index as usize).is_none_or(Option::is_none) {
+            return Err(Error::invalid(format!(
+                "group {index} has no layout among those given to `Kernel::bind_layouts`"
+            )));
         }
-        bound
+        groups.retain(|known| known.index != index);
+        groups.push(Group { offsets: offsets.to_vec(), ..Group::new(index, group.clone()) });
+        Ok(())
     }
 
-    /// The bind groups for `pipeline`, with the runtime's `state`.
+    pub(super) fn set_immediates(&mut self, offset: u32, bytes: &[u8]) -> Result<()> {
+        let (range, room) = (offset as usize..(offset as usize).saturating_add(bytes.len()), self.immediates.len());
+        let refusal = || {
+            Error::invalid(format!(
+                "bytes {range:?} are out of range: the kernel has {} of immediates",
+                counted(room, "byte")
+            ))
+        };
+        self.immediates.get_mut(range.clone()).ok_or_else(refusal)?.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    pub(super) fn require_all_groups(&self) -> Result<()> {
+        let Bindings::Own { layouts, groups } = &self.bindings else { return Ok(()) };
+        let is_missing =
+            |&(index, layout): &(u32, &Option<_>)| layout.is_some() && groups.iter().all(|group| group.index != index);
+        match (0..).zip(layouts).find(is_missing) {
+            Some((index, _)) => {
+                Err(Error::invalid(format!("group {index} has no bind group yet; call `set_bind_group`")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// What each buffer variable is bound to. A bind group does not tell.
+    pub(super) fn bytes(&self) -> Result<Vec<BoundBytes>> {
+        let Bindings::Resources(resources) = &self.bindings else {
+            return Err(Error::Unsupported(
+                "wgpu does not tell what a bind group holds; to check the kernel, pass its resources to `Kernel::bind`"
+                    .to_owned(),
+            ));
+        };
+        Ok(resources.bytes())
+    }
+
+    /// The bind groups that coresync makes for `pipeline`, with the runtime's `state`.
     pub(super) fn groups(
         &self,
         gpu: &Gpu,
         pipeline: &wgpu::ComputePipeline,
         interface: &Interface,
         state: &wgpu::Buffer,
-    ) -> Result<Vec<(u32, wgpu::BindGroup)>> {
-        let state = wgpu::BindGroupEntry { binding: interface.state_binding, resource: state.as_entire_binding() };
-        let elements: Vec<_> = self.0.iter().map(|(_, held)| held.elements()).collect();
-        let mut groups = BTreeMap::from([(0, vec![state])]);
-        for ((at, held), elements) in self.0.iter().zip(&elements).filter(|((at, _), _)| interface.layout.contains(at))
-        {
-            let entry = wgpu::BindGroupEntry { binding: at.binding, resource: held.resource(elements) };
-            groups.entry(at.group).or_default().push(entry);
-        }
-        let bind_all =
-            || Ok(groups.iter().map(|(&group, entries)| (group, gpu.bind_group(pipeline, group, entries))).collect());
-        gpu.guard(bind_all).map_err(|error| match error {
+    ) -> Result<Vec<Group>> {
+        let (none, at) = (Resources::default(), interface.state_binding);
+        let resources = if let Bindings::Resources(resources) = &self.bindings { resources } else { &none };
+        let bind = |index, state_bytes| {
+            let state = wgpu::BufferBinding { buffer: state, offset: 0, size: wgpu::BufferSize::new(state_bytes) };
+            let state = wgpu::BindGroupEntry { binding: at.binding, resource: wgpu::BindingResource::Buffer(state) };
+            resources.bind_group(gpu, pipeline, interface, index, (index == at.group).then_some(state))
+        };
+        let group = |index| match interface.form {
+            // It tells even rounds from odd ones by the length of its state.
+            Form::Lean if index == at.group => {
+                Group { odd: Some(bind(index, state.size())), ..Group::new(index, bind(index, state.size() - 4)) }
+            }
+            _ => Group::new(index, bind(index, state.size())),
+        };
+        let mut indices: Vec<_> = interface.layout.iter().map(|binding| binding.group).collect();
+        indices.retain(|&index| index == at.group || self.own_groups().is_none());
+        indices.sort_unstable();
+        indices.dedup();
+        gpu.guard(|| Ok(indices.into_iter().map(group).collect())).map_err(|error| match error {
             Error::Backend(cause) => Error::invalid(format!("a resource does not fit its variable: {cause}")),
             error => error,
         })
+    }
+
+    /// Words wgpu's refusal of a dispatch.
+    pub(super) fn explain(&self, interface: &Interface, cause: &str) -> Error {
+        const ONE_USE: &str = "within a dispatch wgpu allows what can be written no other use";
+        const CURE: &str =
+            "declare both variables as `read_write`, or use two resources and swap them between launches";
+        if !cause.contains("conflicting usages") {
+            return Error::invalid(format!("the bind groups do not fit the kernel: {cause}"));
+        }
+        let found =
+            if let Bindings::Resources(resources) = &self.bindings { resources.conflict(interface) } else { None };
+        let Some([writer, other]) = found else {
+            return Finding::new(FindingKind::Invalid, format!("{ONE_USE}: {cause}")).with_help(CURE).into();
+        };
+        let (what, help) = match writer.space {
+            naga::AddressSpace::Handle => (
+                "texture",
+                "a kernel cannot sample a texture that it writes. Declare one `read_write` storage texture, read it with \
+                 `textureLoad` and filter by hand; or keep the data in a storage buffer; or sample in a later launch",
+            ),
+            _ => ("buffer", CURE),
+        };
+        Finding::new(
+            FindingKind::Invalid,
+            format!("`{}` and `{}` are the same {what}, and {ONE_USE}", writer.name, other.name),
+        )
+        .at(other.place.clone(), "used here")
+        .at(writer.place.clone(), "writable here")
+        .with_help(help)
+        .into()
     }
 }

@@ -1,13 +1,14 @@
 //! A kernel that is ready to be bound.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::bindings::Arguments;
 use crate::exec::BoundKernel;
 use crate::gpu::{Gpu, Handoff};
 use crate::ir::{Declarations, Grid, Profile};
 use crate::report::{Error, Result};
 use crate::source::Source;
-use crate::wgsl::{Interface, Settings, rewrite};
+use crate::wgsl::{Form, Interface, Settings, Waves, rewrite};
 
 /// How to compile a [`Kernel`].
 #[derive(Clone, Debug, Default)]
@@ -81,8 +82,12 @@ pub struct Kernel {
     pub(super) source: Arc<Source>,
     pub(super) settings: Settings,
     pub(super) profile: Profile,
-    /// For any grid that one dispatch can hold.
-    pub(super) plain: Pipeline,
+    /// Of the general form. What the user must bind is the same in all.
+    pub(super) interface: Arc<Interface>,
+    /// The user has not asked for `SameDispatch` by name.
+    may_be_lean: bool,
+    /// The general and the lean form, for any grid that one dispatch can hold.
+    pipelines: Arc<[OnceLock<Pipeline>; 2]>,
 }
 
 #[derive(Clone)]
@@ -92,18 +97,24 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn new(gpu: &Gpu, source: &Source, (module, interface): (naga::Module, Interface)) -> Result<Self> {
+    pub(super) fn new(
+        gpu: &Gpu,
+        source: &Source,
+        (module, interface): (naga::Module, Arc<Interface>),
+        layout: Option<&wgpu::PipelineLayout>,
+    ) -> Result<Self> {
         let missing = gpu.missing_features(&module);
-        let pipeline = gpu.compile(module, &interface.entry_point, wgpu::PipelineCompilationOptions::default());
+        let pipeline = gpu.compile(module, &interface.entry_point, layout, Default::default());
         let pipeline = pipeline.map_err(|error| match error {
             Error::Backend(_) if !missing.is_empty() => gpu.refuse_for_features(&source.name, missing),
+            Error::Backend(cause) if layout.is_some() => Error::invalid(format!("the layouts do not fit {}: {cause}", source.name)),
             Error::Backend(cause) => Error::Unsupported(format!(
                 "the adapter cannot run {}, to which coresync adds one storage buffer and 32 bytes of workgroup memory: {cause}",
                 source.name
             )),
             error => error,
         })?;
-        Ok(Self { pipeline, interface: Arc::new(interface) })
+        Ok(Self { pipeline, interface })
     }
 }
 
@@ -116,14 +127,67 @@ impl Kernel {
     ) -> Result<Self> {
         Declarations::new(profile, None).allow_cores(1, options.settings.notifies).map_err(Error::invalid)?;
         let same_dispatch = gpu.adapter.resolve(options.handoff)? == Handoff::SameDispatch;
-        let settings = Settings { same_dispatch, ..options.settings.clone() };
-        let plain = Pipeline::new(gpu, source, rewrite(source, &settings, &gpu.shaders.kernel_runtime)?)?;
-        Ok(Self { gpu: gpu.clone(), source: source.clone(), settings, profile, plain })
+        let proves_uniformity = gpu.adapter.info().backend == wgpu::Backend::Dx12;
+        let settings = Settings { same_dispatch, proves_uniformity, ..options.settings.clone() };
+        let (module, interface) = rewrite(source, &settings, &gpu.shaders)?;
+        let may_be_lean = options.handoff != Handoff::SameDispatch || !interface.same_dispatch;
+        let (gpu, source, interface, pipelines) = (gpu.clone(), source.clone(), Arc::new(interface), Arc::default());
+        let kernel = Self { gpu, source, settings, profile, interface, may_be_lean, pipelines };
+        // The adapter's refusal is to come now, so the form for the smallest grid is compiled.
+        let one = Grid::new([1; 3]).map_err(Error::invalid)?;
+        match kernel.form_for(one) {
+            Form::Lean => _ = kernel.pipeline(Form::Lean, one, None)?,
+            _ => {
+                _ = kernel.pipelines[0].set(Pipeline::new(
+                    &kernel.gpu,
+                    &kernel.source,
+                    (module, kernel.interface.clone()),
+                    None,
+                )?)
+            }
+        }
+        Ok(kernel)
     }
 
-    /// The same source, compiled with other settings.
-    pub(super) fn variant(&self, settings: &Settings) -> Result<Pipeline> {
-        Pipeline::new(&self.gpu, &self.source, rewrite(&self.source, settings, &self.gpu.shaders.kernel_runtime)?)
+    /// The fastest form that can run this kernel on `grid`.
+    pub(super) fn form_for(&self, grid: Grid) -> Form {
+        let (interface, cores) = (&self.interface, grid.cores());
+        let barriers_take_a_dispatch = !interface.same_dispatch || cores > self.gpu.tuning.resident;
+        if interface.uses_notifies() && cores > self.gpu.tuning.idle_workgroups {
+            Form::Worklist
+        } else if self.may_be_lean
+            && barriers_take_a_dispatch
+            && interface.allows_the_lean_form()
+            && cores > 0
+            && self.fits_a_dispatch(grid)
+        {
+            Form::Lean
+        } else {
+            Form::General
+        }
+    }
+
+    fn fits_a_dispatch(&self, grid: Grid) -> bool {
+        grid.sides().iter().all(|&side| side <= self.gpu.device.limits().max_compute_workgroups_per_dimension)
+    }
+
+    pub(super) fn pipeline(&self, form: Form, grid: Grid, arguments: Option<&Arguments>) -> Result<Pipeline> {
+        let Self { gpu, source, settings, .. } = self;
+        let size = gpu.device.limits().max_compute_workgroups_per_dimension;
+        let waves =
+            (form == Form::Worklist || !self.fits_a_dispatch(grid)).then_some(Waves { grid: grid.sides(), size });
+        let state_group = arguments.and_then(Arguments::state_group);
+        let kept = (waves.is_none() && state_group.is_none()).then(|| &self.pipelines[usize::from(form == Form::Lean)]);
+        if let Some(pipeline) = kept.and_then(OnceLock::get) {
+            return Ok(pipeline.clone());
+        }
+        log::debug!("compiling {} in the form {form:?}", source.name);
+        let same_dispatch = settings.same_dispatch && form != Form::Lean;
+        let (module, interface) =
+            rewrite(source, &Settings { form, waves, state_group, same_dispatch, ..settings.clone() }, &gpu.shaders)?;
+        let layout = arguments.map(|arguments| arguments.pipeline_layout(gpu)).transpose()?.flatten();
+        let pipeline = Pipeline::new(gpu, source, (module, Arc::new(interface)), layout.as_ref())?;
+        Ok(kept.map_or(pipeline.clone(), |kept| kept.get_or_init(|| pipeline).clone()))
     }
 
     /// Fixes the number of cores, and gives each variable that the kernel uses its resource, by group
@@ -138,12 +202,22 @@ impl Kernel {
         grid: [u32; 3],
         resources: &[(u32, u32, wgpu::BindingResource<'_>)],
     ) -> Result<BoundKernel> {
-        BoundKernel::new(self, Grid::new(grid).map_err(Error::invalid)?, resources)
+        let grid = Grid::new(grid).map_err(Error::invalid)?;
+        BoundKernel::new(self, grid, Arguments::of_resources(&self.interface, resources)?)
+    }
+
+    /// As [`bind_grid`](Self::bind_grid), with the caller's own bind group layouts, as in a pipeline layout.
+    /// [`BoundKernel::set_bind_group`] then gives the groups, and can change them between launches.
+    ///
+    /// coresync takes the first group that has no layout. Such a kernel cannot be checked for races.
+    pub fn bind_layouts(&self, grid: [u32; 3], layouts: &[Option<&wgpu::BindGroupLayout>]) -> Result<BoundKernel> {
+        let grid = Grid::new(grid).map_err(Error::invalid)?;
+        BoundKernel::new(self, grid, Arguments::of_layouts(&self.gpu, &self.interface, layouts)?)
     }
 }
 
 impl std::fmt::Debug for Kernel {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Kernel").field(&self.plain.interface.entry_point).finish()
+        formatter.debug_tuple("Kernel").field(&self.interface.entry_point).finish()
     }
 }

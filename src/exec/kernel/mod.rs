@@ -4,11 +4,17 @@ mod bindings;
 mod bound;
 mod compiled;
 mod diagnosis;
+mod encoded;
+mod lean;
 mod loaded;
 mod records;
+mod resources;
 mod statement;
 mod watched;
 
 pub use bound::BoundKernel;
 pub use compiled::{Kernel, KernelOptions};
+pub use encoded::{Pending, Rounds};
 pub(crate) use statement::{prepare_kernel, validate_kernel};
+#[cfg(feature = "expand")]
+pub(crate) use {loaded::record_words, statement::settings_of};

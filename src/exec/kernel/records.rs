@@ -1,7 +1,6 @@
 //! Reads the cores' records in the state binding, as `shaders/kernel/runtime.wgsl` leaves them.
 
 use crate::exec::semaphore::Semaphore;
-use crate::gpu::State;
 use crate::ir::{NotifyId, ThreadIdx};
 use crate::source::Place;
 use crate::wgsl::layout::*;
@@ -32,7 +31,7 @@ pub(super) enum Stop {
 }
 
 pub(super) struct Records<'a> {
-    pub state: &'a State,
+    pub words: &'a [u32],
     pub interface: &'a Interface,
     pub count: u32,
 }
@@ -47,7 +46,7 @@ impl Records<'_> {
     }
 
     fn word(&self, core: ThreadIdx, offset: u32) -> u32 {
-        self.state.word(self.address(core) + offset)
+        self.words[(self.address(core) + offset) as usize]
     }
 
     /// Word 0 of a notify is its state; 1 and 2 are the site and the core of its last record.
@@ -77,7 +76,7 @@ impl Records<'_> {
     }
 
     pub(super) fn semaphore(&self) -> Semaphore {
-        Semaphore(self.state.word(SEMAPHORE))
+        Semaphore(self.words[SEMAPHORE as usize])
     }
 
     pub(super) fn calls(&self, core: ThreadIdx) -> u32 {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use naga::{AddressSpace, StorageAccess};
+use naga::AddressSpace;
 
 use crate::exec::{BoundKernel, Kernel, KernelOptions};
 use crate::gpu::{Gpu, Handoff, Memory};
@@ -12,7 +12,7 @@ use crate::report::{Error, Finding, FindingKind, Result};
 use crate::wgsl::{Builtin, Interface, Resource, Settings, Shaders, rewrite};
 use crate::wording::byte_size;
 
-fn settings(kernel: &KernelDecl) -> Settings {
+pub(crate) fn settings_of(kernel: &KernelDecl) -> Settings {
     Settings {
         notifies: kernel.notifies,
         entry_point: kernel.entry_point.clone(),
@@ -26,7 +26,7 @@ fn settings(kernel: &KernelDecl) -> Settings {
 
 /// All that can be known with no device. Returns the warnings.
 pub(crate) fn validate_kernel(declarations: &Declarations, kernel: &KernelDecl) -> Result<Vec<Finding>> {
-    let (_, interface) = rewrite(&kernel.source, &settings(kernel), Shaders::default().kernel_runtime.as_ref())?;
+    let (_, interface) = rewrite(&kernel.source, &settings_of(kernel), &Shaders::default())?;
     match_buffers(declarations, kernel, &interface)?;
     Ok(interface.warnings)
 }
@@ -39,17 +39,17 @@ pub(crate) fn prepare_kernel(
     memory: &Memory,
     handoff: Handoff,
 ) -> Result<(BoundKernel, Vec<BufferIdx>)> {
-    let options = KernelOptions { handoff, settings: settings(kernel) };
+    let options = KernelOptions { handoff, settings: settings_of(kernel) };
     let compiled = Kernel::from_source(gpu, &kernel.source, &options, declarations.profile)?;
     let (mut resources, mut written) = (Vec::new(), Vec::new());
     for (resource, buffer) in
-        compiled.plain.interface.resources.iter().zip(match_buffers(declarations, kernel, &compiled.plain.interface)?)
+        compiled.interface.resources.iter().zip(match_buffers(declarations, kernel, &compiled.interface)?)
     {
         // A uniform binding may not be as large as a buffer can.
         let size = NonZeroU64::new(resource.least_bytes).filter(|_| resource.space == AddressSpace::Uniform);
         let binding = wgpu::BufferBinding { buffer: memory.block_of(buffer), offset: 0, size };
         resources.push((resource.binding.group, resource.binding.binding, wgpu::BindingResource::Buffer(binding)));
-        if matches!(resource.space, AddressSpace::Storage { access } if access.contains(StorageAccess::STORE)) {
+        if resource.is_writable {
             written.push(buffer);
         }
     }
@@ -66,6 +66,9 @@ fn match_buffers(declarations: &Declarations, kernel: &KernelDecl, interface: &I
             None => Ok(()),
         };
         allowed.map_err(|message| refuse(message, site.place.clone()))?;
+    }
+    if let Some((_, place)) = &interface.immediates {
+        return Err(refuse("a .sync file cannot set immediates; use a uniform buffer".to_owned(), place.clone()));
     }
     let buffer_of = |Resource { name, space, least_bytes, .. }: &Resource| {
         if *space == AddressSpace::Handle {

@@ -1,6 +1,7 @@
 //! The rewrite: its results against a plain dispatch, and its output in every shader language.
 
 mod continuing;
+mod forms;
 mod generator;
 mod memory_model;
 mod outline;
@@ -9,17 +10,19 @@ mod spare_lanes;
 mod watched;
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use self::generator::{Generator, LANES, RandomKernel, Waits};
+use crate::api::Device;
 use crate::exec::{Kernel, KernelOptions};
 use crate::gpu::{Handoff, Launch};
 use crate::source::Source;
-use crate::tests::support::{Translations, device, translate};
-use crate::wgsl::{Interface, Settings, Shaders, rewrite};
+use crate::tests::support::{Translations, altered_device, device, translate};
+use crate::wgsl::{Form, Interface, Settings, Shaders, rewrite};
 
 const CORES: u32 = 3;
 
@@ -33,7 +36,7 @@ const PLAIN: &str = "
 
 fn rewritten(wgsl: &str, options: &KernelOptions) -> (naga::Module, ModuleInfo, Interface) {
     let settings = Settings { same_dispatch: options.handoff == Handoff::SameDispatch, ..options.settings.clone() };
-    let rewritten = rewrite(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default().kernel_runtime);
+    let rewritten = rewrite(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default());
     let (module, interface) = rewritten.unwrap_or_else(|error| panic!("{}", error.into_report()));
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).unwrap();
     (module, info, interface)
@@ -52,28 +55,52 @@ fn output(run: impl FnOnce(wgpu::BindingResource)) -> Vec<u32> {
     bytemuck::pod_collect_to_vec(&gpu.read_whole(&out).unwrap())
 }
 
-/// The output of the rewritten kernel in each hand-off mode. `NextDispatch` suspends at every wait.
+/// A device on which a kernel with notifies always has a worklist, and idle rounds are always indirect.
+fn indirect_device() -> &'static Device {
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| altered_device(|gpu| gpu.tuning.idle_workgroups = 0));
+    &DEVICE
+}
+
+/// The output of the rewritten kernel in each form and hand-off mode. `NextDispatch` suspends at every wait.
 fn launched(wgsl: &str) -> Vec<Vec<u32>> {
-    let launch = |&handoff| {
+    let mut outputs = Vec::new();
+    for &handoff in device().adapter().handoffs() {
         let options = KernelOptions::new().notifies(1).handoff(handoff);
-        translated(wgsl, &options);
-        output(|resource| {
-            let kernel = Kernel::compile(device(), "test.wgsl", wgsl, &options).unwrap();
-            let start_order = Launch::new().seed(wgsl.len() as u64);
-            let outcome = kernel.bind(CORES, &[(0, 0, resource)]).unwrap().launch_with(start_order).unwrap();
-            assert!(outcome.is_ok(), "{}", outcome.report);
-            let waits = outcome.threads.iter().map(|core| core.position / 2).max().unwrap();
-            assert!(handoff == Handoff::SameDispatch || outcome.stats.dispatches > waits);
-        })
-    };
-    device().adapter().handoffs().iter().map(launch).collect()
+        let interface = translated(wgsl, &options).1;
+        let shuffled = Launch::new().seed(wgsl.len() as u64);
+        let mut ways = vec![(device(), shuffled, Form::General)];
+        if interface.uses_notifies() {
+            ways.push((indirect_device(), shuffled, Form::Worklist));
+        } else if handoff == Handoff::NextDispatch {
+            translated(wgsl, &lean());
+            ways.push((device(), Launch::new(), Form::Lean));
+        }
+        outputs.extend(ways.into_iter().map(|(device, launch, form)| {
+            output(|resource| {
+                let kernel = Kernel::compile(device, "test.wgsl", wgsl, &options).unwrap();
+                let mut bound = kernel.bind(CORES, &[(0, 0, resource)]).unwrap();
+                assert!(form == Form::General || bound.form() == form);
+                let outcome = bound.launch_with(launch).unwrap();
+                assert!(outcome.is_ok(), "{}", outcome.report);
+                let waits = outcome.threads.iter().map(|core| core.position / 2).max().unwrap();
+                assert!(handoff == Handoff::SameDispatch || outcome.stats.dispatches > waits);
+            })
+        }));
+    }
+    outputs
+}
+
+/// For `translated`: the lean form, as DX12 and `expand` have it.
+fn lean() -> KernelOptions {
+    let settings = Settings { form: Form::Lean, proves_uniformity: true, ..Settings::default() };
+    KernelOptions { settings, ..KernelOptions::new() }
 }
 
 /// Compares the rewritten `wgsl` with a plain dispatch of `plain`.
 fn assert_same_as_plain(wgsl: &str, plain: &str) {
     let gpu = &device().0;
     let module = naga::front::wgsl::parse_str(&format!("{plain}{PLAIN}")).unwrap();
-    let plain = gpu.compile(module, "main", Default::default()).unwrap();
+    let plain = gpu.compile(module, "main", None, Default::default()).unwrap();
     let expected = output(|resource| {
         let mut encoder = gpu.encoder();
         let mut pass = encoder.begin_compute_pass(&Default::default());
@@ -131,8 +158,11 @@ fn many_more_random_kernels_validate_and_translate() {
     let options = KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch);
     for (waits, seed) in [(Waits::Barriers, 2), (Waits::Notifies, 3), (Waits::EarlyReturns, 5)] {
         for_random_kernels(waits, 150, seed, |kernel| {
-            let warnings = translated(&kernel.wgsl, &options).1.warnings;
-            assert!(warnings.is_empty(), "{}", warnings[0]);
+            let interface = translated(&kernel.wgsl, &options).1;
+            assert!(interface.warnings.is_empty(), "{}", interface.warnings[0]);
+            if interface.allows_the_lean_form() {
+                translated(&kernel.wgsl, &lean());
+            }
         });
     }
 }

@@ -92,8 +92,30 @@ fn a_let_keeps_its_value_when_the_host_writes_what_it_was_loaded_from() {
 #[test]
 fn only_what_is_live_and_cannot_be_computed_again_is_saved() {
     let heat = include_str!("../../../examples/kernels/heat.wgsl");
-    // The step counter of each of 64 lanes.
-    assert_eq!(translated(heat, &KernelOptions::new()).1.saved_words, 64);
+    assert_eq!(translated(heat, &KernelOptions::new()).1.saved_variables, [("step".to_owned(), 1)]);
+
+    let saved = |before: &str, after: &str| {
+        let wgsl = format!(
+            "{INPUTS} var<private> own: u32;
+            fn bump(by: u32) {{ own += by; }}
+            fn clear(target_: ptr<private, u32>) {{ *target_ = 0u; }}
+            @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) lane: u32) {{
+                var local = 0u; {before} core_barrier(); {after}
+            }}"
+        );
+        translated(&wgsl, &KernelOptions::new()).1.saved_variables.iter().map(|(_, words)| words).sum::<u64>()
+    };
+    assert_eq!(saved("bump(lane); out[lane] = own;", ""), 0);
+    assert_eq!(saved("bump(lane);", "own = 1u; bump(1u); out[lane] = own;"), 0);
+    assert_eq!(saved("bump(lane);", "bump(1u); out[lane] = own;"), 64);
+    assert_eq!(saved("bump(core_id());", "out[lane] = own;"), 1);
+    assert_eq!(saved("own = 3u; if lane == 1u { clear(&own); }", "out[lane] = own;"), 64);
+    assert_eq!(saved("local = lane; local = inputs.index;", "out[lane] = local;"), 1);
+    assert_eq!(saved("for (var i = 0u; i < lane; i++) { local++; }", "out[lane] = local;"), 64);
+    // Lanes can read different values from an address that something writes.
+    assert_eq!(saved("if out[0] == 0u { local = 1u; }", "out[lane] = local;"), 64);
+    // And a word for each lane says whether it has returned.
+    assert_eq!(saved("if lane == 0u { return; } local = inputs.index;", "out[lane] = local;"), 1 + 64);
 }
 
 #[test]

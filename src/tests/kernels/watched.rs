@@ -1,7 +1,7 @@
 //! A kernel that is checked computes what it would unchecked, and its detector translates to every language.
 
 use super::generator::Waits;
-use super::{CORES, for_random_kernels, half_of_the_kernels, output};
+use super::{CORES, for_random_kernels, half_of_the_kernels, indirect_device, output};
 use crate::exec::{Kernel, KernelOptions};
 use crate::source::Source;
 use crate::tests::support::{device, translate};
@@ -20,10 +20,12 @@ fn translate_watched(wgsl: &str) {
 
 #[test]
 fn random_kernels_leave_the_same_results_when_they_are_checked() {
-    for (waits, seed) in [(Waits::Barriers, 4), (Waits::Notifies, 5)] {
+    for (waits, seed, device) in
+        [(Waits::Barriers, 4, device()), (Waits::Notifies, 5, device()), (Waits::Notifies, 8, indirect_device())]
+    {
         for_random_kernels(waits, half_of_the_kernels().div_ceil(4), seed, |random| {
             let options = KernelOptions::new().notifies(1);
-            let kernel = Kernel::compile(device(), "test.wgsl", &random.wgsl, &options).unwrap();
+            let kernel = Kernel::compile(device, "test.wgsl", &random.wgsl, &options).unwrap();
             let launched = output(|out| assert!(kernel.bind(CORES, &[(0, 0, out)]).unwrap().launch().unwrap().is_ok()));
             let checked = output(|out| {
                 let checked = kernel.bind(CORES, &[(0, 0, out)]).unwrap().check().unwrap();

@@ -38,9 +38,26 @@ pub(crate) struct Settings {
     pub refuse_fractions: bool,
     /// Nothing can write the uniforms and the read-only buffers during a launch.
     pub inputs_are_fixed: bool,
+    pub form: Form,
     pub waves: Option<Waves>,
+    /// The state is alone in this bind group. Otherwise it shares group 0.
+    pub state_group: Option<u32>,
+    /// The shader goes to a compiler that refuses a barrier unless it can tell that all lanes reach it.
+    pub proves_uniformity: bool,
     /// Words of the state between the cores' records and their saved values.
     pub reserved_words: u32,
+}
+
+/// Which runtime a kernel gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// Every core is dispatched in every round, and tests what it waits for.
+    #[default]
+    General,
+    /// The same, but a round has only the cores that have been woken. It needs `waves`.
+    Worklist,
+    /// Each round ends at a barrier. It has no notifies, no waves and no seed.
+    Lean,
 }
 
 /// A grid that is not dispatched as it is, but as several dispatches of at most `size` workgroups along x.
@@ -161,6 +178,7 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
     let waves = settings.waves.unwrap_or(Waves { grid: [0; 3], size: 0 });
     let own = [
         ("CORESYNC_NEXT_DISPATCH", u32::from(!settings.same_dispatch)),
+        ("CORESYNC_WORKLIST", u32::from(settings.form == Form::Worklist)),
         ("CORESYNC_NOTIFIES", settings.notifies),
         ("CORESYNC_CORE_WORDS", core_words(settings.notifies)),
         ("CORESYNC_RESERVED_WORDS", settings.reserved_words),
@@ -169,7 +187,9 @@ pub(super) fn link(source: &Arc<Source>, settings: &Settings, runtime: &str) -> 
         ("CORESYNC_GRID_Y", waves.grid[1]),
         ("CORESYNC_GRID_Z", waves.grid[2]),
     ];
-    constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
+    if settings.form != Form::Lean {
+        constants.extend(own.map(|(name, value)| (name.to_owned(), value.into())));
+    }
     lets::fold(&mut module, &info);
     emits::split(&mut module);
     let info = validate(&module).map_err(|error| validation_error(source, &error))?;

@@ -16,14 +16,16 @@
 //!
 //! `next` comes from `workgroupUniformLoad`, so control flow stays uniform across a resumption. A lane that
 //! has returned early runs no block, but still takes part in the calls and in saving.
+//!
+//! The lean form has no loop, since every call ends the dispatch: it restores, runs the blocks and saves.
 
-use naga::{BinaryOperator, Block, Function, Statement};
+use naga::{Barrier, BinaryOperator, Block, Function, Handle, Statement};
 
 use super::flatten::{AT_A_CALL, FlatBlock};
 use super::fuel::Fuel;
 use super::order::Order;
-use super::prologue::{Entry, Registers};
-use super::runtime::Runtime;
+use super::prologue::{Builtins, Entry, Registers};
+use super::runtime::{OfForm, Runtime};
 use super::save_area::SaveArea;
 use super::watch::Hooks;
 use super::writer::{Expr, Writer};
@@ -38,40 +40,94 @@ pub(super) struct Parts<'a> {
     pub blocks: &'a [FlatBlock],
     pub order: &'a Order,
     pub save_area: &'a SaveArea,
-    pub fuel: &'a Fuel<'a>,
+    /// In the general form.
+    pub fuel: Option<&'a Fuel<'a>>,
     pub lanes_return_early: bool,
+    pub lanes_may_part: bool,
+    pub proves_uniformity: bool,
 }
 
 pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
     let Entry { mut function, registers, builtins, start, .. } = entry;
     let mut body = std::mem::take(&mut function.body);
     let mut writer = Writer { function: &mut function, block: &mut body };
-
-    let runs = writer.with_number(BinaryOperator::GreaterEqual, start, GO);
-    writer.when(runs, |writer| {
-        let resumes = writer.with_number(BinaryOperator::NotEqual, start, GO);
-        parts.save_area.restore_when(writer, resumes);
-        if let Some(hooks) = parts.hooks {
-            writer.perform(hooks.begin, vec![builtins.lane, builtins.workgroup]);
+    match parts.runtime.own {
+        OfForm::General { .. } => parts.general(&mut writer, registers, builtins, start),
+        OfForm::Lean { share, vote, .. } => {
+            let is_shared = parts.proves_uniformity && parts.has_barriers();
+            let start = if is_shared { writer.call(share, vec![builtins.lane, start]) } else { start };
+            parts.lean(&mut writer, registers, builtins.lane, start, vote);
         }
-        writer.set(registers.next, start);
-        writer.repeat(|writer| {
-            parts.run_to_a_call(writer, registers);
-            parts.call_or_stop(writer, registers, builtins.lane);
-        });
-        let suspends = writer.test(registers.next, BinaryOperator::GreaterEqual, SAVE);
-        parts.save_area.save_when(writer, suspends);
-        if let Some(hooks) = parts.hooks {
-            writer.perform(hooks.end, vec![builtins.lane]);
-        }
-    });
-    writer.perform(parts.runtime.leave, vec![builtins.lane, runs]);
-
+    }
     function.body = body;
     function
 }
 
 impl Parts<'_> {
+    fn general(&self, writer: &mut Writer, registers: Registers, builtins: Builtins, start: Expr) {
+        let runs = writer.with_number(BinaryOperator::GreaterEqual, start, GO);
+        writer.when(runs, |writer| {
+            self.resume(writer, registers, start);
+            if let Some(hooks) = self.hooks {
+                writer.perform(hooks.begin, vec![builtins.lane, builtins.workgroup]);
+            }
+            writer.repeat(|writer| {
+                self.run_to_a_call(writer, registers);
+                self.call_or_stop(writer, registers, builtins.lane);
+            });
+            let suspends = writer.test(registers.next, BinaryOperator::GreaterEqual, SAVE);
+            writer.when(suspends, |writer| self.save(writer, registers, builtins.lane));
+            if let Some(hooks) = self.hooks {
+                writer.perform(hooks.end, vec![builtins.lane]);
+            }
+        });
+        writer.perform(self.runtime.leave, vec![builtins.lane, runs]);
+    }
+
+    fn lean(&self, writer: &mut Writer, registers: Registers, lane: Expr, start: Expr, vote: Handle<Function>) {
+        let runs = writer.with_number(BinaryOperator::GreaterEqual, start, GO);
+        writer.when(runs, |writer| {
+            self.resume(writer, registers, start);
+            self.run_to_a_call(writer, registers);
+            let arguments = registers.call[..2].iter().map(|&register| writer.get(register)).collect();
+            let mut call = writer.call(self.runtime.call, arguments);
+            if self.lanes_may_part {
+                let lanes_return_early = writer.boolean(self.lanes_return_early);
+                call = writer.call(vote, vec![lane, call, lanes_return_early]);
+            } else if self.save_area.has_workgroup_memory() {
+                // A vote has this barrier too.
+                writer.push(Statement::ControlBarrier(Barrier::WORK_GROUP));
+            }
+            writer.set(registers.next, call);
+            self.save(writer, registers, lane);
+        });
+        let call = writer.get(registers.next);
+        writer.perform(self.runtime.leave, vec![lane, runs, call]);
+    }
+
+    /// Whether the lean form has any of WGSL's barriers.
+    fn has_barriers(&self) -> bool {
+        let mut parts = self.order.blocks.iter().flat_map(|&block| self.blocks[block].parts());
+        self.lanes_may_part
+            || self.save_area.has_workgroup_memory()
+            || parts.any(|part| self.calls.extent(part).has_barriers)
+    }
+
+    fn resume(&self, writer: &mut Writer, registers: Registers, start: Expr) {
+        let resumes = writer.with_number(BinaryOperator::NotEqual, start, GO);
+        self.save_area.restore_when(writer, resumes);
+        writer.set(registers.next, start);
+    }
+
+    fn save(&self, writer: &mut Writer, registers: Registers, lane: Expr) {
+        // A first lane that has returned lacks the values. The lanes that remain all store the same ones.
+        let speaks = match self.lanes_return_early {
+            true => writer.test(registers.kind(), BinaryOperator::NotEqual, RETURN),
+            false => writer.with_number(BinaryOperator::Equal, lane, 0),
+        };
+        self.save_area.save(writer, speaks);
+    }
+
     fn run_to_a_call(&self, writer: &mut Writer, registers: Registers) {
         let site = writer.test(registers.next, BinaryOperator::Subtract, GO);
         writer.set(registers.next, site);
@@ -111,7 +167,7 @@ impl Parts<'_> {
     }
 
     fn pass_over(&self, writer: &mut Writer, registers: Registers, indices: &[usize]) {
-        self.fuel.charge_pass(writer);
+        self.fuel.iter().for_each(|fuel| fuel.charge_pass(writer));
         for &index in indices {
             let is_next = writer.test(registers.next, BinaryOperator::Equal, index as u32);
             let mut accept = Block::new();

@@ -17,6 +17,7 @@ use crate::wgsl::calls::Calls;
 use crate::wgsl::layout::{BARRIER, RECORD, RETURN, WAIT};
 use crate::wgsl::link::{Linked, place};
 use crate::wgsl::operands::{blocks_of, contains, of_statement};
+use crate::wgsl::uniformity::Varying;
 
 /// The value of `next` when a call is to be made.
 pub(super) const AT_A_CALL: u32 = u32::MAX;
@@ -69,6 +70,7 @@ struct Targets {
 pub(super) struct Flattener<'a> {
     pub linked: &'a Linked,
     pub calls: &'a Calls,
+    pub varying: &'a Varying,
     pub types: &'a mut UniqueArena<Type>,
     pub function: &'a mut Function,
     pub registers: Registers,
@@ -82,7 +84,7 @@ pub(super) struct Flattener<'a> {
     pub definitions: HashMap<Value, (usize, Expr)>,
     /// The variables that carry values between blocks.
     pub carriers: HashMap<Expr, Local>,
-    pub uniform_carriers: HashSet<Local>,
+    pub uniform_locals: HashSet<Local>,
     /// The members that blocks have taken out of their structs and arrays for other blocks.
     pub members: HashMap<(Expr, u32), Expr>,
     /// The values that the current block has imported.
@@ -109,15 +111,22 @@ fn returns(statement: &Statement) -> bool {
 /// The user's entry point, cut into blocks. Block 0 is its start.
 pub(super) struct Flattened {
     pub blocks: Vec<FlatBlock>,
-    /// The variables that carry a value which is the same in all lanes.
-    pub uniform_carriers: HashSet<Local>,
+    /// The variables that are the same in all lanes that make a call.
+    pub uniform_locals: HashSet<Local>,
 }
 
-pub(super) fn flatten(linked: &Linked, calls: &Calls, types: &mut UniqueArena<Type>, entry: &mut Entry) -> Flattened {
+pub(super) fn flatten(
+    linked: &Linked,
+    calls: &Calls,
+    varying: &Varying,
+    types: &mut UniqueArena<Type>,
+    entry: &mut Entry,
+) -> Flattened {
     let constants = [("core_id", entry.builtins.core), ("core_count", entry.builtins.cores)];
     let mut flattener = Flattener {
         linked,
         calls,
+        varying,
         types,
         function: &mut entry.function,
         registers: entry.registers,
@@ -128,7 +137,7 @@ pub(super) fn flatten(linked: &Linked, calls: &Calls, types: &mut UniqueArena<Ty
         current: 0,
         definitions: HashMap::new(),
         carriers: HashMap::new(),
-        uniform_carriers: HashSet::new(),
+        uniform_locals: HashSet::new(),
         members: HashMap::new(),
         imported: HashMap::new(),
     };
@@ -136,7 +145,7 @@ pub(super) fn flatten(linked: &Linked, calls: &Calls, types: &mut UniqueArena<Ty
     let targets = Targets { instance, on_break: 0, on_continue: 0, on_return: None };
     flattener.cut_block(&linked.entry().body, targets);
     flattener.cut(&Statement::Return { value: None }, Span::UNDEFINED, targets);
-    Flattened { blocks: flattener.blocks, uniform_carriers: flattener.uniform_carriers }
+    Flattened { blocks: flattener.blocks, uniform_locals: flattener.uniform_locals }
 }
 
 impl<'a> Flattener<'a> {
@@ -179,7 +188,8 @@ impl<'a> Flattener<'a> {
         };
         let locals: Vec<_> = function.local_variables.iter().map(declare).collect();
         self.instances.push(Instance { function, info, arguments, locals: locals.clone() });
-        for ((_, declared), local) in function.local_variables.iter().zip(locals) {
+        for ((original, declared), local) in function.local_variables.iter().zip(locals) {
+            self.uniform_locals.extend((!self.varying.has_local(function, original)).then_some(local));
             let initial = match declared.init {
                 Some(init) => self.value((instance, init)),
                 None => self.body().emit(Expression::ZeroValue(declared.ty)),

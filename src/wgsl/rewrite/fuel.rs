@@ -3,7 +3,6 @@
 use naga::{Arena, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Statement};
 
 use super::flatten::FlatBlock;
-use super::runtime::Runtime;
 use super::writer::Writer;
 use crate::wgsl::calls::Calls;
 use crate::wgsl::link::{Linked, is_ours};
@@ -21,9 +20,9 @@ pub(super) struct Fuel<'a> {
 }
 
 impl<'a> Fuel<'a> {
-    pub(super) fn new(linked: &Linked, calls: &'a Calls, runtime: &Runtime) -> Self {
+    pub(super) fn new(linked: &Linked, calls: &'a Calls, counter: Handle<GlobalVariable>) -> Self {
         let trips_of_a_pass = TRIPS_OF_A_CALL + calls.extent(&linked.entry().body).loops;
-        Self { calls, counter: runtime.trips, trips_of_a_pass }
+        Self { calls, counter, trips_of_a_pass }
     }
 
     pub(super) fn charge_helpers(&self, functions: &mut Arena<Function>) {

@@ -1,5 +1,4 @@
-//! Which variables must be saved: the locals that may be written before a call and read after it, and the
-//! private and workgroup variables that are written at all.
+//! Which variables must be saved: those that may be written before a call and read after it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZeroU32;
@@ -7,7 +6,7 @@ use std::num::NonZeroU32;
 use naga::proc::IndexableLength;
 use naga::valid::GlobalUse;
 use naga::{
-    AddressSpace, Arena, ArraySize, Block, Expression, Function, GlobalVariable, Handle, Statement, Type, TypeInner,
+    AddressSpace, ArraySize, Block, Expression, Function, GlobalVariable, Handle, Statement, Type, TypeInner,
     UniqueArena,
 };
 
@@ -18,6 +17,7 @@ use super::spill::SavedBy;
 use super::writer::{Expr, Local};
 use crate::wgsl::link::Linked;
 use crate::wgsl::operands::{blocks_of, root_of};
+use crate::wgsl::uniformity::Varying;
 
 /// For one variable, the blocks that...
 #[derive(Clone, Default)]
@@ -29,8 +29,18 @@ struct Uses {
     written: BTreeSet<usize>,
 }
 
+#[derive(Clone, Copy)]
+struct Private {
+    handle: Handle<GlobalVariable>,
+    /// naga counts a variable as only read where a callee writes it through a pointer.
+    is_passed: bool,
+}
+
 struct Scan<'a> {
-    expressions: &'a Arena<Expression>,
+    linked: &'a Linked,
+    function: &'a Function,
+    /// The user's private variables, which are numbered after the locals.
+    privates: &'a [Private],
     uses: &'a mut [Uses],
     block: usize,
     /// The variables replaced so far on the way to this statement.
@@ -39,15 +49,18 @@ struct Scan<'a> {
 
 impl Scan<'_> {
     fn variable(&self, pointer: Expr) -> Option<usize> {
-        if let Expression::LocalVariable(local) = root_of(self.expressions, pointer) {
-            Some(local.index())
-        } else {
-            None
+        match *root_of(&self.function.expressions, pointer) {
+            Expression::LocalVariable(local) => Some(local.index()),
+            Expression::GlobalVariable(global) => {
+                let position = self.privates.binary_search_by_key(&global, |private| private.handle).ok()?;
+                Some(self.function.local_variables.len() + position)
+            }
+            _ => None,
         }
     }
 
-    fn access(&mut self, pointer: Expr, reads: bool, writes: bool) {
-        let Some(variable) = self.variable(pointer) else { return };
+    fn access(&mut self, variable: Option<usize>, reads: bool, writes: bool) {
+        let Some(variable) = variable else { return };
         if reads && !self.replaced.contains(&variable) {
             self.uses[variable].read.insert(self.block);
         }
@@ -61,19 +74,28 @@ impl Scan<'_> {
             match statement {
                 Statement::Emit(range) => {
                     for expression in range.clone() {
-                        if let Expression::Load { pointer } = self.expressions[expression] {
-                            self.access(pointer, true, false);
+                        if let Expression::Load { pointer } = self.function.expressions[expression] {
+                            self.access(self.variable(pointer), true, false);
                         }
                     }
                 }
                 &Statement::Store { pointer, .. } => {
-                    self.access(pointer, false, true);
-                    if let Expression::LocalVariable(local) = self.expressions[pointer] {
-                        self.replaced.push(local.index());
+                    self.access(self.variable(pointer), false, true);
+                    if let Expression::LocalVariable(_) | Expression::GlobalVariable(_) =
+                        self.function.expressions[pointer]
+                    {
+                        self.replaced.extend(self.variable(pointer));
                     }
                 }
-                Statement::Call { arguments, .. } => {
-                    arguments.iter().for_each(|&argument| self.access(argument, true, true))
+                Statement::Call { function, arguments, .. } => {
+                    arguments.iter().for_each(|&argument| self.access(self.variable(argument), true, true));
+                    for (variable, private) in (self.function.local_variables.len()..).zip(self.privates) {
+                        let usage = self.linked.info[*function][private.handle];
+                        let is_passed = private.is_passed && !usage.is_empty();
+                        let [reads, writes] =
+                            [GlobalUse::READ, GlobalUse::WRITE].map(|kind| is_passed || usage.contains(kind));
+                        self.access(Some(variable), reads, writes);
+                    }
                 }
                 _ => {}
             }
@@ -86,13 +108,20 @@ impl Scan<'_> {
     }
 }
 
-fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> Vec<Local> {
-    let mut uses = vec![Uses::default(); function.local_variables.len()];
+/// For each local and then each of `privates`, whether it is live across a call.
+fn are_live(
+    linked: &Linked,
+    function: &Function,
+    privates: &[Private],
+    blocks: &[FlatBlock],
+    order: &[usize],
+) -> Vec<bool> {
+    let mut uses = vec![Uses::default(); function.local_variables.len() + privates.len()];
     let mut predecessors = vec![Vec::new(); blocks.len()];
     let mut resumptions = Vec::new();
     for &index in order {
         let block = &blocks[index];
-        let mut scan = Scan { expressions: &function.expressions, uses: &mut uses, block: index, replaced: Vec::new() };
+        let mut scan = Scan { linked, function, privates, uses: &mut uses, block: index, replaced: Vec::new() };
         block.parts().into_iter().for_each(|part| scan.statements(part));
         for variable in scan.replaced {
             uses[variable].replaced.insert(index);
@@ -114,17 +143,13 @@ fn saved_locals(function: &Function, blocks: &[FlatBlock], order: &[usize]) -> V
         let changed = reachable_from(blocks.len(), written.iter().copied().flat_map(successors), successors);
         resumptions.iter().any(|&block| live[block] && changed[block])
     };
-    function
-        .local_variables
-        .iter()
-        .filter(|(local, _)| is_saved(&uses[local.index()]))
-        .map(|(local, _)| local)
-        .collect()
+    uses.iter().map(is_saved).collect()
 }
 
 /// `order` has the blocks that can be reached. `returned` is the variable that tells a lane which has returned early.
 pub(super) fn saved_variables(
     linked: &Linked,
+    varying: &Varying,
     types: &UniqueArena<Type>,
     function: &Function,
     flat: &Flattened,
@@ -134,7 +159,7 @@ pub(super) fn saved_variables(
     if order.iter().flat_map(|&block| &flat.blocks[block].successors).all(|&(_, edge)| edge != Edge::Resume) {
         return Vec::new();
     }
-    let saved = |pointer, ty: Handle<Type>, saved_by| {
+    let saved = |pointer, name: &Option<String>, ty: Handle<Type>, saved_by| {
         let mut inner = types[ty].inner.clone();
         // An override may give the length of a workgroup array, but of no array within one.
         if let TypeInner::Array { size, .. } = &mut inner
@@ -143,25 +168,32 @@ pub(super) fn saved_variables(
         {
             *size = ArraySize::Constant(len);
         }
-        Saved { pointer, inner, saved_by }
+        Saved { name: name.clone().unwrap_or_default(), pointer, inner, saved_by }
     };
-    let local = |local| {
-        // A first lane that has returned may never have had the value.
-        let is_uniform = flat.uniform_carriers.contains(&local) && returned.is_none();
-        let saved_by = if is_uniform { SavedBy::FirstLane } else { SavedBy::EachLane };
-        saved(Expression::LocalVariable(local), function.local_variables[local].ty, saved_by)
+    let by = |is_uniform| if is_uniform { SavedBy::OneLane } else { SavedBy::EachLane };
+    let local = |handle| {
+        let local = &function.local_variables[handle];
+        saved(Expression::LocalVariable(handle), &local.name, local.ty, by(flat.uniform_locals.contains(&handle)))
     };
-    // naga counts a variable as only read where a callee writes it through a pointer.
+    let global = |handle, saved_by| {
+        let global = &linked.module.global_variables[handle];
+        saved(Expression::GlobalVariable(handle), &global.name, global.ty, saved_by)
+    };
+
     let passed = globals_passed_by_pointer(linked);
-    let written = linked
-        .used_globals()
-        .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || passed.contains(handle));
-    let globals = written.filter_map(|(handle, global, _)| match global.space {
-        AddressSpace::Private => Some(saved(Expression::GlobalVariable(handle), global.ty, SavedBy::EachLane)),
-        AddressSpace::WorkGroup => Some(saved(Expression::GlobalVariable(handle), global.ty, SavedBy::Workgroup)),
-        _ => None,
-    });
-    saved_locals(function, &flat.blocks, order).into_iter().chain(returned).map(local).chain(globals).collect()
+    let in_space = |space| linked.used_globals().filter(move |(_, global, _)| global.space == space);
+    let privates: Vec<_> = in_space(AddressSpace::Private)
+        .map(|(handle, ..)| Private { handle, is_passed: passed.contains(&handle) })
+        .collect();
+    let are_live = are_live(linked, function, &privates, &flat.blocks, order);
+    let (of_locals, of_privates) = are_live.split_at(function.local_variables.len());
+    let locals = function.local_variables.iter().map(|(handle, _)| handle).filter(|handle| of_locals[handle.index()]);
+    let privates = privates.iter().zip(of_privates).filter(|(_, is_live)| **is_live);
+    let privates = privates.map(|(private, _)| global(private.handle, by(!varying.has_private(private.handle))));
+    let shared = in_space(AddressSpace::WorkGroup)
+        .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || passed.contains(handle))
+        .map(|(handle, ..)| global(handle, SavedBy::Workgroup));
+    locals.chain(returned).map(local).chain(privates).chain(shared).collect()
 }
 
 /// The globals whose address some call passes.

@@ -32,7 +32,7 @@ use naga::valid::ModuleInfo;
 use self::assemble::Parts;
 use self::fuel::Fuel;
 pub(crate) use self::interface::{Interface, Resource};
-use self::runtime::Runtime;
+use self::runtime::{OfForm, Runtime};
 use self::save_area::SaveArea;
 use self::watch::Hooks;
 #[cfg(test)]
@@ -43,13 +43,13 @@ use super::link::{self, Linked, link};
 use super::uniformity::{self, Uniformity};
 use crate::report::{Error, Result};
 use crate::source::Source;
-use crate::wgsl::{Settings, Shaders, Waves, make_coherent};
+use crate::wgsl::{Form, Settings, Shaders, Waves, make_coherent};
 
 /// naga and the passes recurse as deep as the source nests, which a caller's stack may not allow.
 const STACK_BYTES: usize = 256 << 20;
 
-/// `runtime` is the WGSL of the built-ins.
-pub(crate) fn rewrite(source: &Arc<Source>, settings: &Settings, runtime: &str) -> Result<(Module, Interface)> {
+pub(crate) fn rewrite(source: &Arc<Source>, settings: &Settings, shaders: &Shaders) -> Result<(Module, Interface)> {
+    let runtime = if settings.form == Form::Lean { &shaders.lean_runtime } else { &shaders.kernel_runtime };
     on_a_large_stack(source, || {
         let (linked, same_dispatch) = link_for_its_handoff(source, settings, runtime)?;
         let uniformity = verify(&linked, &Calls::new(&linked)?)?;
@@ -81,7 +81,12 @@ pub(crate) fn rewrite_watched(
         let plan = Plan::new(&linked, &calls, target);
         let mut module = watch::instrument(&linked, &plan)?;
         // The user's code now uses the state, so their bindings must not clash.
-        interface::bind_state(&mut module, &Runtime::find(&linked)?, &interface::resources(&linked));
+        interface::bind_state(
+            &mut module,
+            &Runtime::find(&linked, settings.form)?,
+            None,
+            &interface::resources(&linked),
+        );
         (linked.info, linked.module) = (validate(source, &module)?, module);
         Ok((make_resumable(&linked, &settings, uniformity, Some(&Hooks::find(&linked)?))?, plan))
     })
@@ -105,22 +110,28 @@ fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
 fn make_resumable(
     linked: &Linked,
     settings: &Settings,
-    Uniformity { lanes_return_early, warnings }: Uniformity,
+    Uniformity { lanes_return_early, lanes_may_part, varying, warnings }: Uniformity,
     hooks: Option<&Hooks>,
 ) -> Result<(Module, Interface)> {
     let (source, same_dispatch) = (&linked.source, settings.same_dispatch);
-    let (runtime, calls) = (Runtime::find(linked)?, Calls::new(linked)?);
+    let (runtime, calls) = (Runtime::find(linked, settings.form)?, Calls::new(linked)?);
     let mut module = linked.module.clone();
     let mut entry = prologue::prologue(linked, &runtime, hooks, &mut module.types);
     let builtins = entry.builtins;
-    let mut flat = flatten::flatten(linked, &calls, &mut module.types, &mut entry);
+    let mut flat = flatten::flatten(linked, &calls, &varying, &mut module.types, &mut entry);
     let order = order::order(&flat.blocks);
     let returned = lanes_return_early.then(|| entry.registers.kind());
-    let saved = liveness::saved_variables(linked, &module.types, &entry.function, &flat, &order.blocks, returned);
+    let saved =
+        liveness::saved_variables(linked, &varying, &module.types, &entry.function, &flat, &order.blocks, returned);
     let save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
-    let fuel = Fuel::new(linked, &calls, &runtime);
-    fuel.charge_helpers(&mut module.functions);
-    fuel.charge_blocks(&mut entry.function, &mut flat.blocks);
+    let fuel = match runtime.own {
+        OfForm::General { trips, .. } => Some(Fuel::new(linked, &calls, trips)),
+        OfForm::Lean { .. } => None,
+    };
+    if let Some(fuel) = &fuel {
+        fuel.charge_helpers(&mut module.functions);
+        fuel.charge_blocks(&mut entry.function, &mut flat.blocks);
+    }
     let parts = Parts {
         runtime: &runtime,
         hooks,
@@ -128,14 +139,16 @@ fn make_resumable(
         blocks: &flat.blocks,
         order: &order,
         save_area: &save_area,
-        fuel: &fuel,
+        fuel: fuel.as_ref(),
         lanes_return_early,
+        lanes_may_part,
+        proves_uniformity: settings.proves_uniformity,
     };
     module.entry_points[0].function = assemble::assemble(entry, &parts);
 
     // Fit it to its bindings.
     let resources = interface::resources(linked);
-    let state_binding = interface::bind_state(&mut module, &runtime, &resources);
+    let state_binding = interface::bind_state(&mut module, &runtime, settings.state_group, &resources);
     if same_dispatch {
         make_coherent(&mut module);
     }
@@ -153,13 +166,16 @@ fn make_resumable(
         entry_point: module.entry_points[0].name.clone(),
         same_dispatch,
         is_watched: hooks.is_some(),
+        form: settings.form,
         notifies: settings.notifies,
         waves: settings.waves,
         reserved_words: settings.reserved_words,
         resources,
         layout: interface::layout(&module, &validate(source, &module)?),
         state_binding,
+        immediates: interface::immediates(linked),
         saved_words: save_area.words(),
+        saved_variables: save_area.contents(),
         sites: flat.blocks.into_iter().map(|block| block.site).collect(),
         warnings,
     };

@@ -5,7 +5,7 @@ use naga::{
     UniqueArena, VectorSize,
 };
 
-use super::runtime::Runtime;
+use super::runtime::{OfForm, Runtime};
 use super::watch::Hooks;
 use super::writer::{Expr, Local, Writer, add_type, declare};
 use crate::wgsl::link::Linked;
@@ -79,15 +79,24 @@ pub(super) fn prologue(
     let lane = builtin_argument(&mut writer, BuiltIn::LocalInvocationIndex, word);
     let [local_id, workgroup, dispatched] = [BuiltIn::LocalInvocationId, BuiltIn::WorkGroupId, BuiltIn::NumWorkGroups]
         .map(|builtin| builtin_argument(&mut writer, builtin, triple));
-    let grid = writer.call(runtime.grid, vec![dispatched]);
-    let cores = writer.call(runtime.core_count, vec![grid]);
-    let held_back = match hooks {
-        Some(hooks) => writer.call(hooks.log_is_crowded, Vec::new()),
-        None => writer.boolean(false),
+    let (grid, start, position) = match runtime.own {
+        OfForm::General { grid, position, .. } => {
+            let grid = writer.call(grid, vec![dispatched]);
+            let held_back = match hooks {
+                Some(hooks) => writer.call(hooks.log_is_crowded, Vec::new()),
+                None => writer.boolean(false),
+            };
+            let start = writer.call(runtime.enter, vec![lane, workgroup, grid, held_back]);
+            (grid, start, writer.call(position, vec![grid]))
+        }
+        OfForm::Lean { .. } => (dispatched, writer.call(runtime.enter, vec![workgroup, dispatched]), workgroup),
     };
-    let start = writer.call(runtime.enter, vec![lane, workgroup, grid, held_back]);
-    let core = writer.load(Expression::GlobalVariable(runtime.core));
-    let position = writer.call(runtime.position, vec![grid]);
+    let cores = writer.call(runtime.core_count, vec![grid]);
+    let core = match runtime.own {
+        OfForm::General { .. } => writer.load(Expression::GlobalVariable(runtime.core)),
+        // From the built-in values, so that other compilers know it to be uniform.
+        OfForm::Lean { index_in, .. } => writer.call(index_in, vec![grid, workgroup]),
+    };
 
     let size = linked.module.entry_points[0].workgroup_size;
     let builtins = Builtins { lane, core, cores, workgroup, dispatched, position, grid, local_id, word, triple, size };

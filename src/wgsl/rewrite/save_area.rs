@@ -6,7 +6,7 @@ use naga::{
 };
 
 use super::prologue::Builtins;
-use super::runtime::Runtime;
+use super::runtime::{OfForm, Runtime};
 use super::spill::{SavedBy, Spill, WordTypes, words};
 use super::writer::{Expr, Writer};
 
@@ -15,6 +15,7 @@ const LINE_WORDS: u64 = 32;
 
 /// A variable that is saved.
 pub(super) struct Saved {
+    pub name: String,
     pub pointer: Expression,
     pub inner: TypeInner,
     pub saved_by: SavedBy,
@@ -29,6 +30,8 @@ pub(super) struct SaveArea {
     first_area: Handle<Function>,
     builtins: Builtins,
     lanes: u32,
+    /// In the lean form, which of two slots this round reads. One lane may save before another has restored.
+    slot: Option<Handle<GlobalVariable>>,
 }
 
 impl SaveArea {
@@ -36,7 +39,17 @@ impl SaveArea {
         let word_types = WordTypes::new(&mut module.types);
         let lanes = module.entry_points[0].workgroup_size.into_iter().fold(1, u32::saturating_mul);
         let types = module.types.clone();
-        Self { variables, types, word_types, state: runtime.state, first_area: runtime.saved_values, builtins, lanes }
+        let slot = if let OfForm::Lean { slot, .. } = runtime.own { Some(slot) } else { None };
+        Self {
+            variables,
+            types,
+            word_types,
+            state: runtime.state,
+            first_area: runtime.saved_values,
+            builtins,
+            lanes,
+            slot,
+        }
     }
 
     /// For each core.
@@ -46,24 +59,41 @@ impl SaveArea {
         if words < LINE_WORDS / 2 { words } else { words.next_multiple_of(LINE_WORDS) }
     }
 
+    /// The words of a core for each variable, the largest first.
+    pub(super) fn contents(&self) -> Vec<(String, u64)> {
+        let mut all: Vec<_> =
+            self.variables.iter().map(|variable| (variable.name.clone(), self.words_of(variable))).collect();
+        all.sort_by_key(|&(_, words)| std::cmp::Reverse(words));
+        all
+    }
+
     fn words_of(&self, variable: &Saved) -> u64 {
-        let copies = if variable.saved_by == SavedBy::EachLane { self.lanes } else { 1 };
+        let copies = match variable.saved_by {
+            SavedBy::EachLane => self.lanes,
+            SavedBy::OneLane if self.slot.is_some() => 2,
+            _ => 1,
+        };
         words(&self.types, &variable.inner) * u64::from(copies)
     }
 
-    pub(super) fn save_when(&self, writer: &mut Writer, condition: Expr) {
-        writer.when(condition, |writer| self.transfer_all(writer, true));
+    /// Lanes save and restore parts of it that others write and read, so a barrier must come between.
+    pub(super) fn has_workgroup_memory(&self) -> bool {
+        self.variables.iter().any(|variable| variable.saved_by == SavedBy::Workgroup)
+    }
+
+    /// `speaks` is true in some lane, and only in those that have the values which are the same in all.
+    pub(super) fn save(&self, writer: &mut Writer, speaks: Expr) {
+        self.transfer_all(writer, Some(speaks));
     }
 
     pub(super) fn restore_when(&self, writer: &mut Writer, condition: Expr) {
-        writer.when(condition, |writer| self.transfer_all(writer, false));
-        // Lanes read parts of a workgroup variable that others have restored.
-        if self.variables.iter().any(|variable| variable.saved_by == SavedBy::Workgroup) {
+        writer.when(condition, |writer| self.transfer_all(writer, None));
+        if self.has_workgroup_memory() {
             writer.push(Statement::ControlBarrier(Barrier::WORK_GROUP));
         }
     }
 
-    fn transfer_all(&self, writer: &mut Writer, saves: bool) {
+    fn transfer_all(&self, writer: &mut Writer, saves: Option<Expr>) {
         let Builtins { lane, core, .. } = self.builtins;
         let spill = Spill {
             types: &self.types,
@@ -79,8 +109,14 @@ impl SaveArea {
         let mut address = writer.binary(BinaryOperator::Add, first_area, offset);
         for variable in &self.variables {
             let pointer = writer.emit(variable.pointer.clone());
-            let first = match variable.saved_by {
-                SavedBy::EachLane => writer.binary(BinaryOperator::Add, address, lane),
+            let first = match (variable.saved_by, self.slot) {
+                (SavedBy::EachLane, _) => writer.binary(BinaryOperator::Add, address, lane),
+                (SavedBy::OneLane, Some(slot)) => {
+                    let read = writer.load(Expression::GlobalVariable(slot));
+                    let slot = writer.with_number(BinaryOperator::ExclusiveOr, read, saves.is_some().into());
+                    let offset = writer.with_number(BinaryOperator::Multiply, slot, self.words_of(variable) as u32 / 2);
+                    writer.binary(BinaryOperator::Add, address, offset)
+                }
                 _ => address,
             };
             spill.transfer(writer, pointer, &variable.inner, first, variable.saved_by);

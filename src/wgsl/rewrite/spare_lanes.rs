@@ -24,7 +24,8 @@ pub(super) fn stop_on_entry(entry: &mut EntryPoint, workgroup_counts: Expr) {
     let mut body = Block::new();
     let mut writer = Writer { function: &mut entry.function, block: &mut body };
     let workgroups = writer.emit(Expression::AccessIndex { base: workgroup_counts, index: 0 });
-    let always = writer.with_number(BinaryOperator::NotEqual, workgroups, 0);
+    // Not a test for zero, which is what an indirect dispatch may give on DX12.
+    let always = writer.with_number(BinaryOperator::NotEqual, workgroups, u32::MAX);
     writer.when(always, |writer| writer.block.extend_block(whole));
     entry.function.body = body;
 }

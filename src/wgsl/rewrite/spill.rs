@@ -50,8 +50,8 @@ pub(super) fn words(types: &UniqueArena<Type>, inner: &TypeInner) -> u64 {
 pub(super) enum SavedBy {
     /// Each lane its own. The lanes' words are interleaved, so that the accesses coalesce.
     EachLane,
-    /// Lane 0 saves a value that is the same in all lanes, and each lane restores it.
-    FirstLane,
+    /// A value that is the same in all lanes is saved once, and each lane restores it.
+    OneLane,
     /// The lanes share out the elements of arrays, and lane 0 does the rest.
     Workgroup,
     /// The lane that has come to this part of a variable that is saved once.
@@ -64,7 +64,8 @@ pub(super) struct Spill<'a> {
     pub state: Handle<GlobalVariable>,
     pub lane: Expr,
     pub lanes: u32,
-    pub saves: bool,
+    /// When saving: whether this lane saves the values that are the same in all.
+    pub saves: Option<Expr>,
 }
 
 impl Spill<'_> {
@@ -78,8 +79,10 @@ impl Spill<'_> {
         saved_by: SavedBy,
     ) {
         let stride = if saved_by == SavedBy::EachLane { self.lanes } else { 1 };
+        if let Some(speaks) = self.saves.filter(|_| saved_by == SavedBy::OneLane) {
+            return writer.when(speaks, |writer| self.transfer(writer, pointer, inner, address, SavedBy::ThisLane));
+        }
         match *inner {
-            _ if saved_by == SavedBy::FirstLane && self.saves => self.in_first_lane(writer, pointer, inner, address),
             TypeInner::Array { base, size: ArraySize::Constant(len), .. }
                 if saved_by == SavedBy::Workgroup || words(self.types, inner) > UNROLLED_WORDS =>
             {
@@ -139,7 +142,7 @@ impl Spill<'_> {
             writer.emit(Expression::Access { base, index })
         };
         let slots: Vec<_> = (0..scalar.width.div_ceil(4).into()).map(slot).collect();
-        if self.saves {
+        if self.saves.is_some() {
             let value = writer.emit(Expression::Load { pointer });
             for (pointer, value) in slots.into_iter().zip(self.encode(writer, value, scalar)) {
                 writer.push(Statement::Store { pointer, value });

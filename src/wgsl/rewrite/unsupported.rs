@@ -1,7 +1,7 @@
 //! Refuses what a resumable kernel cannot have.
 
 use naga::valid::FunctionInfo;
-use naga::{AddressSpace, Block, Function, Module, Span, Statement, TypeInner};
+use naga::{Block, Function, Module, Span, Statement, TypeInner};
 
 use crate::report::Result;
 use crate::wgsl::calls::Calls;
@@ -11,14 +11,10 @@ use crate::wgsl::operands::blocks_of;
 pub(super) fn refuse(linked: &Linked, calls: &Calls) -> Result<()> {
     let module = &linked.module;
     for (handle, global, _) in linked.used_globals() {
-        let message = if global.space == AddressSpace::Immediate {
-            "a kernel cannot have immediates; use a uniform buffer"
-        } else if is_opaque(module, &module.types[global.ty].inner) {
-            "a ray query or a cooperative matrix cannot be kept across a wait; make this a local variable of a helper"
-        } else {
-            continue;
-        };
-        return Err(linked.refuse(module.global_variables.get_span(handle), message, "").into());
+        if is_opaque(module, &module.types[global.ty].inner) {
+            let message = "a ray query or a cooperative matrix cannot be kept across a wait; make this a local variable of a helper";
+            return Err(linked.refuse(module.global_variables.get_span(handle), message, "").into());
+        }
     }
     for (function, info) in linked.functions() {
         let is_flattened = std::ptr::eq(function, linked.entry()) || calls.extent(&function.body).synchronises;

@@ -3,7 +3,7 @@
 //! In its own block a value is itself. In another it is computed again if that is cheap and exact, as a
 //! pointer always is; otherwise it travels in a variable.
 
-use naga::{AddressSpace, Binding, Block, BuiltIn, Expression, ScalarKind, Span, StorageAccess, TypeInner};
+use naga::{AddressSpace, Block, Expression, ScalarKind, Span, StorageAccess, TypeInner};
 
 use super::flatten::Flattener;
 use super::writer::{Expr, Local, Writer, declare, is_reference, type_handle};
@@ -14,8 +14,6 @@ pub(super) type Value = (usize, Expr);
 
 /// The most expressions that are computed again to avoid saving one.
 const CHEAP: usize = 24;
-/// The most expressions that are looked at to show that a value is the same in all lanes.
-const MOST_TRACED: usize = 256;
 
 impl<'a> Flattener<'a> {
     fn original(&self, (instance, expression): Value) -> &'a Expression {
@@ -136,16 +134,16 @@ impl<'a> Flattener<'a> {
     }
 
     fn is_computed_again(&self, value: Value) -> bool {
-        is_reference(self.type_of(value)) || self.holds_throughout(value, Self::is_repeatable, &mut { CHEAP })
+        is_reference(self.type_of(value)) || self.is_repeatable_throughout(value, &mut { CHEAP })
     }
 
-    /// Whether `test` holds for the value and for all that it is computed from, which are at most `budget`.
-    fn holds_throughout(&self, value: Value, test: fn(&Self, Value) -> bool, budget: &mut usize) -> bool {
+    /// Whether the value is repeatable, and so is all that it is computed from, which are at most `budget`.
+    fn is_repeatable_throughout(&self, value: Value, budget: &mut usize) -> bool {
         let Some(left) = budget.checked_sub(1) else { return false };
         *budget = left;
         let value = self.as_passed(value);
         let mut operands = read_by_expression(self.original(value)).into_iter();
-        test(self, value) && operands.all(|operand| self.holds_throughout((value.0, operand), test, budget))
+        self.is_repeatable(value) && operands.all(|operand| self.is_repeatable_throughout((value.0, operand), budget))
     }
 
     /// Whether the same operands give the same result in a later dispatch. Even a load from a uniform may not:
@@ -174,21 +172,6 @@ impl<'a> Flattener<'a> {
         }
     }
 
-    /// Whether the same operands give the same result in all lanes of a workgroup.
-    fn is_uniform(&self, value: Value) -> bool {
-        match *self.original(value) {
-            Expression::FunctionArgument(index) => matches!(
-                self.linked.entry().arguments[index as usize].binding,
-                Some(Binding::BuiltIn(BuiltIn::WorkGroupId | BuiltIn::NumWorkGroups))
-            ),
-            Expression::Load { pointer } => self.is_read_only((value.0, pointer)),
-            Expression::Unary { .. } | Expression::Binary { .. } | Expression::Math { .. } | Expression::As { .. } => {
-                true
-            }
-            _ => self.is_repeatable(value),
-        }
-    }
-
     fn is_read_only(&self, pointer: Value) -> bool {
         match self.type_of(pointer).pointer_space() {
             Some(AddressSpace::Storage { access }) => access == StorageAccess::LOAD,
@@ -202,8 +185,8 @@ impl<'a> Flattener<'a> {
             let carrier = self.variable_for(value);
             Writer { function: self.function, block: &mut self.blocks[block].exports }.set(carrier, handle);
             self.carriers.insert(handle, carrier);
-            if self.holds_throughout(value, Self::is_uniform, &mut { MOST_TRACED }) {
-                self.uniform_carriers.insert(carrier);
+            if !self.varying.has_value(self.instances[value.0].function, value.1) {
+                self.uniform_locals.insert(carrier);
             }
             carrier
         });

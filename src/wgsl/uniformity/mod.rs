@@ -15,8 +15,11 @@ mod meetings;
 mod taint;
 mod values;
 mod variables;
+mod varying;
 mod walk;
 
+pub(super) use self::varying::Varying;
+use self::walk::Loads;
 use super::calls::Calls;
 use super::link::Linked;
 use crate::report::{Finding, Result};
@@ -26,6 +29,9 @@ use crate::report::{Finding, Result};
 pub(super) struct Uniformity {
     /// Some lanes of a workgroup may have returned when others make a call.
     pub lanes_return_early: bool,
+    /// Some may come to another call than the rest, if only by a race.
+    pub lanes_may_part: bool,
+    pub varying: Varying,
     pub warnings: Vec<Finding>,
 }
 
@@ -34,11 +40,22 @@ pub(super) fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
     if linked.module.entry_points[0].workgroup_size == [1; 3] {
         return Ok(Uniformity::default());
     }
-    let meetings = walk::entry_point(linked, calls)?;
+    let (meetings, _) = walk::entry_point(linked, calls, Loads::Agree)?;
     if let Some(refusal) = meetings.calls().find_map(|call| findings::of(linked, call)) {
         return Err(refusal.into());
     }
+    // The runtime leaves work out only where no race could make the lanes disagree.
+    let (lanes_may_part, varying) =
+        match meetings.calls().next().map(|_| walk::entry_point(linked, calls, Loads::MayRace)) {
+            None => Default::default(),
+            Some(Ok((meetings, varying))) => {
+                (meetings.calls().any(|call| call.some_returned || call.fault.is_some()), varying)
+            }
+            Some(Err(_)) => (true, Varying::default()),
+        };
     Ok(Uniformity {
+        lanes_may_part,
+        varying,
         lanes_return_early: meetings.calls().any(|call| call.some_returned),
         warnings: meetings.barriers().filter_map(|barrier| findings::of(linked, barrier)).collect(),
     })

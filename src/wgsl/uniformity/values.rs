@@ -1,12 +1,13 @@
 //! How a dependence on the lane passes through expressions, loads and stores.
 
 use naga::valid::FunctionInfo;
-use naga::{AddressSpace, Expression, Function, Handle, MathFunction, Module, TypeInner};
+use naga::{AddressSpace, Expression, Function, Handle, MathFunction, Module, StorageAccess, TypeInner};
 
 use super::flow::Lanes;
 use super::leaves::{Leaves, Part};
 use super::taint::{Cause, Taint};
 use super::variables::Variable;
+use super::walk::Loads;
 use crate::wgsl::operands::read_by_expression;
 
 type Expr = Handle<Expression>;
@@ -32,6 +33,7 @@ pub(super) struct Values<'a> {
     function: &'a Function,
     info: &'a FunctionInfo,
     values: Vec<Value>,
+    loads: Loads,
 }
 
 impl<'a> Values<'a> {
@@ -41,6 +43,7 @@ impl<'a> Values<'a> {
         (function, info): (&'a Function, &'a FunctionInfo),
         first_local: Variable,
         arguments: &[Value],
+        loads: Loads,
     ) -> Self {
         let pointer = |variable, ty| {
             let all = Part { leaves: 0..leaves.of_type(ty), is_exact: true };
@@ -56,7 +59,7 @@ impl<'a> Values<'a> {
             }
             _ => Value::default(),
         };
-        Self { module, leaves, function, info, values: function.expressions.iter().map(initial).collect() }
+        Self { module, leaves, function, info, values: function.expressions.iter().map(initial).collect(), loads }
     }
 
     pub(super) fn get(&self, expression: Expr) -> &Value {
@@ -86,6 +89,10 @@ impl<'a> Values<'a> {
 
     pub(super) fn evaluate(&mut self, handle: Expr, lanes: &Lanes) {
         self.values[handle.index()] = match self.function.expressions[handle] {
+            ref load if self.loads == Loads::MayRace && self.may_race(load) => {
+                let span = self.function.expressions.get_span(handle);
+                self.throughout(handle, Some(Cause { what: "a write may race with this load", span })).into()
+            }
             Expression::AccessIndex { base, index } => self.access(handle, base, Some(index), None),
             Expression::Access { base, index } => self.access(handle, base, None, self.cause(index)),
             Expression::Load { pointer } => self.load(handle, pointer, lanes).into(),
@@ -103,6 +110,17 @@ impl<'a> Values<'a> {
             }
             ref operation => self.operate(handle, operation).into(),
         };
+    }
+
+    fn may_race(&self, expression: &Expression) -> bool {
+        match *expression {
+            Expression::Load { pointer } => match self.type_of(pointer).pointer_space() {
+                Some(AddressSpace::Storage { access }) => access != StorageAccess::LOAD,
+                space => space == Some(AddressSpace::WorkGroup),
+            },
+            Expression::ImageLoad { .. } => true,
+            _ => false,
+        }
     }
 
     fn access(&self, handle: Expr, base: Expr, index: Option<u32>, index_cause: Option<Cause>) -> Value {

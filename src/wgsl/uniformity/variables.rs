@@ -30,6 +30,10 @@ impl Variables {
         }
     }
 
+    pub(super) fn for_each_tainted(&self, visit: &mut impl FnMut(Variable)) {
+        self.tree.for_each_tainted(0, 1, visit);
+    }
+
     /// Returns whether that has added anything.
     pub(super) fn merge(&mut self, other: Self) -> bool {
         let surplus = self.tree.join(&other.tree, &self.last_merged);
@@ -63,6 +67,17 @@ impl Tree {
             (None, _) => Taint::default(),
             (Some(node), None) => node.taint.clone(),
             (Some(node), Some(rest)) => node.children[rest % 2].get(rest / 2),
+        }
+    }
+
+    /// Its own variable `v` is `first + v * step` of the whole tree.
+    fn for_each_tainted(&self, first: Variable, step: usize, visit: &mut impl FnMut(Variable)) {
+        let Some(node) = &self.0 else { return };
+        if node.taint.cause().is_some() {
+            visit(first);
+        }
+        for (side, child) in node.children.iter().enumerate() {
+            child.for_each_tainted(first + (1 + side) * step, 2 * step, visit);
         }
     }
 

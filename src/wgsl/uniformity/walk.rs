@@ -13,6 +13,7 @@ use super::meetings::{Fault, Meeting, Meetings};
 use super::taint::{Cause, Taint};
 use super::values::{Value, Values};
 use super::variables::Variable;
+use super::varying::Varying;
 use crate::report::Result;
 use crate::wgsl::calls::Calls;
 use crate::wgsl::link::Linked;
@@ -21,7 +22,18 @@ use crate::wgsl::operands::defined_by;
 /// Statements and expressions that the analysis may visit, in all its passes over loops.
 const MOST_VISITS: usize = 20_000_000;
 
+/// What is assumed of lanes that load from one address of memory that the kernel can write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Loads {
+    Agree,
+    MayRace,
+}
+
 struct Walk<'a> {
+    loads: Loads,
+    /// The calls in progress, each with its first local.
+    stack: Vec<(&'a Function, Variable)>,
+    varying: Varying,
     linked: &'a Linked,
     calls: &'a Calls,
     leaves: &'a Leaves<'a>,
@@ -33,9 +45,12 @@ struct Walk<'a> {
     meetings: Meetings,
 }
 
-pub(super) fn entry_point(linked: &Linked, calls: &Calls) -> Result<Meetings> {
+pub(super) fn entry_point(linked: &Linked, calls: &Calls, loads: Loads) -> Result<(Meetings, Varying)> {
     let leaves = &Leaves::new(&linked.module.types);
     let mut walk = Walk {
+        loads,
+        stack: Vec::new(),
+        varying: Varying::default(),
         linked,
         calls,
         leaves,
@@ -45,9 +60,10 @@ pub(super) fn entry_point(linked: &Linked, calls: &Calls) -> Result<Meetings> {
         loops: HashMap::new(),
         meetings: Meetings::default(),
     };
+    walk.varying.globals = vec![false; linked.module.global_variables.len()];
     let entry = (linked.entry(), linked.info.get_entry_point(0));
     walk.function(entry, ENTRY, linked.module.global_variables.len(), &inputs::arguments(linked, leaves), None)?;
-    Ok(walk.meetings)
+    Ok((walk.meetings, walk.varying))
 }
 
 impl<'a> Walk<'a> {
@@ -67,9 +83,18 @@ impl<'a> Walk<'a> {
         condition: Control,
     ) -> Result<Taint> {
         self.visits += function.expressions.len();
-        let values = Values::new(&self.linked.module, self.leaves, (function, info), first_local, arguments);
+        let values =
+            Values::new(&self.linked.module, self.leaves, (function, info), first_local, arguments, self.loads);
         let mut frame = Frame::new(function, position, first_local, values, condition);
+        self.stack.push((function, first_local));
         self.block(&mut frame, &function.body)?;
+        self.stack.pop();
+        if self.loads == Loads::MayRace {
+            // Taints only grow from pass to pass, so the last has them all.
+            for ((value, _), varies) in function.expressions.iter().zip(&mut self.varying.of(function).values) {
+                *varies |= frame.values.cause(value).is_some();
+            }
+        }
         merge(&mut self.flow, frame.returns.flow);
         if let Some(lanes) = &mut self.flow {
             frame.locals.for_each(|local| lanes.variables.set(local, Taint::default()));
@@ -127,6 +152,7 @@ impl<'a> Walk<'a> {
                 if let Some(builtin) = self.calls.builtin(function) {
                     let operand = arguments.iter().find_map(|argument| argument.taint.cause());
                     self.meet(frame, builtin.name(), true, span, operand);
+                    self.note_varying_variables();
                     return Ok(());
                 }
                 let callee = (&self.linked.module.functions[function], &self.linked.info[function]);
@@ -158,6 +184,17 @@ impl<'a> Walk<'a> {
             }
         }
         Ok(())
+    }
+
+    fn note_varying_variables(&mut self) {
+        let Some(lanes) = self.flow.as_ref().filter(|_| self.loads == Loads::MayRace) else { return };
+        lanes.variables.for_each_tainted(&mut |variable| {
+            self.visits += 1;
+            match self.stack.iter().rfind(|&&(_, first)| first <= variable) {
+                Some(&(function, first)) => self.varying.of(function).locals[variable - first] = true,
+                None => self.varying.globals[variable] = true,
+            }
+        });
     }
 
     /// Whether an arm makes no call, and ends with a `return` of the user's rather than one that naga has added.

@@ -8,14 +8,14 @@ use std::ops::Range;
 use self::hits::Hit;
 use self::log::Log;
 use super::Kernel;
-use super::bindings::Bindings;
+use super::bindings::Arguments;
 use super::compiled::Pipeline;
 use super::loaded::{Loaded, record_words};
 use crate::gpu::{Halt, Interval, Launch, Memory, State, Wipe};
 use crate::ir::{Grid, Profile};
 use crate::report::{Error, Finding, FindingKind, Label, Report, Result};
 use crate::wgsl::layout::{CUT_SHORT, GAP_INTERVALS, GAPS, HIT_WORDS, HITS, MOST_HITS};
-use crate::wgsl::{Plan, Target, rewrite_watched};
+use crate::wgsl::{Form, Plan, Settings, Target, rewrite_watched};
 
 pub(super) struct Watched {
     loaded: Loaded,
@@ -27,22 +27,26 @@ fn not_explored(message: impl Into<String>) -> Finding {
 }
 
 impl Watched {
-    pub(super) fn new(kernel: &Kernel, grid: Grid, bindings: &Bindings) -> Result<Self> {
-        let Kernel { gpu, source, settings, plain, .. } = kernel;
-        let saved_words = u64::from(grid.cores()) * plain.interface.saved_words;
+    pub(super) fn new(kernel: &Kernel, grid: Grid, arguments: &Arguments) -> Result<Self> {
+        let Kernel { gpu, source, settings, interface, .. } = kernel;
+        let form = if kernel.form_for(grid) == Form::Worklist { Form::Worklist } else { Form::General };
+        let settings = &Settings { form, ..settings.clone() };
+        let saved_words = u64::from(grid.cores()) * interface.saved_words;
         let target = Target {
             grid: grid.sides(),
-            bound: bindings.bytes(),
+            bound: arguments.bytes()?,
             most_in_a_wave: gpu.device.limits().max_compute_workgroups_per_dimension,
-            room: record_words(&plain.interface, grid.cores())
+            room: record_words(form, interface.notifies, grid.cores())
                 ..(gpu.adapter.memory_limit() / 4).saturating_sub(saved_words),
         };
         // The plain kernel has compiled, so whatever is refused now is not the user's fault.
-        let (rewritten, plan) = rewrite_watched(source, settings, &gpu.shaders, &target).map_err(|error| {
-            if let Error::Invalid(finding) = error { Error::Unsupported(finding.message) } else { error }
-        })?;
+        let ((module, interface), plan) =
+            rewrite_watched(source, settings, &gpu.shaders, &target).map_err(|error| {
+                if let Error::Invalid(finding) = error { Error::Unsupported(finding.message) } else { error }
+            })?;
         gpu.check_fits("the cores' states and the race detector", (u64::from(plan.map.end) + saved_words) * 4)?;
-        let mut loaded = Loaded::new(gpu, Pipeline::new(gpu, source, rewritten)?, grid, bindings)?;
+        let mut loaded =
+            Loaded::new(gpu, Pipeline::new(gpu, source, (module, interface.into()), None)?, grid, arguments)?;
         let wipes = [
             (&plan.map.listed, Interval::Launch),
             (&plan.map.shadows, Interval::Rounds(plan.map.round_tags)),
@@ -53,10 +57,17 @@ impl Watched {
         Ok(Self { loaded, plan })
     }
 
-    pub(super) fn check(&mut self, memory: &mut Memory, launch: Launch<'_>, profile: Profile) -> Result<Report> {
+    pub(super) fn check(
+        &mut self,
+        memory: &mut Memory,
+        launch: Launch<'_>,
+        arguments: &Arguments,
+        profile: Profile,
+    ) -> Result<Report> {
         let Self { loaded, plan } = self;
+        loaded.take(arguments);
         let controls = loaded.start(launch);
-        let mut log = Log::new(plan, &loaded.interface, loaded.cores);
+        let mut log = Log::new(plan, &loaded.interface, loaded.grid.cores());
         let halt =
             loaded.launcher.advance_with(&loaded.round, memory, &controls, |state, memory| log.drain(state, memory));
         let (mut hits, mut findings) = log.into_findings();

@@ -1,0 +1,30 @@
+// What a user's kernel may call, in every form. The rewrite replaces every call of the last three.
+//
+// Beside these, only names with the prefix are appended to a kernel.
+
+fn core_id() -> u32 { return coresync_core; }
+fn core_count() -> u32 { return coresync_cores; }
+fn core_barrier() {}
+fn notify_record(core: u32, index: u32) {}
+fn notify_wait(index: u32, timeout_ms: u32) {}
+
+var<private> coresync_core: u32;
+var<private> coresync_cores: u32;
+
+// The kinds of call.
+const CORESYNC_BARRIER = 1u;
+const CORESYNC_WAIT = 2u;
+const CORESYNC_RECORD = 3u;
+const CORESYNC_RETURN = 4u;
+
+// The flag beside a site at which a core is to go on. Zero must mean stop, since that is what Mesa 22's spare
+// lanes read: see src/wgsl/rewrite/spare_lanes.rs.
+const CORESYNC_GO = 0x80000000u;
+
+fn coresync_core_count(grid: vec3u) -> u32 {
+    return grid.x * grid.y * grid.z;
+}
+
+fn coresync_index_in(grid: vec3u, workgroup: vec3u) -> u32 {
+    return workgroup.x + grid.x * (workgroup.y + grid.y * workgroup.z);
+}

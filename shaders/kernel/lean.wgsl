@@ -1,0 +1,111 @@
+// The lean runtime, for a kernel whose only calls are barriers, each of which takes a dispatch anyway.
+//
+// The end of a dispatch is then the barrier, and needs no semaphore, no polling and no coherent buffer. In each round
+// every core runs from one barrier to the next. Once any core has returned, no further barrier can open, so the
+// kernel has ended: all have returned, or the rest are in a deadlock.
+//
+// Whatever all lanes read and one of them writes has two slots, which rounds read and write in turn. So the lanes
+// need no barrier of their own, and nothing here is atomic.
+
+@group(0) @binding(0) var<storage, read_write> coresync_state: array<u32>;
+
+// Two slots: GOING, or the round in which a core returned.
+const CORESYNC_LEAN_ENDED = 8u;
+const CORESYNC_LEAN_GOING = 0xffffffffu;
+// The first record lies within the status, so that the host sees after every batch that the rounds have run.
+const CORESYNC_LEAN_RECORDS = 29u;
+// Two slots, and a site that only some lanes came to.
+const CORESYNC_LEAN_RECORD_WORDS = 3u;
+const CORESYNC_LEAN_DIVERGED = 2u;
+// A slot has a site, and above it the rounds that the core has completed. A workgroup that is killed leaves its count
+// behind for good, so the count is the proof of completion.
+const CORESYNC_LEAN_ROUND_SHIFT = 12u;
+const CORESYNC_LEAN_SITE_MASK = 0xfffu;
+
+var<workgroup> coresync_start: u32;
+var<workgroup> coresync_ballot: atomic<u32>;
+
+// The slot that this round reads.
+var<private> coresync_slot: u32;
+var<private> coresync_record: u32;
+var<private> coresync_ended: u32;
+
+fn coresync_record_of(core: u32) -> u32 {
+    return CORESYNC_LEAN_RECORDS + core * CORESYNC_LEAN_RECORD_WORDS;
+}
+
+// Returns GO with the site at which to go on, or zero.
+fn coresync_enter(workgroup: vec3u, grid: vec3u) -> u32 {
+    coresync_cores = coresync_core_count(grid);
+    coresync_core = coresync_index_in(grid, workgroup);
+    // The host binds one word more in odd rounds. That takes no second binding, and no load.
+    coresync_slot = arrayLength(&coresync_state) & 1u;
+    // A load from a constant address is much the cheapest, so both are made.
+    let even = coresync_state[CORESYNC_LEAN_ENDED];
+    let odd = coresync_state[CORESYNC_LEAN_ENDED + 1u];
+    coresync_ended = select(even, odd, coresync_slot == 1u);
+    coresync_record = coresync_state[coresync_record_of(coresync_core) + coresync_slot];
+    let site = coresync_record & CORESYNC_LEAN_SITE_MASK;
+    return select(0u, CORESYNC_GO | site, coresync_ended == CORESYNC_LEAN_GOING);
+}
+
+// The same answer in a way that FXC and Tint know to be uniform, as they demand before any of WGSL's barriers.
+fn coresync_share(lane: u32, start: u32) -> u32 {
+    if lane == 0u {
+        coresync_start = start;
+    }
+    return workgroupUniformLoad(&coresync_start);
+}
+
+// The site of a call, with GO unless it is a return.
+fn coresync_call(site: u32, kind: u32) -> u32 {
+    return site | select(CORESYNC_GO, 0u, kind == CORESYNC_RETURN);
+}
+
+// Settles on one call where lanes may have come to different ones. If `lanes_return_early`, any lane that has not
+// returned speaks for the core.
+fn coresync_vote(lane: u32, own: u32, lanes_return_early: bool) -> u32 {
+    if lanes_return_early || lane == 0u {
+        atomicMax(&coresync_ballot, own);
+    }
+    workgroupBarrier();
+    let winner = atomicLoad(&coresync_ballot);
+    // Lanes may return from different places.
+    let follows = own == winner || (own < CORESYNC_GO && (lanes_return_early || winner < CORESYNC_GO));
+    if !follows {
+        // A load from one address gave lanes different values.
+        let site = select(own, winner, winner >= CORESYNC_GO) & CORESYNC_LEAN_SITE_MASK;
+        coresync_state[coresync_record_of(coresync_core) + CORESYNC_LEAN_DIVERGED] = site;
+    }
+    return winner;
+}
+
+// `call` counts only if the core ran.
+fn coresync_leave(lane: u32, ran: bool, call: u32) {
+    let next_slot = coresync_slot ^ 1u;
+    let round = (coresync_record >> CORESYNC_LEAN_ROUND_SHIFT) + 1u;
+    let site = select(coresync_record, call, ran) & CORESYNC_LEAN_SITE_MASK;
+    // After the end core 0 alone goes on counting, and passes the news on.
+    let speaks = lane == 0u && (ran || coresync_core == 0u);
+    if speaks {
+        coresync_state[coresync_record_of(coresync_core) + next_slot] = round << CORESYNC_LEAN_ROUND_SHIFT | site;
+    }
+    // One store serves both purposes, since lavapipe pays for each even where no lane makes it.
+    let intact = coresync_loops_are_intact(coresync_state[CORESYNC_CANARY_TRIPS]);
+    if !intact || (speaks && (!ran || call < CORESYNC_GO)) {
+        let at = select(CORESYNC_CUT_SHORT, CORESYNC_LEAN_ENDED + next_slot, intact);
+        coresync_state[at] = select(coresync_ended, round, ran || !intact);
+    }
+}
+
+// The first word of the cores' saved values.
+fn coresync_saved_values() -> u32 {
+    return coresync_record_of(coresync_cores);
+}
+
+// Keeps the functions above alive while overrides are resolved. The rewrite removes it.
+@compute @workgroup_size(1)
+fn coresync_anchor() {
+    let start = coresync_share(0u, coresync_enter(vec3(0u), vec3(1u)));
+    coresync_leave(start, true, coresync_vote(0u, coresync_call(coresync_saved_values(), 0u), false));
+}
