@@ -40,3 +40,6 @@ pub(crate) const KERNEL_STATEMENTS: u64 = 200_000;
 pub(crate) const KERNEL_NESTING: usize = 512;
 /// Rounds that one call records into an application's encoder.
 pub(crate) const ENCODED_ROUNDS: u32 = 1 << 16;
+/// Steps of the search for workgroup variables that need not be saved. A step handles one lane's number or one element.
+/// Passing this is no error: the variables that are still in doubt are saved.
+pub(crate) const TILE_STEPS: usize = 1 << 24;

@@ -9,6 +9,7 @@ mod link;
 mod operands;
 mod rewrite;
 mod shaders;
+mod tiles;
 mod uniformity;
 
 pub(crate) use calls::Builtin;

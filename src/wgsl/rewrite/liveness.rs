@@ -149,7 +149,7 @@ fn are_live(
 /// `order` has the blocks that can be reached. `returned` is the variable that tells a lane which has returned early.
 pub(super) fn saved_variables(
     linked: &Linked,
-    varying: &Varying,
+    (varying, live_tiles): (&Varying, &HashSet<Handle<GlobalVariable>>),
     types: &UniqueArena<Type>,
     function: &Function,
     flat: &Flattened,
@@ -192,6 +192,7 @@ pub(super) fn saved_variables(
     let privates = privates.map(|(private, _)| global(private.handle, by(!varying.has_private(private.handle))));
     let shared = in_space(AddressSpace::WorkGroup)
         .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || passed.contains(handle))
+        .filter(|(handle, ..)| live_tiles.contains(handle))
         .map(|(handle, ..)| global(handle, SavedBy::Workgroup));
     locals.chain(returned).map(local).chain(privates).chain(shared).collect()
 }

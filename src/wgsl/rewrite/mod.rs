@@ -24,10 +24,11 @@ mod values;
 mod watch;
 mod writer;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use naga::Module;
 use naga::valid::ModuleInfo;
+use naga::{GlobalVariable, Handle, Module};
 
 use self::assemble::Parts;
 use self::fuel::Fuel;
@@ -40,6 +41,7 @@ pub(crate) use self::watch::MemoryMap;
 pub(crate) use self::watch::{AccessSite, BoundBytes, Fence, IndexSite, MeetingSite, Plan, Target, Use, WatchedSite};
 use super::calls::Calls;
 use super::link::{self, Linked, link};
+use super::tiles::live_workgroup_variables;
 use super::uniformity::{self, Uniformity};
 use crate::report::{Error, Result};
 use crate::source::Source;
@@ -52,8 +54,8 @@ pub(crate) fn rewrite(source: &Arc<Source>, settings: &Settings, shaders: &Shade
     let runtime = if settings.form == Form::Lean { &shaders.lean_runtime } else { &shaders.kernel_runtime };
     on_a_large_stack(source, || {
         let (linked, same_dispatch) = link_for_its_handoff(source, settings, runtime)?;
-        let uniformity = verify(&linked, &Calls::new(&linked)?)?;
-        make_resumable(&linked, &Settings { same_dispatch, ..settings.clone() }, uniformity, None)
+        let analysis = analyse(&linked, &Calls::new(&linked)?)?;
+        make_resumable(&linked, &Settings { same_dispatch, ..settings.clone() }, analysis, None)
     })
 }
 
@@ -77,7 +79,7 @@ pub(crate) fn rewrite_watched(
         let mut linked =
             link(source, &settings, &[&shaders.kernel_runtime, &*map.declarations(), &shaders.watch].concat())?;
         let calls = Calls::new(&linked)?;
-        let uniformity = verify(&linked, &calls)?;
+        let analysis = analyse(&linked, &calls)?;
         let plan = Plan::new(&linked, &calls, target);
         let mut module = watch::instrument(&linked, &plan)?;
         // The user's code now uses the state, so their bindings must not clash.
@@ -88,7 +90,7 @@ pub(crate) fn rewrite_watched(
             &interface::resources(&linked),
         );
         (linked.info, linked.module) = (validate(source, &module)?, module);
-        Ok((make_resumable(&linked, &settings, uniformity, Some(&Hooks::find(&linked)?))?, plan))
+        Ok((make_resumable(&linked, &settings, analysis, Some(&Hooks::find(&linked)?))?, plan))
     })
 }
 
@@ -102,17 +104,25 @@ fn on_a_large_stack<T: Send>(source: &Source, passes: impl FnOnce() -> Result<T>
     })
 }
 
-fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
+/// What is known of the user's own code, before the race detector adds to it.
+struct Analysis {
+    uniformity: Uniformity,
+    live_tiles: HashSet<Handle<GlobalVariable>>,
+}
+
+fn analyse(linked: &Linked, calls: &Calls) -> Result<Analysis> {
     unsupported::refuse(linked, calls)?;
-    uniformity::verify(linked, calls)
+    let uniformity = uniformity::verify(linked, calls)?;
+    Ok(Analysis { live_tiles: live_workgroup_variables(linked, calls, &uniformity), uniformity })
 }
 
 fn make_resumable(
     linked: &Linked,
     settings: &Settings,
-    Uniformity { lanes_return_early, lanes_may_part, varying, warnings }: Uniformity,
+    Analysis { uniformity, live_tiles }: Analysis,
     hooks: Option<&Hooks>,
 ) -> Result<(Module, Interface)> {
+    let Uniformity { lanes_return_early, lanes_may_part, varying, warnings } = uniformity;
     let (source, same_dispatch) = (&linked.source, settings.same_dispatch);
     let (runtime, calls) = (Runtime::find(linked, settings.form)?, Calls::new(linked)?);
     let mut module = linked.module.clone();
@@ -121,8 +131,15 @@ fn make_resumable(
     let mut flat = flatten::flatten(linked, &calls, &varying, &mut module.types, &mut entry);
     let order = order::order(&flat.blocks);
     let returned = lanes_return_early.then(|| entry.registers.kind());
-    let saved =
-        liveness::saved_variables(linked, &varying, &module.types, &entry.function, &flat, &order.blocks, returned);
+    let saved = liveness::saved_variables(
+        linked,
+        (&varying, &live_tiles),
+        &module.types,
+        &entry.function,
+        &flat,
+        &order.blocks,
+        returned,
+    );
     let save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
     let fuel = match runtime.own {
         OfForm::General { trips, .. } => Some(Fuel::new(linked, &calls, trips)),
