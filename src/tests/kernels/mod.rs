@@ -5,9 +5,11 @@ mod forms;
 mod generator;
 mod memory_model;
 mod outline;
+mod random_tiles;
 mod saved_values;
 mod spare_lanes;
 mod watched;
+mod workgroup_memory;
 
 use std::path::Path;
 use std::sync::LazyLock;
