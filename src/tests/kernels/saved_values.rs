@@ -112,6 +112,8 @@ fn only_what_is_live_and_cannot_be_computed_again_is_saved() {
     assert_eq!(saved("own = 3u; if lane == 1u { clear(&own); }", "out[lane] = own;"), 64);
     assert_eq!(saved("local = lane; local = inputs.index;", "out[lane] = local;"), 1);
     assert_eq!(saved("for (var i = 0u; i < lane; i++) { local++; }", "out[lane] = local;"), 64);
+    assert_eq!(saved("local = lane;", "if lane < 3u { local = 1u; } else { local = 2u; } out[lane] = local;"), 0);
+    assert_eq!(saved("local = lane;", "if lane < 3u { local = 1u; } out[lane] = local;"), 64);
     // Lanes can read different values from an address that something writes.
     assert_eq!(saved("if out[0] == 0u { local = 1u; }", "out[lane] = local;"), 64);
     // And a word for each lane says whether it has returned.

@@ -99,10 +99,15 @@ impl Scan<'_> {
                 }
                 _ => {}
             }
-            for inner in blocks_of(statement) {
-                let outside = self.replaced.len();
+            let outside = self.replaced.len();
+            let within = |inner| {
                 self.statements(inner);
-                self.replaced.truncate(outside);
+                self.replaced.split_off(outside)
+            };
+            let within: Vec<_> = blocks_of(statement).into_iter().map(within).collect();
+            // naga gives `a && b` a variable that each arm of an `if` stores to.
+            if let (Statement::If { .. }, [accept, reject]) = (statement, &within[..]) {
+                self.replaced.extend(accept.iter().filter(|variable| reject.contains(variable)));
             }
         }
     }
