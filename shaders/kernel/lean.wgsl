@@ -21,6 +21,8 @@ const CORESYNC_LEAN_DIVERGED = 2u;
 // behind for good, so the count is the proof of completion.
 const CORESYNC_LEAN_ROUND_SHIFT = 12u;
 const CORESYNC_LEAN_SITE_MASK = 0xfffu;
+// Lane 0 writes the record and lane 1 the end. The rest are dealt the values that are the same in all lanes.
+const CORESYNC_LEAN_DEALT = 2u;
 
 var<workgroup> coresync_start: u32;
 var<workgroup> coresync_ballot: atomic<u32>;
@@ -80,21 +82,25 @@ fn coresync_vote(lane: u32, own: u32, lanes_return_early: bool) -> u32 {
     return winner;
 }
 
-// `call` counts only if the core ran.
-fn coresync_leave(lane: u32, ran: bool, call: u32) {
+// `call` counts only if the core ran. The lanes from LEAN_DEALT on each save `word` at `address`, unless that is zero.
+//
+// Lavapipe pays for each store in the code, even where no lane makes it, so the lanes share one.
+fn coresync_leave(lane: u32, ran: bool, call: u32, address: u32, word: u32) {
     let next_slot = coresync_slot ^ 1u;
     let round = (coresync_record >> CORESYNC_LEAN_ROUND_SHIFT) + 1u;
-    let site = select(coresync_record, call, ran) & CORESYNC_LEAN_SITE_MASK;
     // After the end core 0 alone goes on counting, and passes the news on.
-    let speaks = lane == 0u && (ran || coresync_core == 0u);
-    if speaks {
-        coresync_state[coresync_record_of(coresync_core) + next_slot] = round << CORESYNC_LEAN_ROUND_SHIFT | site;
-    }
-    // One store serves both purposes, since lavapipe pays for each even where no lane makes it.
-    let intact = coresync_loops_are_intact(coresync_state[CORESYNC_CANARY_TRIPS]);
-    if !intact || (speaks && (!ran || call < CORESYNC_GO)) {
-        let at = select(CORESYNC_CUT_SHORT, CORESYNC_LEAN_ENDED + next_slot, intact);
-        coresync_state[at] = select(coresync_ended, round, ran || !intact);
+    let counts = ran | (coresync_core == 0u);
+    let ends = counts & (!ran | (call < CORESYNC_GO));
+
+    let site = select(coresync_record, call, ran) & CORESYNC_LEAN_SITE_MASK;
+    let record = vec2(coresync_record_of(coresync_core) + next_slot, round << CORESYNC_LEAN_ROUND_SHIFT | site);
+    let end = vec2(CORESYNC_LEAN_ENDED + next_slot, select(coresync_ended, round, ran));
+    var store = select(vec2(0u), vec2(address, word), ran);
+    store = select(store, record, counts & (lane == 0u));
+    store = select(store, end, ends & (lane == 1u));
+    store = select(vec2(CORESYNC_CUT_SHORT, 1u), store, coresync_loops_are_intact(coresync_state[CORESYNC_CANARY_TRIPS]));
+    if store.x != 0u {
+        coresync_state[store.x] = store.y;
     }
 }
 
@@ -107,5 +113,5 @@ fn coresync_saved_values() -> u32 {
 @compute @workgroup_size(1)
 fn coresync_anchor() {
     let start = coresync_share(0u, coresync_enter(vec3(0u), vec3(1u)));
-    coresync_leave(start, true, coresync_vote(0u, coresync_call(coresync_saved_values(), 0u), false));
+    coresync_leave(start, true, coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u);
 }

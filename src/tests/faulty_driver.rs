@@ -84,15 +84,15 @@ fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
 #[test]
 fn a_lean_core_that_misses_a_round_is_noticed_whenever_that_happens() {
     let body = "for (var i = 0; i < 6; i++) { core_barrier(); }";
-    let speaks = "let speaks = lane == 0u && (ran || coresync_core == 0u);";
+    let counts = "let counts = ran | (coresync_core == 0u);";
     // The fault marks a word of the status, so that it strikes once and not whenever the core comes back to that round.
     for (core, round) in [(0, 1), (0, 4), (2, 1), (2, 4), (39, 7)] {
         let killed = format!(
-            "let is_killed = coresync_core == {core}u && round == {round}u && coresync_state[15] == 0u;
+            "let is_killed = coresync_core == {core}u && round == {round}u && lane == 0u && coresync_state[15] == 0u;
             if is_killed {{ coresync_state[15] = 1u; }}
-            let speaks = lane == 0u && (ran || coresync_core == 0u) && !is_killed;"
+            let counts = (ran | (coresync_core == 0u)) & !is_killed;"
         );
-        let device = broken_device(speaks, &killed);
+        let device = broken_device(counts, &killed);
         let (mut kernel, _cells) = bind(&device, body, 40).unwrap();
         assert_cut_short(kernel.launch(), "no completion mark");
         assert_cut_short(encoded(&device, &mut kernel, 20), "no completion mark");

@@ -101,6 +101,7 @@ shared_constants! {
     LEAN_DIVERGED = 2;
     LEAN_ROUND_SHIFT = 12;
     LEAN_SITE_MASK = 0xfff;
+    LEAN_DEALT = 2;
     // watch.wgsl
     HITS = 8;
     LOG_LENGTH = 9;

@@ -174,3 +174,29 @@ fn each_core_gets_back_its_own_value_in_every_lane() {
         assert_eq!(found[..30], Vec::from_iter(0..30));
     }
 }
+
+/// The lean form deals them out to the lanes, as far as those go.
+#[test]
+fn values_that_all_lanes_share_come_back_however_few_the_lanes_are() {
+    for lanes in [1, 2, 3, 6, 10] {
+        let wgsl = format!(
+            "@group(0) @binding(0) var<storage, read_write> out: array<u32>;
+            struct Mixed {{ is_odd: bool, pair: vec2f, list: array<i32, 2> }}
+            @compute @workgroup_size({lanes}) fn main(@builtin(local_invocation_index) lane: u32) {{
+                var mixed = Mixed(false, vec2(0.5, f32(core_id())), array(-1, 7));
+                var total = core_id();
+                for (var step = 0u; step < 3u; step++) {{
+                    mixed = Mixed(!mixed.is_odd, mixed.pair * 2.0, array(mixed.list[1], mixed.list[0] - 1));
+                    total += step;
+                    core_barrier();
+                }}
+                let small = u32(mixed.is_odd) + u32(mixed.pair.x) * 10u + u32(mixed.list[0] - mixed.list[1]) * 100u;
+                out[core_id() * {lanes}u + lane] = small + total * 1000u + u32(mixed.pair.y) * 10000u;
+            }}"
+        );
+        let expected = [3941, 84_941, 165_941].iter().flat_map(|&value| vec![value; lanes]);
+        for found in launched(&wgsl) {
+            assert_eq!(found[..3 * lanes], Vec::from_iter(expected.clone()), "{lanes} lanes");
+        }
+    }
+}

@@ -67,7 +67,8 @@ impl Parts<'_> {
     fn general(&self, writer: &mut Writer, registers: Registers, builtins: Builtins, start: Expr) {
         let runs = writer.with_number(BinaryOperator::GreaterEqual, start, GO);
         writer.when(runs, |writer| {
-            self.resume(writer, registers, start);
+            self.restore(writer, start);
+            writer.set(registers.next, start);
             if let Some(hooks) = self.hooks {
                 writer.perform(hooks.begin, vec![builtins.lane, builtins.workgroup]);
             }
@@ -84,25 +85,33 @@ impl Parts<'_> {
         writer.perform(self.runtime.leave, vec![builtins.lane, runs]);
     }
 
+    /// A core that is not to run goes through the same code, and finds no block. A condition around it all would cost
+    /// lavapipe a twentieth of a small kernel's time.
     fn lean(&self, writer: &mut Writer, registers: Registers, lane: Expr, start: Expr, vote: Handle<Function>) {
         let runs = writer.with_number(BinaryOperator::GreaterEqual, start, GO);
-        writer.when(runs, |writer| {
-            self.resume(writer, registers, start);
-            self.run_to_a_call(writer, registers);
-            let arguments = registers.call[..2].iter().map(|&register| writer.get(register)).collect();
-            let mut call = writer.call(self.runtime.call, arguments);
-            if self.lanes_may_part {
-                let lanes_return_early = writer.boolean(self.lanes_return_early);
-                call = writer.call(vote, vec![lane, call, lanes_return_early]);
-            } else if self.save_area.has_workgroup_memory() {
-                // A vote has this barrier too.
-                writer.push(Statement::ControlBarrier(Barrier::WORK_GROUP));
-            }
-            writer.set(registers.next, call);
-            self.save(writer, registers, lane);
-        });
-        let call = writer.get(registers.next);
-        writer.perform(self.runtime.leave, vec![lane, runs, call]);
+        self.restore(writer, start);
+        let nowhere = writer.number(AT_A_CALL.wrapping_add(GO));
+        let next = writer.select(runs, start, nowhere);
+        writer.set(registers.next, next);
+        self.run_to_a_call(writer, registers);
+
+        let arguments = registers.call[..2].iter().map(|&register| writer.get(register)).collect();
+        let mut call = writer.call(self.runtime.call, arguments);
+        if self.lanes_may_part {
+            let lanes_return_early = writer.boolean(self.lanes_return_early);
+            call = writer.call(vote, vec![lane, call, lanes_return_early]);
+        } else if self.save_area.has_workgroup_memory() {
+            // A vote has this barrier too.
+            writer.push(Statement::ControlBarrier(Barrier::WORK_GROUP));
+        }
+        writer.when(runs, |writer| self.save(writer, registers, lane));
+
+        let [address, word] = self.save_area.deal(writer);
+        writer.perform(self.runtime.leave, vec![lane, runs, call, address, word]);
+        if self.save_area.lanes() == 1 {
+            let second_lane = writer.number(1);
+            writer.perform(self.runtime.leave, vec![second_lane, runs, call, address, word]);
+        }
     }
 
     /// Whether the lean form has any of WGSL's barriers.
@@ -113,10 +122,9 @@ impl Parts<'_> {
             || parts.any(|part| self.calls.extent(part).has_barriers)
     }
 
-    fn resume(&self, writer: &mut Writer, registers: Registers, start: Expr) {
-        let resumes = writer.with_number(BinaryOperator::NotEqual, start, GO);
+    fn restore(&self, writer: &mut Writer, start: Expr) {
+        let resumes = writer.with_number(BinaryOperator::Greater, start, GO);
         self.save_area.restore_when(writer, resumes);
-        writer.set(registers.next, start);
     }
 
     fn save(&self, writer: &mut Writer, registers: Registers, lane: Expr) {

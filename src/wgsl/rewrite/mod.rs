@@ -140,7 +140,10 @@ fn make_resumable(
         &order.blocks,
         returned,
     );
-    let save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
+    let mut save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
+    if settings.form == Form::Lean && !lanes_return_early {
+        save_area.deal_uniform_values();
+    }
     let fuel = match runtime.own {
         OfForm::General { trips, .. } => Some(Fuel::new(linked, &calls, trips)),
         OfForm::Lean { .. } => None,

@@ -128,6 +128,21 @@ impl Spill<'_> {
         }
     }
 
+    /// The words that `transfer` would save, in its order.
+    pub(super) fn words_at(&self, writer: &mut Writer, pointer: Expr, inner: &TypeInner) -> Vec<Expr> {
+        if let &TypeInner::Scalar(scalar) = inner {
+            let value = writer.emit(Expression::Load { pointer });
+            return self.encode(writer, value, scalar);
+        }
+        let members = members(self.types, inner);
+        let each = members.iter().flat_map(|(count, member)| std::iter::repeat_n(member, *count as usize));
+        let words_of = |(index, member)| {
+            let pointer = writer.emit(Expression::AccessIndex { base: pointer, index });
+            self.words_at(writer, pointer, member)
+        };
+        (0..).zip(each).flat_map(words_of).collect()
+    }
+
     fn in_first_lane(&self, writer: &mut Writer, pointer: Expr, inner: &TypeInner, address: Expr) {
         let is_first = writer.with_number(BinaryOperator::Equal, self.lane, 0);
         writer.when(is_first, |writer| self.transfer(writer, pointer, inner, address, SavedBy::ThisLane));

@@ -76,6 +76,10 @@ impl Writer<'_> {
         self.binary(op, left, right)
     }
 
+    pub(super) fn select(&mut self, condition: Expr, accept: Expr, reject: Expr) -> Expr {
+        self.emit(Expression::Select { condition, accept, reject })
+    }
+
     pub(super) fn load(&mut self, pointer: Expression) -> Expr {
         let pointer = self.emit(pointer);
         self.emit(Expression::Load { pointer })
