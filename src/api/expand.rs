@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use naga::back::wgsl;
+use naga::proc::IndexableLength;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
+use naga::{ArraySize, Handle, Module, Type, TypeInner};
 
 use crate::exec::{KernelOptions, record_words, settings_of};
 use crate::gpu::Handoff;
@@ -47,6 +49,7 @@ fn expand_source(source: &Arc<Source>, settings: Settings, handoff: Handoff) -> 
         (module, interface) =
             rewrite(source, &Settings { form: Form::Lean, same_dispatch: false, ..settings }, &shaders)?;
     }
+    fix_array_lengths(&mut module);
     let refuse =
         |cause: &dyn std::error::Error| Error::invalid(format!("{} cannot be written as WGSL: {cause}", source.name));
     let info = Validator::new(ValidationFlags::all(), Capabilities::all())
@@ -60,6 +63,21 @@ fn expand_source(source: &Arc<Source>, settings: Settings, handoff: Handoff) -> 
         .map(|line| format!("// {line}").trim_end().to_owned() + "\n")
         .collect();
     Ok(comment + "\n" + &text)
+}
+
+/// naga writes an array that an override sizes without its element type.
+fn fix_array_lengths(module: &mut Module) {
+    let fixed = |(handle, ty): (Handle<Type>, &Type)| {
+        let TypeInner::Array { base, size: size @ ArraySize::Pending(_), stride } = ty.inner else { return None };
+        let Ok(IndexableLength::Known(length)) = size.resolve(module.to_ctx()) else { return None };
+        let inner = TypeInner::Array { base, size: ArraySize::Constant(length.try_into().ok()?), stride };
+        // The arena holds no type twice, and an array's name is not written.
+        Some((handle, Type { name: Some(format!("coresync_array_{}", handle.index())), inner }))
+    };
+    for (handle, ty) in module.types.iter().filter_map(fixed).collect::<Vec<_>>() {
+        module.types.replace(handle, ty);
+    }
+    naga::compact::compact(module, naga::compact::KeepUnused::No);
 }
 
 fn preface(name: &str, interface: &Interface) -> Vec<String> {
