@@ -85,7 +85,7 @@ fn coresync_vote(lane: u32, own: u32, lanes_return_early: bool) -> u32 {
 // `call` counts only if the core ran. The lanes from LEAN_DEALT on each save `word` at `address`, unless that is zero.
 //
 // Lavapipe pays for each store in the code, even where no lane makes it, so the lanes share one.
-fn coresync_leave(lane: u32, ran: bool, call: u32, address: u32, word: u32) {
+fn coresync_leave(lane: u32, ran: bool, call: u32, address: u32, word: u32, has_loops: bool) {
     let next_slot = coresync_slot ^ 1u;
     let round = (coresync_record >> CORESYNC_LEAN_ROUND_SHIFT) + 1u;
     // After the end core 0 alone goes on counting, and passes the news on.
@@ -98,7 +98,10 @@ fn coresync_leave(lane: u32, ran: bool, call: u32, address: u32, word: u32) {
     var store = select(vec2(0u), vec2(address, word), ran);
     store = select(store, record, counts & (lane == 0u));
     store = select(store, end, ends & (lane == 1u));
-    store = select(vec2(CORESYNC_CUT_SHORT, 1u), store, coresync_loops_are_intact(coresync_state[CORESYNC_CANARY_TRIPS]));
+    // The loop around the barriers is gone. If that was the only one, a driver has nothing to cut short.
+    if has_loops && !coresync_loops_are_intact(coresync_state[CORESYNC_CANARY_TRIPS]) {
+        store = vec2(CORESYNC_CUT_SHORT, 1u);
+    }
     if store.x != 0u {
         coresync_state[store.x] = store.y;
     }
@@ -113,5 +116,5 @@ fn coresync_saved_values() -> u32 {
 @compute @workgroup_size(1)
 fn coresync_anchor() {
     let start = coresync_share(0u, coresync_enter(vec3(0u), vec3(1u)));
-    coresync_leave(start, true, coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u);
+    coresync_leave(start, true, coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u, true);
 }

@@ -97,8 +97,31 @@ fn a_lean_core_that_misses_a_round_is_noticed_whenever_that_happens() {
         assert_cut_short(kernel.launch(), "no completion mark");
         assert_cut_short(encoded(&device, &mut kernel, 20), "no completion mark");
     }
+}
+
+#[test]
+fn a_lean_kernel_has_the_canary_if_any_loop_is_left_in_it() {
     let cut = broken_device("if trips >= wanted {", "if trips >= 1u || wanted == 0u {");
-    assert_cut_short(bind(&cut, body, 40).unwrap().0.launch(), "ended a loop early");
+    let launch = |body: &str| {
+        let wgsl = format!(
+            "@group(0) @binding(0) var<storage, read_write> cells: array<u32>;
+            fn count_up() {{ while cells[core_id()] < 9u {{ cells[core_id()]++; }} }}
+            @compute @workgroup_size(1) fn main() {{ {body} }}"
+        );
+        let cells = cut.0.storage_buffer("cells", 16);
+        let kernel = Kernel::compile(&cut, "test.wgsl", &wgsl, &KernelOptions::new().handoff(Handoff::NextDispatch));
+        kernel.unwrap().bind(4, &[(0, 0, cells.as_entire_binding())]).unwrap().launch()
+    };
+    let with_loops = [
+        "for (var i = 0u; i < cells[core_id()]; i++) {} core_barrier();",
+        "core_barrier(); count_up();",
+        // A trip without a barrier does not end the round.
+        "for (var i = 0; i < 9; i++) { if i == 4 { core_barrier(); } }",
+        // It is saved in a loop.
+        "var list: array<u32, 99>; list[cells[core_id()]] = 1u; core_barrier(); cells[core_id()] = list[0];",
+    ];
+    with_loops.into_iter().for_each(|body| assert_cut_short(launch(body), "ended a loop early"));
+    assert!(launch("for (var i = 0; i < 9; i++) { core_barrier(); }").unwrap().is_ok());
 }
 
 #[test]

@@ -107,10 +107,12 @@ impl Parts<'_> {
         writer.when(runs, |writer| self.save(writer, registers, lane));
 
         let [address, word] = self.save_area.deal(writer);
-        writer.perform(self.runtime.leave, vec![lane, runs, call, address, word]);
+        let has_loops = self.calls.extent(writer.block).loops > 0;
+        let has_loops = writer.boolean(has_loops);
+        writer.perform(self.runtime.leave, vec![lane, runs, call, address, word, has_loops]);
         if self.save_area.lanes() == 1 {
             let second_lane = writer.number(1);
-            writer.perform(self.runtime.leave, vec![second_lane, runs, call, address, word]);
+            writer.perform(self.runtime.leave, vec![second_lane, runs, call, address, word, has_loops]);
         }
     }
 
