@@ -16,6 +16,12 @@ fn one() -> u32 {
     return 1u;
 }
 
+// One trial calls `core_barrier` in its place.
+fn pass_a_notify() {
+    notify_record((core_id() + core_count() - 1u) % core_count(), 0u);
+    notify_wait(0u, 0u);
+}
+
 @compute @workgroup_size(WIDTH, HEIGHT, DEPTH)
 fn main(@builtin(local_invocation_index) lane: u32) {
     let mine = core_id() * LANES + lane;
@@ -27,8 +33,7 @@ fn main(@builtin(local_invocation_index) lane: u32) {
         if round % 2u == 0u {
             core_barrier();
         } else {
-            notify_record((core_id() + core_count() - 1u) % core_count(), 0u);
-            notify_wait(0u, 0u);
+            pass_a_notify();
         }
         let received = cells[right];
         tile[opposite] = received;

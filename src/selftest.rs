@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use half::{bf16, f16};
 
 use crate::api::Device;
-use crate::exec::{Kernel, KernelOptions, Options, Outcome};
+use crate::exec::{BoundKernel, Kernel, KernelOptions, Options, Outcome};
 use crate::front::nki::Trace;
 use crate::front::sync;
 use crate::gpu::{Handoff, Launch};
 use crate::ir::{Element, Operator, Profile, Program, ProgramBuilder};
-use crate::report::{FindingKind, Result};
+use crate::report::{Error, FindingKind, Result};
 
 /// A trial repeats, with other start orders, for this long.
 const STRESS_FOR: Duration = Duration::from_millis(500);
@@ -36,7 +36,7 @@ pub struct Trial {
 type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
 type Setup = fn(&Device, Handoff) -> Result<Attempt>;
 
-const TRIALS: [(&str, Setup); 11] = [
+const TRIALS: [(&str, Setup); 12] = [
     ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
     ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
     ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
@@ -46,11 +46,12 @@ const TRIALS: [(&str, Setup); 11] = [
     ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, [64, 1, 1], 300)),
     ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, [64, 1, 1], 2)),
     ("a kernel with 11 x 3 x 2 lanes", |device, handoff| kernel(device, handoff, 64, [11, 3, 2], 6)),
+    ("a kernel in a frame, on 2,048 cores", kernel_in_a_frame),
     ("the race detector, on 256 cores", race_detector),
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 
-/// Tries messages with payloads, barriers, strided tiles, a kernel, the race detector and every element type, in each
+/// Tries messages with payloads, barriers, strided tiles, kernels, the race detector and every element type, in each
 /// hand-off mode that the adapter allows. Each trial runs when it is asked for; all take well under a minute.
 pub fn selftest(device: &Device) -> impl Iterator<Item = Trial> + '_ {
     let all =
@@ -149,18 +150,47 @@ fn interleaved_columns(device: &Device, handoff: Handoff) -> Result<Attempt> {
     }))
 }
 
+const KERNEL: &str = include_str!("../shaders/selftest.wgsl");
+
 fn kernel(device: &Device, handoff: Handoff, cores: u32, shape: [u32; 3], rounds: u32) -> Result<Attempt> {
+    kernel_with(device, KERNEL, handoff, (cores, shape, rounds), |bound, launch| bound.launch_with(launch))
+}
+
+/// With barriers alone it gets the lean form, and its surplus rounds are indirect.
+fn kernel_in_a_frame(device: &Device, handoff: Handoff) -> Result<Attempt> {
+    let (wgsl, gpu) = (KERNEL.replace("pass_a_notify();", "core_barrier();"), device.0.clone());
+    kernel_with(device, &wgsl, handoff, (2048, [11, 3, 2], 2), move |bound, _| {
+        let (mut encoder, began) = (gpu.encoder(), Instant::now());
+        let mut pending = bound.encode(&mut encoder, 12)?;
+        gpu.guard(|| gpu.submit(encoder))?;
+        while began.elapsed() < DEADLINE {
+            match pending.poll()? {
+                Some(outcome) => return Ok(outcome),
+                None => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+        Err(Error::Backend(format!("the frame did not end in {} s", DEADLINE.as_secs())))
+    })
+}
+
+fn kernel_with(
+    device: &Device,
+    wgsl: &str,
+    handoff: Handoff,
+    (cores, shape, rounds): (u32, [u32; 3], u32),
+    run: impl Fn(&mut BoundKernel, Launch) -> Result<Outcome> + 'static,
+) -> Result<Attempt> {
     let mut options = KernelOptions::new().notifies(1).handoff(handoff);
     for (name, value) in [("ROUNDS", rounds), ("WIDTH", shape[0]), ("HEIGHT", shape[1]), ("DEPTH", shape[2])] {
         options = options.constant(name, value.into());
     }
     let lanes: u32 = shape.iter().product();
-    let kernel = Kernel::compile(device, "selftest.wgsl", include_str!("../shaders/selftest.wgsl"), &options)?;
+    let kernel = Kernel::compile(device, "selftest.wgsl", wgsl, &options)?;
     let (gpu, count) = (device.0.clone(), cores * lanes);
     let cells = gpu.guard(|| Ok(gpu.storage_buffer("cells", u64::from(count) * 4)))?;
     let mut bound = kernel.bind(cores, &[(0, 0, cells.as_entire_binding())])?;
     Ok(Box::new(move |launch| {
-        let outcome = bound.launch_with(launch)?;
+        let outcome = run(&mut bound, launch)?;
         let found: Vec<u32> = bytemuck::pod_collect_to_vec(&gpu.read_whole(&cells)?);
         let wrong = (0..).zip(found).filter(|&(cell, value)| value != (cell + rounds * lanes) % count + rounds).count();
         Ok(failure(&outcome).or((wrong > 0).then(|| format!("wrong-result: {wrong} of {count} cells are wrong"))))
@@ -263,6 +293,12 @@ mod tests {
             "CORESYNC_PASSED, CORESYNC_PASSED, seen",
             &["messages", "kernel"],
         );
+    }
+
+    #[test]
+    fn a_lean_kernel_that_loses_its_saved_values_is_caught() {
+        let device = broken_device("vec2(address, word), ran);", "vec2(address, word + 1u), ran);");
+        assert!(kernel_in_a_frame(&device, Handoff::NextDispatch).unwrap()(Launch::new()).unwrap().is_some());
     }
 
     #[test]
