@@ -1,9 +1,9 @@
 //! Records what the stand-in for `nki` does, and checks or launches it.
 
-use coresync::nki::{self, Caller, Operand};
+use coresync::nki::{self, Caller, Evaluation, Operand};
 use coresync::{Profile, Result, bindings};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyDict};
+use pyo3::types::{PyByteArray, PyBytes, PyDict, PyIterator};
 
 use crate::errors::{InternalError, exception, parse};
 use crate::results;
@@ -75,10 +75,9 @@ impl Recorder {
         at: At,
         name: &str,
         reads: Vec<Pattern>,
-        writes: Vec<(Pattern, Bound<'_, PyBytes>)>,
+        writes: Vec<Pattern>,
     ) -> PyResult<()> {
-        let reads = reads.into_iter().map(Into::into).collect();
-        let writes = writes.into_iter().map(|(to, bits)| (to.into(), bits.as_bytes().into())).collect();
+        let [reads, writes] = [reads, writes].map(|patterns| patterns.into_iter().map(Into::into).collect());
         self.with(py, |recorder| recorder.evaluated(at.0, name, reads, writes))
     }
 
@@ -117,14 +116,28 @@ impl Recorder {
         self.with(py, |recorder| recorder.sendrecv(at.0, ranks, pipe, layout, tiles))
     }
 
-    /// `fault` is where and why the evaluation ended early, if it did.
-    fn check<'py>(&mut self, py: Python<'py>, fault: Option<(At, String)>) -> PyResult<Bound<'py, PyAny>> {
+    /// `fault` is where and why the evaluation ended early, if it did. `bits` is drawn on only to grade a race: it
+    /// yields the number of each instruction that writes, with what its writes stored.
+    fn check<'py>(
+        &mut self,
+        py: Python<'py>,
+        fault: Option<(At, String)>,
+        bits: Bound<'py, PyIterator>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let recorder = self.0.take().ok_or_else(used_up)?;
-        let checked = interruptibly(py, move |_| match fault {
-            Some((at, message)) => recorder.check_until(at.0, message),
-            None => Ok(coresync::check(&recorder.finish()?)),
+        let (evaluation, checked) = interruptibly(py, move |_| {
+            let evaluation = recorder.evaluation(fault.map(|(at, message)| (at.0, message)))?;
+            let checked = evaluation.check();
+            Ok((evaluation, checked))
         })?;
-        results::checked(py, checked)
+        if !Evaluation::needs_bits(&checked) {
+            return results::checked(py, checked);
+        }
+        for item in bits {
+            let (writer, writes): (usize, Vec<Bound<'_, PyBytes>>) = item?.extract()?;
+            evaluation.give_bits(writer, writes.iter().map(|bits| bits.as_bytes().into()).collect());
+        }
+        results::checked(py, interruptibly(py, move |_| Ok(evaluation.check()))?)
     }
 
     /// A `RunResult` whose buffers are the bytes of the `wanted` tensors, by their numbers.

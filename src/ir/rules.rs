@@ -105,10 +105,9 @@ impl Declarations {
             // A copy onto itself makes no access.
             self.allow_use(thread, dst.footprint.buffer)?;
         }
-        op.accesses().into_iter().try_for_each(|TensorAccess { footprint, bits, .. }| {
+        op.accesses().into_iter().try_for_each(|TensorAccess { footprint, .. }| {
             let (hull, bytes) = (footprint.hull(), self.buffers[footprint.buffer].bytes());
             assert!(hull.start >= 0 && hull.end as u64 <= bytes, "a front end keeps its views within bounds");
-            assert!(bits.is_none_or(|bits| bits.len() as u64 == footprint.bytes()), "a write has all its bits");
             self.allow_use(thread, footprint.buffer)
         })
     }

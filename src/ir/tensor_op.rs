@@ -1,5 +1,7 @@
 //! What a NeuronCore does to tensors: one operation, however its views are strided.
 
+use std::sync::OnceLock;
+
 use super::{ElementType, Footprint, Operator};
 
 /// A footprint with one start, as elements of a type. That need not be the buffer's own.
@@ -35,8 +37,8 @@ pub(crate) enum TensorOp {
     Evaluated {
         name: String,
         reads: Vec<Footprint>,
-        /// Each with the bits that it wrote, in the order of its runs, where a race with it is possible.
-        writes: Vec<(Footprint, Option<Box<[u8]>>)>,
+        /// Each with the bits that it wrote, in the order of its runs. They are given only to grade a race.
+        writes: Vec<(Footprint, OnceLock<Box<[u8]>>)>,
     },
 }
 
@@ -58,8 +60,9 @@ impl TensorOp {
             Self::Copy { dst, src } => vec![read(&src.footprint), write(&dst.footprint)],
             Self::Reduce { dst, src, .. } => vec![read(&src.footprint), read(&dst.footprint), write(&dst.footprint)],
             Self::Evaluated { reads, writes, .. } => {
-                let writes =
-                    writes.iter().map(|(footprint, bits)| TensorAccess { bits: bits.as_deref(), ..write(footprint) });
+                let writes = writes
+                    .iter()
+                    .map(|(footprint, bits)| TensorAccess { bits: bits.get().map(Box::as_ref), ..write(footprint) });
                 reads.iter().map(read).chain(writes).collect()
             }
         }

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ._core import MOST_BYTES
-from ._dtypes import dtype_of
+from ._cores import MOST_BYTES
+from ._dtypes import Array, dtype_of
 from ._errors import NkiValidationError
 from ._layout import reach
-from ._memory import Array, MemoryRegion, Storage
+from ._memory import MemoryRegion, Storage
 from ._shared import SharedHbm
 from ._tensor import NkiTensor
 from .language._objects import NKIObject
@@ -60,12 +60,15 @@ def _fields(record: Any) -> list[str]:
     return [*slots, *getattr(record, "__dict__", ())]
 
 
+def _tensors_in(result: Any) -> list[NkiTensor]:
+    leaves: list[Any] = []
+    rebuild(result, "", lambda value, _: leaves.append(value), {})
+    return [leaf for leaf in leaves if isinstance(leaf, NkiTensor)]
+
+
 def require_no_lost_results(results: list[Any]) -> None:
     """The caller gets core 0's tensors. If core 1 has filled in others in their place, its work would vanish."""
-    returned: list[list[NkiTensor]] = [[] for _ in results]
-    for result, tensors in zip(results, returned, strict=True):
-        rebuild(result, "", lambda value, _, to=tensors: isinstance(value, NkiTensor) and to.append(value), {})
-    for kept, lost in zip(returned[0], returned[-1], strict=False):
+    for kept, lost in zip(_tensors_in(results[0]), _tensors_in(results[-1]), strict=False):
         if kept._storage is lost._storage or kept._on_chip or (kept.shape, kept.dtype) != (lost.shape, lost.dtype):
             continue
         own, theirs = (tensor._read().view(f"u{tensor.dtype.itemsize}") for tensor in (kept, lost))

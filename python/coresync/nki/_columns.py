@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from ._core import current_core
+from ._cores import current_core
 from ._dtypes import Array, cast
 from ._errors import NkiValidationError, OutOfBounds
 from ._layout import as_shape

@@ -17,16 +17,17 @@ import numpy as np
 from .._results import RunResult
 from . import _operators
 from ._columns import IndexedColumns
-from ._core import current_core
+from ._cores import current_core
+from ._dtypes import Array
 from ._errors import NkiValidationError, callers
 from ._layout import dense_strides
-from ._memory import Array, MemoryRegion, Storage, View
+from ._memory import MemoryRegion, Storage, View
 from ._recording import at, pattern, recorder
 from ._tensor import NkiTensor
 from .isa._constants import engine as Engine
 from .isa._copy_rules import constant
-from .isa._dma import _views as transfer_views
-from .isa._map import _has_integer_arithmetic as has_integer_arithmetic
+from .isa._dma import transfer_views
+from .isa._map import has_integer_arithmetic
 from .isa._operands import chosen_engine
 
 if TYPE_CHECKING:

@@ -138,17 +138,17 @@ def cast(values: Array, dtype: DType) -> Array:
 
 
 @functools.cache
-def _values_in_a_byte(dtype: DType) -> Array:
+def values_in_a_byte(dtype: DType) -> Array:
     """A table by the byte, which is several times quicker than the conversions of ml_dtypes."""
     lanes = np.arange(256, dtype=np.uint8)[:, None]
     if dtype is float4_e2m1fn_x4:
         lanes = np.hstack([lanes & 0xF, lanes >> 4])
-    return lanes.view(np.dtype(dtype.lane)).astype(np.float32)
+    return lanes.view(dtype.numpy if dtype.lane is None else dtype.lane).astype(np.float32)
 
 
 def unpack(words: Array, dtype: DType) -> Array:
     """The four values in each packed element, lowest bits first, as float32 along a new last axis."""
-    values = _values_in_a_byte(dtype).take(np.ascontiguousarray(words).view(np.uint8), axis=0)
+    values = values_in_a_byte(dtype).take(np.ascontiguousarray(words).view(np.uint8), axis=0)
     return values.reshape(*words.shape, 4)
 
 

@@ -44,7 +44,7 @@ def is_ours(frame: FrameType) -> bool:
 
 def callers() -> tuple[tuple[str, int], ...]:
     """The kernel's lines on the stack, the innermost first. A core's stack begins at its coroutine."""
-    lines = []
+    lines: list[tuple[str, int]] = []
     frame: FrameType | None = sys._getframe(1)
     while frame and len(lines) < _MOST_CALLERS:
         if not is_ours(frame):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from ._core import RUNNING, Core
+from ._cores import RUNNING, Core
 from ._errors import NkiValidationError, Site, is_ours
 from ._recording import Recording
 from ._shared import SharedHbm

@@ -14,7 +14,7 @@ from typing import Any, overload
 from .._errors import DeviceError, Error
 from .._results import CheckResult
 from ._arguments import Arguments, require_no_lost_results
-from ._core import RUNNING
+from ._cores import RUNNING
 from ._device import Lowering
 from ._errors import NkiValidationError, OutOfBounds, caller
 from ._evaluation import Evaluation
@@ -115,7 +115,8 @@ class _Call:
         # The arguments that a `partial` holds may be arrays too.
         function = kernel.func
         while isinstance(function, functools.partial):
-            function, args, kwargs = function.func, function.args + args, function.keywords | kwargs
+            args, kwargs = function.args + args, function.keywords | kwargs
+            function = function.func
         self._function = function
         self._given = [inspect.signature(function).bind(*args, **kwargs) for _ in range(kernel.lnc)]
         for given in self._given:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._dtypes import Array
 from ._errors import OutOfBounds
 from ._layout import reach
-
-Array = NDArray[Any]
 
 
 class MemoryRegion(Enum):
@@ -91,10 +90,9 @@ class View(NamedTuple):
         if storage.is_borrowed:
             storage.bytes, storage.is_borrowed = storage.bytes.copy(), False
         array, rows = self._array()
-        array[... if rows is None else rows] = values
         if storage.log is not None:
-            # Read back, since a view that repeats an address leaves only the last value there.
-            storage.log.append(Access(self, (array if rows is None else array[rows]).tobytes()))
+            storage.log.append(Access(self, _compact((array if rows is None else array[rows]).tobytes(), self.dtype)))
+        array[... if rows is None else rows] = values
 
     def span(self) -> tuple[int, int]:
         """The first byte that it reaches, and the one after the last."""
@@ -129,5 +127,10 @@ class View(NamedTuple):
 
 class Access(NamedTuple):
     view: View
-    #: What a write left there, in the order of the view's indices. A read has none.
-    bits: bytes | None
+    #: What a write replaced, in the order of the view's indices; only one element if all were equal. A read has none.
+    replaced: bytes | None
+
+
+def _compact(bits: bytes, dtype: np.dtype[Any]) -> bytes:
+    """Most writes replace blank memory. Its elements are all equal, so it equals itself moved by one."""
+    return bits[: dtype.itemsize] if bits.startswith(memoryview(bits)[dtype.itemsize :]) else bits

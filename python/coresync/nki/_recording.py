@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from .._core import At, Recorder
 from .._results import CheckResult
@@ -35,21 +38,26 @@ class Recording:
         self._can_race = core_count > 1
         self._tensors: dict[Storage | MemoryRegion, int] = {}
         self._written: set[Storage] = set()
+        #: For each instruction that writes: the views, with what they held before.
+        self._undo_log: list[list[tuple[View, bytes]]] = []
 
     def instruction(self, core: int, name: str, accesses: list[Access]) -> None:
-        reads, writes = [], []
-        for view, bits in accesses:
+        reads, writes, undo = [], [], []
+        for view, replaced in accesses:
             storage = view.storage
             footprint = pattern(self._tensor(storage), view)
-            if bits is None:
+            if replaced is None:
                 reads.append(footprint)
                 continue
-            writes.append((footprint, bits))
+            writes.append(footprint)
+            undo.append((view, replaced))
             # Only a tensor that is written can have a race, whose grade may depend on what it held before.
             if self._can_race and storage.initial is not None and storage not in self._written:
                 self._written.add(storage)
                 self._recorder.initialise(self._tensor(storage), storage.initial.tobytes())
         self._recorder.evaluated(at(core, callers()), name, reads, writes)
+        if undo and self._can_race:
+            self._undo_log.append(undo)
 
     def core_barrier(self, core: int, data: Storage, engine: str, name: str | None) -> None:
         # Each core has private tensors of its own, so all of one region count as the same other tensor.
@@ -60,10 +68,22 @@ class Recording:
         self._recorder.sendrecv(at(core, callers()), ranks, pipe, layout, None)
 
     def check(self) -> CheckResult:
-        return self._recorder.check(None)
+        return self._recorder.check(None, self._bits())
 
     def check_until(self, fault: OutOfBounds) -> CheckResult:
-        return self._recorder.check((at(fault.core, fault.stack), fault.context + fault.args[0]))
+        return self._recorder.check((at(fault.core, fault.stack), fault.context + fault.args[0]), self._bits())
+
+    def _bits(self) -> Iterator[tuple[int, list[bytes]]]:
+        """What each write stored, found by undoing the writes on copies of their tensors, the last first."""
+        copy_of = functools.cache(lambda storage: Storage(storage.bytes.copy(), storage.region, storage.name))
+        while self._undo_log:
+            stored = []
+            for original, replaced in reversed(self._undo_log.pop()):
+                view = original._replace(storage=copy_of(original.storage))
+                stored.append(view.load().tobytes())
+                values = np.frombuffer(replaced, view.dtype)
+                view.store(values.reshape(view.shape if values.size > 1 else ()))
+            yield len(self._undo_log), stored[::-1]
 
     def _tensor(self, key: Storage | MemoryRegion) -> int:
         if key not in self._tensors:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import numbers
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._core import current_core
+from ._cores import current_core
 from ._dtypes import Array
 from ._errors import NkiValidationError, caller
 
@@ -39,15 +40,26 @@ class VirtualRegister:
         self._state = value
 
     def __bool__(self) -> bool:
-        # This is all that we see of `while register:`. Its trips are counted by line: each may use a new register.
-        nonzero, line = self._get() != 0, caller()
-        trips = current_core().state.setdefault("while_trips", {})
-        trips[line] = trips.get(line, 0) + 1 if nonzero else 0
-        check_while_trips(trips[line])
-        return nonzero
+        return _condition(self._get() != 0)
+
+    def __eq__(self, other: object) -> bool:
+        return _condition(self._get() == other) if isinstance(other, numbers.Real) else self is other
+
+    def __ne__(self, other: object) -> bool:
+        return _condition(self._get() != other) if isinstance(other, numbers.Real) else self is not other
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"VirtualRegister({self._state})"
+
+
+def _condition(holds: bool) -> bool:
+    """This is all that we see of `while register:`. Its trips are counted by line: each may use a new register."""
+    trips, line = current_core().state.setdefault("while_trips", {}), caller()
+    trips[line] = trips.get(line, 0) + 1 if holds else 0
+    check_while_trips(trips[line])
+    return holds
 
 
 def check_while_trips(trips: int) -> None:

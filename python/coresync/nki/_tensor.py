@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._core import current_core
+from ._cores import current_core
 from ._dtypes import Array, DType, as_dtype, cast, uint8
 from ._errors import NkiValidationError, OutOfBounds
 from ._layout import Shape, as_shape, dense_strides, integer, position, reach, slice_bounds, span

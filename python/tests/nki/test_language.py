@@ -91,7 +91,13 @@ def while_with_python(register, step):
         register = step(register)
 
 
-@pytest.mark.parametrize("loop", [nl.while_loop, while_with_python])
+def while_with_a_comparison(register, step):
+    while register != 0:
+        assert not register == 0 and register != "none"  # noqa: SIM201
+        register = step(register)
+
+
+@pytest.mark.parametrize("loop", [nl.while_loop, while_with_python, while_with_a_comparison])
 @pytest.mark.parametrize(("first", "expected"), [(2, [0, 1, 1, 0, 1]), (0, [0] * 5)])
 def test_a_while_loop_follows_a_linked_list(loop, first, expected):
     def body(links):
@@ -107,7 +113,7 @@ def test_a_while_loop_follows_a_linked_list(loop, first, expected):
     assert run(body, column(3, 0, 4, 3, 1)).tolist() == [expected]
 
 
-@pytest.mark.parametrize("loop", [nl.while_loop, while_with_python])
+@pytest.mark.parametrize("loop", [nl.while_loop, while_with_python, while_with_a_comparison])
 def test_an_endless_loop_is_refused(loop):
     assert_refused(lambda: loop(nisa.register_alloc(1), lambda _: nisa.register_alloc(1)), "100,000 trips.*polls")
 

@@ -130,3 +130,12 @@ def test_a_seed_repeats_a_dropout():
 )
 def test_mistakes_are_refused(body, cause):
     assert_refused(body, cause)
+
+
+def test_a_comparison_is_true_if_it_holds_for_every_element():
+    def body(x):
+        assert nl.equal(x, x) and nl.less(x, 3) and nl.subtract(x, x)
+        assert not nl.equal(x, 1) and not nl.greater(x, 1)
+        return x
+
+    assert evaluate(body, np.float32([[1, 2]])).tolist() == [[1, 2]]

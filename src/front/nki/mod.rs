@@ -19,12 +19,15 @@
 //! # Ok::<(), coresync::Error>(())
 //! ```
 
+mod evaluation;
 mod pipes;
 mod recorder;
 mod tensor;
 
 use std::collections::HashMap;
 
+#[doc(hidden)]
+pub use evaluation::Evaluation;
 #[doc(hidden)]
 pub use recorder::{Caller, Operand, Pattern, Recorder};
 pub use tensor::Tensor;

@@ -1,14 +1,14 @@
 //! Builds a program from a kernel that runs in another language, instruction by instruction.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::Evaluation;
 use super::pipes::{Pipes, Sendrecv};
-use crate::api::{Checked, check};
 use crate::ir::{
     Action, Axis, Buffer, BufferDecl, BufferIdx, CoreEngine, Declarations, ElementType, Footprint, Meeting, Model,
-    Operator, Profile, Program, Shape, TensorOp, ThreadDecl, ThreadEngine, ThreadIdx, Values, View,
+    OpId, Operator, Profile, Program, Shape, TensorOp, ThreadDecl, ThreadEngine, ThreadIdx, Values, View,
 };
-use crate::report::{Error, FindingKind, Result};
+use crate::report::{Error, Result};
 use crate::source::{Frame, Origin};
 
 /// A core, and the line of the kernel at which it is.
@@ -57,6 +57,8 @@ fn view((pattern, element_type): Operand) -> View {
 pub struct Recorder {
     model: Model,
     pipes: Pipes,
+    /// The evaluated instructions that write, in the order in which they came.
+    writers: Vec<OpId>,
 }
 
 impl Recorder {
@@ -68,7 +70,7 @@ impl Recorder {
             let core = ThreadDecl::new(format!("core{core}"), 0, ThreadEngine::default(), Origin::Unknown);
             model.add_thread(core).map_err(Error::invalid)?;
         }
-        Ok(Self { model, pipes: Pipes::default() })
+        Ok(Self { model, pipes: Pipes::default(), writers: Vec::new() })
     }
 
     /// Adds a tensor, whose name others may have too. One that `has_values` holds zeros until it is given others.
@@ -98,18 +100,15 @@ impl Recorder {
         Buffer::new(declarations.id, index, declarations.buffers[index].len as usize)
     }
 
-    /// An instruction that the host has run, with the bits that it wrote.
-    pub fn evaluated(
-        &mut self,
-        at: Caller,
-        name: &str,
-        reads: Vec<Pattern>,
-        writes: Vec<(Pattern, Box<[u8]>)>,
-    ) -> Result<()> {
-        let can_race = self.model.operations.len() > 1;
+    /// An instruction that the host has run.
+    pub fn evaluated(&mut self, at: Caller, name: &str, reads: Vec<Pattern>, writes: Vec<Pattern>) -> Result<()> {
+        let is_a_writer = !writes.is_empty();
         let reads = reads.into_iter().map(Pattern::footprint).collect();
-        let writes = writes.into_iter().map(|(to, bits)| (to.footprint(), can_race.then_some(bits))).collect();
-        self.push(at, TensorOp::Evaluated { name: name.to_owned(), reads, writes }.into())
+        let writes = writes.into_iter().map(|to| (to.footprint(), OnceLock::new())).collect();
+        let action = TensorOp::Evaluated { name: name.to_owned(), reads, writes }.into();
+        let id = self.model.push(at.core.into(), action, at.origin()).map_err(|message| self.refusal(at, message))?;
+        self.writers.extend(is_a_writer.then_some(id));
+        Ok(())
     }
 
     /// Sets every element of `dst` to `bits`.
@@ -149,18 +148,15 @@ impl Recorder {
         self.pipes.sendrecv(&mut self.model, call, at.origin()).map_err(|message| self.refusal(at, message))
     }
 
-    /// The program of all that was recorded. Only one without evaluated instructions may be launched.
+    /// The program of the transfers, to launch it.
     pub fn finish(self) -> Result<Program> {
         self.model.finish()
     }
 
-    /// Checks a kernel whose evaluation ended early, at a fault. A core that was left waiting then is no deadlock.
-    pub fn check_until(self, at: Caller, fault: String) -> Result<Checked> {
-        let fault = self.refusal(at, fault).into_report();
-        let mut checked = check(&self.finish()?);
-        let before = checked.report.into_iter().filter(|finding| finding.kind() != FindingKind::Deadlock);
-        (checked.report, checked.explored) = (fault.into_iter().chain(before).collect(), false);
-        Ok(checked)
+    /// What the host has evaluated, to check it. `fault` is where and why that ended early, if it did.
+    pub fn evaluation(self, fault: Option<(Caller, String)>) -> Result<Evaluation> {
+        let fault = fault.map(|(at, message)| self.refusal(at, message).into_report());
+        Ok(Evaluation { program: self.model.finish()?, writers: self.writers, fault })
     }
 
     fn push(&mut self, at: Caller, action: Action) -> Result<()> {

@@ -3,7 +3,7 @@
 # ruff: noqa: F403
 from typing import TYPE_CHECKING
 
-from .._core import NkiInstruction as NkiInstruction
+from .._cores import NkiInstruction as NkiInstruction
 from .._errors import NkiValidationError as NkiValidationError
 from .._unsupported import unsupported as _unsupported
 from . import constants as constants

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _operators as operators
-from .._core import current_core
+from .._cores import current_core
 from .._dtypes import Array
 from .._errors import NkiValidationError
 from .._operators import Operator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import as_dtype
 from .._errors import NkiValidationError
 from .._tensor import ON_CHIP, NkiTensor

@@ -12,9 +12,9 @@ from .._errors import NkiValidationError
 from .._memory import MemoryRegion
 from .._tensor import NkiTensor
 
-SBUF = (MemoryRegion.sbuf,)
+ONLY_SBUF = (MemoryRegion.sbuf,)
 HBM = (MemoryRegion.shared_hbm, MemoryRegion.private_hbm)
-DMA_REACH = SBUF + HBM
+DMA_REACH = ONLY_SBUF + HBM
 
 
 def require_tensor(value: object, role: str, regions: Collection[MemoryRegion] = tuple(MemoryRegion)) -> NkiTensor:

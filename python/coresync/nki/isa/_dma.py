@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _operators
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import Array, cast, float32
 from .._errors import NkiValidationError
 from .._layout import Shape, integer, integers
@@ -20,7 +20,7 @@ from ._constants import oob_mode as OobMode
 from ._constants import option
 from ._copy_rules import (
     DMA_REACH,
-    SBUF,
+    ONLY_SBUF,
     convert,
     require_same_dtype,
     require_same_size,
@@ -35,7 +35,7 @@ MOST_SOURCES = 16
 _TRANSPOSITIONS = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 
 
-def _views(tensors: Sequence[NkiTensor], oob_mode: object) -> list[View]:
+def transfer_views(tensors: Sequence[NkiTensor], oob_mode: object) -> list[View]:
     """The memory of tensors with as many elements, less the rows that any of them skips."""
     skip = option(OobMode, oob_mode) is OobMode.skip
     resolved = [tensor._resolve(skip) for tensor in tensors]
@@ -90,7 +90,7 @@ def dma_copy(
     _check_options(priority, dge_mode, dst, src)
     if option(Engine, engine) not in (Engine.unknown, Engine.sync, Engine.scalar):
         raise NkiValidationError(f"engine must be the sync or the scalar engine, not {engine}")
-    source, target = _views((src, dst), oob_mode)
+    source, target = transfer_views((src, dst), oob_mode)
     target.store(convert(source.load(), src.dtype, dst.dtype).reshape(target.shape))
 
 
@@ -105,7 +105,7 @@ def dma_transpose(
     name: str | None = None,
 ) -> None:
     """Copies to SBUF with the first and the last dimension exchanged."""
-    require_same_dtype(require_tensor(dst, "dst", SBUF), require_tensor(src, "src", DMA_REACH), "src")
+    require_same_dtype(require_tensor(dst, "dst", ONLY_SBUF), require_tensor(src, "src", DMA_REACH), "src")
     _check_options(priority, dge_mode, dst, src)
     order = _TRANSPOSITIONS.get(src.ndim)
     if order is None:
@@ -122,7 +122,7 @@ def dma_transpose(
         raise NkiValidationError(f"src of shape {src.shape} transposes to {shape}, but dst has {dst.shape}")
     tile = dst if dst.shape == shape else dst.reshape(shape)
     # Seen in the order of `src`, the rows that `src` skips are rows of the tile too.
-    source, target = _views(
+    source, target = transfer_views(
         (src, tile._derive(src.shape, tuple(tile.strides[d] for d in order), tile.offset)), oob_mode
     )
     target.store(source.load().reshape(target.shape))
@@ -154,7 +154,7 @@ def dma_compute(
         raise NkiValidationError(f"scales must be 1.0 for each of the {len(srcs)} sources, not {scales}")
     if any(map(_has_row_indices, (dst, *srcs))) and (len(srcs) != 2 or not unique_indices):
         raise NkiValidationError("with a vector of indices it takes exactly two sources, and unique_indices=True")
-    target, *sources = _views((dst, *srcs), oob_mode)
+    target, *sources = transfer_views((dst, *srcs), oob_mode)
     if target.starts is not None and len(np.unique(target.starts)) < len(target.starts):
         raise NkiValidationError("the indices of dst repeat, so that some of the sums would be lost")
     terms = [convert(view.load(), src.dtype, float32).ravel() for view, src in zip(sources, srcs, strict=True)]

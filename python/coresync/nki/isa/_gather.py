@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._columns import GROUP, check_columns, group_indices
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import Array, uint16
 from .._errors import NkiValidationError
 from .._layout import integer, integers
 from .._tensor import ON_CHIP, NkiTensor, sentinel
-from ._copy_rules import SBUF, require_same_dtype, require_tensor
+from ._copy_rules import ONLY_SBUF, require_same_dtype, require_tensor
 from ._operands import common_extent, rows
 
 __all__ = ["local_gather", "nc_n_gather", "nc_stream_shuffle"]
@@ -31,8 +31,8 @@ def _gather(dst: NkiTensor, data: NkiTensor, columns: Array) -> None:
 @instruction
 def nc_n_gather(dst: NkiTensor, data: NkiTensor, indices: NkiTensor, name: str | None = None) -> None:
     """In each partition, takes the elements of `data` that the same partition of `indices` names."""
-    require_same_dtype(require_tensor(dst, "dst", SBUF), require_tensor(data, "data", SBUF), "data")
-    common_extent(dst=dst, indices=require_tensor(indices, "indices", SBUF))
+    require_same_dtype(require_tensor(dst, "dst", ONLY_SBUF), require_tensor(data, "data", ONLY_SBUF), "data")
+    common_extent(dst=dst, indices=require_tensor(indices, "indices", ONLY_SBUF))
     if data.shape[0] != dst.shape[0]:
         raise NkiValidationError(f"data has {data.shape[0]} partitions, but dst has {dst.shape[0]}")
     if not indices.dtype.is_integer or indices.dtype.itemsize != 4:
@@ -50,8 +50,10 @@ def local_gather(
     name: str | None = None,
 ) -> None:
     """Takes a run of elements at each index. Every 16 partitions share a list of indices, down their columns."""
-    require_same_dtype(require_tensor(dst, "dst", SBUF), require_tensor(src_buffer, "src_buffer", SBUF), "src_buffer")
-    if require_tensor(index, "index", SBUF).dtype is not uint16:
+    require_same_dtype(
+        require_tensor(dst, "dst", ONLY_SBUF), require_tensor(src_buffer, "src_buffer", ONLY_SBUF), "src_buffer"
+    )
+    if require_tensor(index, "index", ONLY_SBUF).dtype is not uint16:
         raise NkiValidationError(f"index must be uint16, not {index.dtype}")
     partitions = src_buffer.shape[0]
     if partitions % GROUP or index.shape[0] != partitions:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _operators as operators
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import Array, int32, uint32
 from .._errors import NkiValidationError
 from .._operators import Operator, Role
@@ -79,13 +79,13 @@ def tensor_tensor(
     if op.is_bitvec:
         require_integers(f"for {op}", dst=dst, data1=data1, data2=data2)
         write_wrapped(dst, apply(op, bits(data1), bits(data2)))
-    elif _has_integer_arithmetic(op, engine, tiles):
+    elif has_integer_arithmetic(op, engine, tiles):
         write_wrapped(dst, apply(op, rows(data1).astype(np.int64), rows(data2).astype(np.int64)))
     else:
         dst._write(apply(op, floats(data1), floats(data2)))
 
 
-def _has_integer_arithmetic(op: Operator, engine: Engine, tiles: tuple[NkiTensor, NkiTensor, NkiTensor]) -> bool:
+def has_integer_arithmetic(op: Operator, engine: Engine, tiles: tuple[NkiTensor, NkiTensor, NkiTensor]) -> bool:
     """Only the GpSimd engine has it, and gets the instruction unless it is asked not to or cannot reach a tile."""
     if not all(tile.dtype is int32 or tile.dtype is uint32 for tile in tiles):
         return False

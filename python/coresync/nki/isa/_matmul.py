@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._columns import TENSOR_ENGINE_GROUP, IndexedColumns
-from .._core import current_core, instruction
+from .._cores import current_core, instruction
 from .._dtypes import Array, as_dtype, bfloat16, float8_e4m3, float8_e4m3fn, float8_e5m2, float16, float32, tfloat32
 from .._errors import NkiValidationError
 from .._memory import Storage

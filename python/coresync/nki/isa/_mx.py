@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import (
     Array,
     bfloat16,

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from .._core import current_core
-from .._dtypes import Array, DType
+from .._cores import current_core
+from .._dtypes import Array, DType, values_in_a_byte
 from .._errors import NkiValidationError
 from .._memory import MemoryRegion
 from .._operators import Operator, Role, as_operator
@@ -130,19 +129,13 @@ def rows(tile: NkiTensor) -> Array:
     return tile._read().reshape(tile.shape[0], math.prod(tile.shape[1:]))
 
 
-@functools.cache
-def _byte_values(dtype: DType) -> Array:
-    return np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float32)
-
-
 def floats(tile: NkiTensor) -> Array:
     """The rows as float32. They are contiguous, since NumPy's order of summation depends on the layout."""
     dtype = tile.dtype
     if dtype.is_packed:
         raise NkiValidationError(f"only nc_matmul_mx computes with the packed type {dtype}")
     if dtype.is_float and dtype.itemsize == 1:
-        # A table is several times quicker than ml_dtypes' conversion.
-        return _byte_values(dtype).take(rows(tile).view(np.uint8))
+        return values_in_a_byte(dtype).take(rows(tile).view(np.uint8))
     return np.ascontiguousarray(rows(tile), np.float32)
 
 
@@ -162,7 +155,7 @@ def number(value: Any, name: str) -> float:
     return float(value)
 
 
-def integer(value: Any, name: str) -> int:
+def whole_number(value: Any, name: str) -> int:
     if not number(value, name).is_integer():
         raise NkiValidationError(f"{name} must be an integer, not {value}")
     return int(value)
@@ -179,7 +172,7 @@ def per_partition(operand: object, name: str, partitions: int) -> Array:
 def per_partition_bits(operand: object, name: str, partitions: int) -> Array:
     """The same for a bitwise operator."""
     if not isinstance(operand, NkiTensor):
-        return np.array(integer(operand, name) & 0xFFFFFFFF, np.uint32)
+        return np.array(whole_number(operand, name) & 0xFFFFFFFF, np.uint32)
     require_extent(operand, name, (partitions, 1))
     require_integers("for a bitwise operator", **{name: operand})
     return bits(operand)

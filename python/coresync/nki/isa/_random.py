@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core import current_core, instruction
+from .._cores import current_core, instruction
 from .._dtypes import Array, uint32
 from .._errors import NkiValidationError
 from .._tensor import PARTITIONS, NkiTensor

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _operators as operators
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import Array, int32, uint32
 from .._errors import NkiValidationError
 from .._operators import Operator, Role
@@ -25,13 +25,13 @@ from ._operands import (
     common_extent,
     extent,
     floats,
-    integer,
     operator_among,
     operator_for,
     per_partition,
     require_extent,
     require_integers,
     require_one_in_sbuf,
+    whole_number,
     write_wrapped,
 )
 
@@ -55,7 +55,7 @@ _BN_STATS_MOST = 512
 def first_reduced_axis(shape: tuple[int, ...], axis: Axes) -> int:
     """Checks that `axis` names the last free dimensions of `shape`, and gives the first of them."""
     rank = max(len(shape), 2)
-    given = [integer(each, "axis") for each in (axis if isinstance(axis, Sequence) else [axis])]
+    given = [whole_number(each, "axis") for each in (axis if isinstance(axis, Sequence) else [axis])]
     axes = sorted(each + rank if each < 0 else each for each in given)
     if not axes or axes[0] < 0 or axes[-1] >= rank or len(set(axes)) < len(axes):
         raise NkiValidationError(f"axis={axis} does not name distinct dimensions of the shape {shape}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._core import instruction
+from .._cores import instruction
 from .._errors import NkiValidationError
 from .._layout import integer
 from .._runtime_index import VirtualRegister

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import Array, bfloat16, float32, int32, uint32
 from .._errors import NkiValidationError
 from .._tensor import NkiTensor
@@ -15,13 +15,13 @@ from ._operands import (
     common_extent,
     extent,
     floats,
-    integer,
     number,
     require_dtype,
     require_extent,
     require_integers,
     require_target,
     rows,
+    whole_number,
     write_wrapped,
 )
 
@@ -111,8 +111,8 @@ def nonzero_with_count(
     require_dtype(dst, "dst", int32)
     is_zero = rows(src)[::_GPSIMD_PARTITIONS] == 0
     counts = width - is_zero.sum(axis=1, keepdims=True)
-    places = np.argsort(is_zero, axis=1, kind="stable") + integer(index_offset, "index_offset")
-    padded = np.where(np.arange(width) < counts, places, integer(padding_val, "padding_val"))
+    places = np.argsort(is_zero, axis=1, kind="stable") + whole_number(index_offset, "index_offset")
+    padded = np.where(np.arange(width) < counts, places, whole_number(padding_val, "padding_val"))
     result = rows(dst).copy()
     result[::_GPSIMD_PARTITIONS] = np.hstack([padded, counts])
     dst._write(result)
@@ -129,7 +129,7 @@ def topk(val_dst: NkiTensor, idx_dst: NkiTensor, src: NkiTensor, n: int, name: s
     require_dtype(src, "src", bfloat16)
     require_dtype(val_dst, "val_dst", bfloat16)
     require_dtype(idx_dst, "idx_dst", uint32)
-    n = integer(n, "n")
+    n = whole_number(n, "n")
     if src_partitions != partitions or partitions % _GPSIMD_PARTITIONS:
         raise NkiValidationError(
             f"src has {src_partitions} partitions and val_dst {partitions}, but they must be the same multiple of 16"

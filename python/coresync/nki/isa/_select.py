@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import _operators as operators
-from .._core import instruction
+from .._cores import instruction
 from .._dtypes import Array, cast, int32, uint32
 from .._errors import NkiValidationError
 from .._tensor import NkiTensor
@@ -22,7 +22,6 @@ from ._operands import (
     common_extent,
     extent,
     floats,
-    integer,
     number,
     operator_among,
     per_partition,
@@ -31,6 +30,7 @@ from ._operands import (
     require_one_in_sbuf,
     require_target,
     rows,
+    whole_number,
 )
 
 __all__ = ["affine_select", "iota", "range_select", "select_reduce"]
@@ -47,13 +47,13 @@ def _affine(size: Extent, pattern: Pattern, offset: int, channel_multiplier: int
     partitions, width = size
     if not 1 <= len(pattern) <= 4 or any(np.shape(pair) != (2,) for pair in pattern):
         raise NkiValidationError(f"pattern must be one to four pairs of [step, count], not {pattern}")
-    counts = [integer(count, "a count of pattern") for _, count in pattern]
+    counts = [whole_number(count, "a count of pattern") for _, count in pattern]
     if math.prod(counts) != width or min(counts) < 0:
         raise NkiValidationError(f"pattern has the counts {counts}, but dst has {width} elements per partition")
-    row = np.array(integer(offset, "offset"), np.int64)
+    row = np.array(whole_number(offset, "offset"), np.int64)
     for (step, _), count in zip(pattern, counts, strict=True):
-        row = row[..., None] + np.arange(count, dtype=np.int64) * integer(step, "a step of pattern")
-    starts = np.arange(partitions, dtype=np.int64) * integer(channel_multiplier, "channel_multiplier")
+        row = row[..., None] + np.arange(count, dtype=np.int64) * whole_number(step, "a step of pattern")
+    starts = np.arange(partitions, dtype=np.int64) * whole_number(channel_multiplier, "channel_multiplier")
     return starts.astype(np.int32)[:, None] + row.astype(np.int32).reshape(-1)
 
 
@@ -109,7 +109,7 @@ def range_select(
     on_false = np.float32(number(on_false_value, "on_false_value"))
     if on_false != _FLOAT32_MIN:
         raise NkiValidationError(f"on_false_value must be the least float32, -3.4028235e38, not {on_false_value}")
-    places = (np.arange(width) + integer(range_start, "range_start")).astype(np.float32)
+    places = (np.arange(width) + whole_number(range_start, "range_start")).astype(np.float32)
     holds = np.ones((partitions, width), bool)
     for index, (op, bound) in enumerate(((comp_op0, bound0), (comp_op1, bound1))):
         require_extent(bound, f"bound{index}", (partitions, 1))

@@ -4,11 +4,11 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from .._core import Core, current_core, instruction
+from .._cores import Core, current_core, instruction
 from .._errors import NkiValidationError
 from .._tensor import NkiTensor
 from . import _constants
-from ._copy_rules import SBUF, require_tensor
+from ._copy_rules import ONLY_SBUF, require_tensor
 from ._operands import require_target
 
 __all__ = ["core_barrier", "sendrecv"]
@@ -50,8 +50,8 @@ def sendrecv(
 ) -> None:
     """Sends `src` to a core and receives `dst` from it. It blocks until that core does the same on this pipe."""
     core = current_core()
-    require_tensor(src, "src", SBUF)
-    require_tensor(dst, "dst", SBUF)
+    require_tensor(src, "src", ONLY_SBUF)
+    require_tensor(dst, "dst", ONLY_SBUF)
     if _layout(src) != _layout(dst):
         raise NkiValidationError(f"`src` has {_layout(src)}, but `dst` has {_layout(dst)}")
     require_target(3)

@@ -1,6 +1,6 @@
 """Which NeuronCore a kernel is evaluated for."""
 
-from .._core import RUNNING
+from .._cores import RUNNING
 from .._evaluation import target
 from ._constants import nc_version
 

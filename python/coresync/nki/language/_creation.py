@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._core import current_core
+from .._cores import current_core
 from .._dtypes import Array, bfloat16, cast, dtype_of, uint8
 from .._errors import NkiValidationError
 from .._layout import as_shape

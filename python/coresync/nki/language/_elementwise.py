@@ -16,6 +16,24 @@ from ..isa._map import activation, tensor_scalar, tensor_tensor
 from ..isa._operands import SBUF, PerPartition, extent
 from ._transfers import broadcast_to
 
+_COMPARISONS = (
+    operators.equal,
+    operators.not_equal,
+    operators.less,
+    operators.less_equal,
+    operators.greater,
+    operators.greater_equal,
+)
+
+
+class Comparison(NkiTensor):
+    """What a comparison returns. AWS's examples write `assert nl.equal(x, y)`; any other tensor is simply true."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return bool(self._read().all())
+
 
 def result_dtype(dtype: object, *tiles: NkiTensor) -> DType:
     """The type that was asked for, or else that of the first tile; one of floats goes before one of integers."""
@@ -79,4 +97,6 @@ def binary(op: Operator, x: PerPartition, y: PerPartition, dtype: object = None)
         tensor_scalar(result, tiles["x"], op, y)
     else:
         tensor_scalar(result, tiles["y"], op, x, reverse0=True)
+    if op in _COMPARISONS:
+        result.__class__ = Comparison
     return result

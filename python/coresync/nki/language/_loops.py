@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from .._core import current_core
+from .._cores import current_core
 from .._errors import NkiValidationError
 from .._layout import integer
 from .._runtime_index import VirtualRegister, check_while_trips

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._core import current_core, instruction
+from .._cores import current_core, instruction
 from .._errors import NkiValidationError
 from .._layout import integer, integers
 from .._runtime_index import DynamicSlice, VirtualRegister

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numpy as np
 
+from ._dtypes import Array
 from ._errors import NkiValidationError
-from ._memory import Array, MemoryRegion, Storage
+from ._memory import MemoryRegion, Storage
 
 if TYPE_CHECKING:
     from ._evaluation import Evaluation
