@@ -2,18 +2,13 @@
 
 use std::sync::Arc;
 
-use naga::back::wgsl;
-use naga::proc::IndexableLength;
-use naga::valid::{Capabilities, ValidationFlags, Validator};
-use naga::{ArraySize, Handle, Module, Type, TypeInner};
-
 use crate::exec::{KernelOptions, record_words, settings_of};
 use crate::gpu::Handoff;
 use crate::ir::{Declarations, Profile, Program};
 use crate::report::{Error, Result};
 use crate::source::Source;
 use crate::wgsl::layout::*;
-use crate::wgsl::{Form, Interface, Settings, Shaders, rewrite};
+use crate::wgsl::{Form, Interface, Settings, Shaders, as_text, rewrite};
 use crate::wording::{byte_size, printable};
 
 /// The WGSL that coresync runs in place of a kernel, with its overrides resolved. It needs no GPU.
@@ -49,35 +44,13 @@ fn expand_source(source: &Arc<Source>, settings: Settings, handoff: Handoff) -> 
         (module, interface) =
             rewrite(source, &Settings { form: Form::Lean, same_dispatch: false, ..settings }, &shaders)?;
     }
-    fix_array_lengths(&mut module);
-    let refuse =
-        |cause: &dyn std::error::Error| Error::invalid(format!("{} cannot be written as WGSL: {cause}", source.name));
-    let info = Validator::new(ValidationFlags::all(), Capabilities::all())
-        .validate(&module)
-        .map_err(|error| refuse(&error))?;
-    let text = std::panic::catch_unwind(|| wgsl::write_string(&module, &info, wgsl::WriterFlags::empty()))
-        .map_err(|_| Error::invalid(format!("{} cannot be written as WGSL: naga's writer failed", source.name)))?
-        .map_err(|error| refuse(&error))?;
-    let comment: String = preface(&source.name, &interface)
+    let (text, entry_point) = as_text(module)
+        .map_err(|cause| Error::invalid(format!("{} cannot be written as WGSL: {cause}", source.name)))?;
+    let comment: String = preface(&source.name, &Interface { entry_point, ..interface })
         .iter()
         .map(|line| format!("// {line}").trim_end().to_owned() + "\n")
         .collect();
     Ok(comment + "\n" + &text)
-}
-
-/// naga writes an array that an override sizes without its element type.
-fn fix_array_lengths(module: &mut Module) {
-    let fixed = |(handle, ty): (Handle<Type>, &Type)| {
-        let TypeInner::Array { base, size: size @ ArraySize::Pending(_), stride } = ty.inner else { return None };
-        let Ok(IndexableLength::Known(length)) = size.resolve(module.to_ctx()) else { return None };
-        let inner = TypeInner::Array { base, size: ArraySize::Constant(length.try_into().ok()?), stride };
-        // The arena holds no type twice, and an array's name is not written.
-        Some((handle, Type { name: Some(format!("coresync_array_{}", handle.index())), inner }))
-    };
-    for (handle, ty) in module.types.iter().filter_map(fixed).collect::<Vec<_>>() {
-        module.types.replace(handle, ty);
-    }
-    naga::compact::compact(module, naga::compact::KeepUnused::No);
 }
 
 fn preface(name: &str, interface: &Interface) -> Vec<String> {
@@ -99,15 +72,19 @@ fn preface(name: &str, interface: &Interface) -> Vec<String> {
     let each = record_words(interface.form, interface.notifies, 1) - fixed + interface.saved_words;
     let naga::ResourceBinding { group, binding } = interface.state_binding;
     lines.push(format!(
-        "To launch it, bind a state of {fixed} + {each} * cores words at group {group}, binding {binding}."
+        "To launch `{}`, bind a state of {fixed} + {each} * cores words at group {group}, binding {binding}.",
+        interface.entry_point
     ));
     lines.push(format!("It starts as zeros, with {CANARY_LENGTH} in word {CANARY_TRIPS}. Each round is one dispatch of the kernel's grid."));
+    let barriers: Vec<_> = (0..).zip(&interface.sites).filter_map(|(at, site)| site.builtin.map(|_| at)).collect();
     lines.extend(match is_lean {
-        true => [
-            format!("Words {LEAN_ENDED} and {} start as {LEAN_GOING:#x}; either changes once a core has returned.", LEAN_ENDED + 1),
+        true => vec![
+            format!("Words {LEAN_ENDED} and {} start as {LEAN_GOING:#x}; one changes in the round in which a core first returns.", LEAN_ENDED + 1),
+            format!("That round, r from 0, leaves a core's site in word {LEAN_RECORDS} + {LEAN_RECORD_WORDS} * core + (r + 1) % 2, masked by {LEAN_SITE_MASK:#x}."),
+            format!("A core whose site is then one of the barriers {barriers:?} is in a deadlock."),
             "Pad the state, and bind an even number of words in rounds 0, 2, 4 and so on, and an odd one in the others.".to_owned(),
         ],
-        false => [
+        false => vec![
             format!("Word {FINISHED} counts the cores that have returned."),
             format!("If word {BUSY_AFTER} is less than the number of rounds so far, no core can go on."),
         ],

@@ -16,6 +16,8 @@ pub(crate) use calls::Builtin;
 pub(crate) use link::{Form, Settings, Waves, core_words};
 #[cfg(test)]
 pub(crate) use rewrite::MemoryMap;
+#[cfg(feature = "expand")]
+pub(crate) use rewrite::as_text;
 pub(crate) use rewrite::{
     AccessSite, BoundBytes, Fence, IndexSite, Interface, MeetingSite, Plan, Resource, Target, Use, WatchedSite,
     rewrite, rewrite_watched,

@@ -291,7 +291,8 @@ impl<'a> Flattener<'a> {
     fn inline(&mut self, function: Handle<Function>, arguments: Vec<Value>, result: Option<Value>) {
         let (linked, after) = (self.linked, self.new_block());
         let callee = &linked.module.functions[function];
-        let variable = callee.result.as_ref().map(|result| declare(self.function, "result", result.ty));
+        let name = format!("result_of_{}", callee.name.as_deref().unwrap_or_default());
+        let variable = callee.result.as_ref().map(|result| declare(self.function, &name, result.ty));
         let instance = self.instantiate(callee, &linked.info[function], arguments);
         self.cut_block(
             &callee.body,

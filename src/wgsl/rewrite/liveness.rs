@@ -199,7 +199,8 @@ pub(super) fn saved_variables(
         .filter(|(handle, _, usage)| usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) || passed.contains(handle))
         .filter(|(handle, ..)| live_tiles.contains(handle))
         .map(|(handle, ..)| global(handle, SavedBy::Workgroup));
-    locals.chain(returned).map(local).chain(privates).chain(shared).collect()
+    let returned = returned.map(|handle| Saved { name: "lane_has_returned".to_owned(), ..local(handle) });
+    locals.map(local).chain(returned).chain(privates).chain(shared).collect()
 }
 
 /// The globals whose address some call passes.

@@ -19,6 +19,8 @@ mod runtime;
 mod save_area;
 mod spare_lanes;
 mod spill;
+#[cfg(feature = "expand")]
+mod text;
 mod unsupported;
 mod values;
 mod watch;
@@ -35,6 +37,8 @@ use self::fuel::Fuel;
 pub(crate) use self::interface::{Interface, Resource};
 use self::runtime::{OfForm, Runtime};
 use self::save_area::SaveArea;
+#[cfg(feature = "expand")]
+pub(crate) use self::text::as_text;
 use self::watch::Hooks;
 #[cfg(test)]
 pub(crate) use self::watch::MemoryMap;

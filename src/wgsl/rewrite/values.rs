@@ -7,6 +7,7 @@ use naga::{AddressSpace, Block, Expression, ScalarKind, Span, StorageAccess, Typ
 
 use super::flatten::Flattener;
 use super::writer::{Expr, Local, Writer, declare, is_reference, type_handle};
+use crate::wgsl::link::place;
 use crate::wgsl::operands::{is_constant, of_expression, read_by_expression};
 
 /// An instance of a function, and one of its expressions.
@@ -120,9 +121,17 @@ impl<'a> Flattener<'a> {
     }
 
     fn variable_for(&mut self, (instance, expression): Value) -> Local {
+        let span = self.span_of((instance, expression));
         let instance = &self.instances[instance];
         let ty = type_handle(self.types, &instance.info[expression].ty);
-        declare(self.function, instance.function.named_expressions.get(&expression).map_or("value", String::as_str), ty)
+        // An error about what is saved shows this name.
+        let unnamed =
+            || place(&self.linked.source, span).map_or("value".to_owned(), |at| format!("value_in_line_{}", at.line()));
+        declare(
+            self.function,
+            &instance.function.named_expressions.get(&expression).cloned().unwrap_or_else(unnamed),
+            ty,
+        )
     }
 
     fn constant(&mut self, value: Value) -> Expr {

@@ -12,7 +12,6 @@ use super::state::{Flow, State, merge};
 use super::tile::Tile;
 use super::value::{Root, Value};
 use super::{Globals, Kernel};
-use crate::wgsl::link::is_ours;
 use crate::wgsl::operands::of_statement;
 
 type Expr = Handle<Expression>;
@@ -186,10 +185,6 @@ impl<'a> Walk<'a> {
         if calls.builtin(callee).is_some() {
             self.calls_passed += 1;
             self.change_tiles(&mut state, Tile::pass_call)?;
-            return Ok(Some(state));
-        }
-        // The race detector touches none of the user's variables, but its test of an index guards their stores.
-        if is_ours(function.name.as_deref()) && result.is_none() {
             return Ok(Some(state));
         }
         let arguments = arguments.iter().map(|&argument| self.value(frame, argument)).collect::<Result<_>>()?;
