@@ -21,7 +21,7 @@ const CORESYNC_LEAN_DIVERGED = 2u;
 // behind for good, so the count is the proof of completion.
 const CORESYNC_LEAN_ROUND_SHIFT = 12u;
 const CORESYNC_LEAN_SITE_MASK = 0xfffu;
-// Lane 0 writes the record and lane 1 the end. The rest are dealt the values that are the same in all lanes.
+// Lane 0 writes the record and lane 1 the end. From this lane on, each saves one word of the values that all share.
 const CORESYNC_LEAN_DEALT = 2u;
 
 var<workgroup> coresync_start: u32;

@@ -1,4 +1,4 @@
-// One invocation between two rounds of a kernel, which sizes the next round's indirect dispatches.
+// What one invocation does between two rounds of a kernel, such as sizing the next round's indirect dispatches.
 
 @group(0) @binding(0) var<storage, read_write> state: array<u32>;
 // The workgroups along x, y and z, for each dispatch.
@@ -38,4 +38,14 @@ fn gate() {
     for (var axis = 0u; axis < 3u; axis++) {
         sizes[axis] = select(state[LEAN_GRID + axis], 1u, has_ended);
     }
+}
+
+// Written by the host before more rounds of a launch: the stamp of the part that they follow, and their own.
+const CORESYNC_FOLLOWS = 13u;
+
+// Once a part has been left out or has come out of turn, the stamp stays zero.
+@compute @workgroup_size(1)
+fn follow() {
+    let is_in_turn = state[CORESYNC_LAUNCH] == state[CORESYNC_FOLLOWS];
+    state[CORESYNC_LAUNCH] = select(0u, state[CORESYNC_FOLLOWS + 1u], is_in_turn);
 }

@@ -47,7 +47,7 @@ impl ThreadStatus {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Stats {
-    /// The mode that was used; never `Auto`.
+    /// The mode that was used; never `Auto`. A kernel in the lean form always has `NextDispatch`.
     pub handoff: Handoff,
     /// The workgroups that took part.
     pub workgroups: u32,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Gpu;
 use crate::report::{Error, Result};
-use crate::wgsl::layout::{LAUNCH, RECEIPT, STATUS_WORDS};
+use crate::wgsl::layout::{FOLLOWS, LAUNCH, RECEIPT, STATUS_WORDS};
 
 /// The first words of a state, for launches that are recorded and not submitted.
 pub(crate) struct Deferred {
@@ -15,7 +15,7 @@ pub(crate) struct Deferred {
     bytes: u64,
     /// Read-back buffers that are free. A frame loop has a few in flight.
     spare: Arc<Mutex<Vec<wgpu::Buffer>>>,
-    /// The stamp of the launch that was last begun.
+    /// The stamp of the part of a launch that was recorded last.
     launch: u32,
 }
 
@@ -37,6 +37,12 @@ impl Deferred {
         status[LAUNCH as usize] = self.launch;
         encoder.clear_buffer(&self.state, 0, Some(self.bytes));
         self.write(encoder, 0, &status);
+    }
+
+    /// Begins another part of the launch. The dispatch of `follow` in `schedule.wgsl` must come next.
+    pub(crate) fn go_on(&mut self, encoder: &mut wgpu::CommandEncoder) {
+        let before = std::mem::replace(&mut self.launch, new_stamp());
+        self.write(encoder, FOLLOWS, &[before, self.launch]);
     }
 
     fn write(&self, encoder: &mut wgpu::CommandEncoder, at: u32, words: &[u32]) {
@@ -70,10 +76,15 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    /// `None` while the device works. The words are given only once.
-    pub(crate) fn poll(&mut self) -> Result<Option<Vec<u32>>> {
+    /// This also runs the application's callbacks, so an error need not be one of the launch.
+    pub(crate) fn poll_the_device(&self) -> Result<()> {
         let gpu = &self.gpu;
-        gpu.guard(|| gpu.device.poll(wgpu::PollType::Poll).map_err(|error| gpu.classify(&error.to_string())))?;
+        gpu.guard(|| gpu.device.poll(wgpu::PollType::Poll).map(drop).map_err(|error| gpu.classify(&error.to_string())))
+    }
+
+    /// `None` while the device works. The words are given only once.
+    pub(crate) fn take(&mut self) -> Result<Option<Vec<u32>>> {
+        let gpu = &self.gpu;
         let is_mapped = match self.mapped.get_mut().unwrap_or_else(PoisonError::into_inner).try_recv() {
             Ok(is_mapped) => is_mapped,
             Err(TryRecvError::Empty) => return Ok(None),
@@ -93,7 +104,7 @@ impl Reading {
         let problem = if words[RECEIPT as usize] != self.receipt {
             "the driver dropped a submit, or wgpu refused it"
         } else if words[LAUNCH as usize] != self.launch {
-            "the start of this launch did not run: the driver dropped a submit, or they came in another order"
+            "the encoders of this launch did not run once each and in their order; or the driver dropped a submit"
         } else {
             return Ok(Some(words));
         };

@@ -69,7 +69,9 @@ impl Launcher {
             self.pacing.measured(batch, began.elapsed());
             after_batch(&mut self.state, memory)?;
 
-            if let Some(report) = controls.launch.progress {
+            // Who has finished in the lean form shows only in the cores' records.
+            let is_reported_later = self.tally.is_lean && status.needed.is_some();
+            if let Some(report) = controls.launch.progress.filter(|_| !is_reported_later) {
                 report(LaunchProgress { operations: self.operations, finished: status.finished as usize });
             }
             if let Some(needed) = status.needed {

@@ -5,6 +5,8 @@ use std::time::Duration;
 const MOST_ROUNDS: u32 = 64;
 /// A longer batch would make a request to stop feel slow.
 const TOO_LONG: Duration = Duration::from_millis(200);
+/// An application's frames queue up behind a batch.
+const TOO_LONG_BESIDE_FRAMES: Duration = Duration::from_millis(40);
 
 /// Every batch costs a round trip, and every round after the last one needed is wasted. So the first guess is
 /// what the last advance needed, and beyond that batches double.
@@ -12,11 +14,16 @@ pub(crate) struct Pacing {
     expected: u32,
     /// The most rounds that fit the time, going by the last batch.
     affordable: u32,
+    too_long: Duration,
 }
 
 impl Pacing {
     pub(crate) fn new() -> Self {
-        Self { expected: 1, affordable: 1 }
+        Self { expected: 1, affordable: 1, too_long: TOO_LONG }
+    }
+
+    pub(crate) fn beside_frames() -> Self {
+        Self { too_long: TOO_LONG_BESIDE_FRAMES, ..Self::new() }
     }
 
     /// The size of the next batch, after so many rounds of this advance.
@@ -27,7 +34,7 @@ impl Pacing {
 
     pub(crate) fn measured(&mut self, batch: u32, took: Duration) {
         self.affordable =
-            ((TOO_LONG.as_secs_f64() / took.as_secs_f64() * f64::from(batch)) as u32).clamp(1, MOST_ROUNDS);
+            ((self.too_long.as_secs_f64() / took.as_secs_f64() * f64::from(batch)) as u32).clamp(1, MOST_ROUNDS);
     }
 
     /// The advance ended, and so many of its rounds had work.

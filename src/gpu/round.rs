@@ -151,7 +151,7 @@ impl Tally {
         }
         if self.is_lean {
             // The other cores' records are looked at when the launch is over.
-            if !self.is_after(self.rounds, word(LEAN_RECORDS + self.rounds % 2)) {
+            if !Self::is_after(self.rounds, word(LEAN_RECORDS + self.rounds % 2)) {
                 return Err(Self::killed(1));
             }
             let ended = Some(word(LEAN_ENDED + self.rounds % 2)).filter(|&ended| ended != LEAN_GOING);
@@ -162,7 +162,7 @@ impl Tally {
         }
         let missing = self.marks.wrapping_add(word(SCHEDULED)).wrapping_sub(word(MARKS));
         if missing != 0 {
-            return Err(Self::killed(missing as usize));
+            return Err(Self::killed((missing as i32).unsigned_abs() as usize));
         }
         let (finished, busy_after) = (word(FINISHED), word(BUSY_AFTER));
         let needed = (finished == self.threads || busy_after < self.rounds).then(|| (busy_after + 1).min(self.rounds));
@@ -170,7 +170,7 @@ impl Tally {
     }
 
     /// Whether a slot of a lean core's record was written by the round of this number, counted from 1.
-    pub(crate) fn is_after(&self, round: u32, slot: u32) -> bool {
+    pub(crate) fn is_after(round: u32, slot: u32) -> bool {
         slot & !LEAN_SITE_MASK == round << LEAN_ROUND_SHIFT
     }
 

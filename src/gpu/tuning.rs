@@ -10,6 +10,8 @@ pub(crate) struct Tuning {
     pub workgroups: u32,
     /// Idle workgroups of a kernel that cost about as much as one or two dispatches more.
     pub idle_workgroups: u32,
+    /// A submit waits for the one before it, as on lavapipe. Such a driver has no watchdog.
+    pub submits_block: bool,
     pub lanes: u32,
     /// Loop trips in one orchestration dispatch. Mesa 22 stops loops at 65,535.
     pub fuel: u32,
@@ -40,6 +42,7 @@ impl Tuning {
             resident,
             workgroups: resident,
             idle_workgroups: 8 * resident,
+            submits_block: false,
             lanes: 128,
             fuel: 16_384,
             spins: 512,
@@ -60,6 +63,7 @@ impl Tuning {
             // A signal between two CPU threads costs more than the work that they would share.
             workgroups: 1,
             idle_workgroups: 32,
+            submits_block: true,
             // One SIMD register of lavapipe.
             lanes: 8,
             fuel: 40_000,

@@ -160,7 +160,7 @@ fn rounds_that_go_on_with_a_launch_whose_start_was_lost_are_noticed() {
     let (mut kernel, _cells) = bind(device(), "core_barrier(); core_barrier();", 3).unwrap();
     assert!(encoded(device(), &mut kernel, 1).unwrap().is_suspended());
     drop(kernel.encode(&mut device().0.encoder(), 1).unwrap());
-    assert_cut_short(encoded(device(), &mut kernel, Rounds::more(2)), "the start of this launch did not run");
+    assert_cut_short(encoded(device(), &mut kernel, Rounds::more(2)), "in their order");
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn counting_device() -> (Device, Arc<[AtomicU64; 2]>) {
     let counters = Arc::new([0, u64::MAX].map(AtomicU64::new));
     let shared = counters.clone();
     let runs = move || shared[0].fetch_add(1, Ordering::Relaxed) != shared[1].load(Ordering::Relaxed);
-    (altered_device(|gpu| gpu.runs_the_next_submit = Box::new(runs)), counters)
+    (altered_device(|gpu| (gpu.runs_the_next_submit, gpu.tuning.submits_block) = (Box::new(runs), false)), counters)
 }
 
 /// Runs `work` once for each of its submits, with that one dropped. It must fail before it can see a wrong result.

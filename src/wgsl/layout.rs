@@ -102,6 +102,7 @@ shared_constants! {
     LEAN_ROUND_SHIFT = 12;
     LEAN_SITE_MASK = 0xfff;
     LEAN_DEALT = 2;
+    FOLLOWS = 13;
     // watch.wgsl
     HITS = 8;
     LOG_LENGTH = 9;

@@ -2,7 +2,10 @@
 
 use coresync::wgpu::util::{BufferInitDescriptor, DeviceExt};
 use coresync::wgpu::{self, BufferBindingType, BufferUsages};
-use coresync::{BoundKernel, Error, FindingKind, Kernel, KernelOptions, Launch, Outcome, Pending, Result, Rounds};
+use coresync::{
+    BoundKernel, Device, Error, FindingKind, Handoff, Kernel, KernelOptions, Launch, LaunchProgress, Outcome, Pending,
+    Result, Rounds,
+};
 
 use crate::kernels::wgsl;
 use crate::support::{Scratch, assert_says, coresync, device, finish, only, project};
@@ -100,6 +103,7 @@ fn frames_in_flight_each_get_their_own_outcome_whatever_rounds_are_left_over() {
                     assert!(outcome.is_ok() && outcome.is_finished(), "{bound:?}\n{}", outcome.report);
                     assert_eq!(outcome.threads[1].position, if step == BY_BARRIERS { 10 } else { 20 });
                     assert!(pending.poll().unwrap().unwrap().is_ok(), "it keeps its answer");
+                    assert!((1..=11).contains(&pending.rounds_needed().unwrap()));
                 }
             }
             assert_all(&data, 6 * 5);
@@ -114,6 +118,7 @@ fn a_kernel_that_runs_out_of_rounds_is_not_ok_and_can_go_on() {
         let first = run(&mut bound, Rounds::new(3));
         assert!(!first.is_ok() && first.is_suspended() && !first.is_finished());
         assert_says(only(&first.report).message(), &["3 rounds ran out"]);
+        assert_says(&first.report.to_string(), &["`Rounds::more`"]);
         assert!(run(&mut bound, Rounds::more(7)).is_suspended());
         for rounds in [1, 6] {
             assert!(run(&mut bound, Rounds::more(rounds)).is_ok());
@@ -123,6 +128,63 @@ fn a_kernel_that_runs_out_of_rounds_is_not_ok_and_can_go_on() {
         assert!(bound.launch().unwrap().is_ok());
         assert_refused(submit(|encoder| bound.encode(encoder, Rounds::more(1))), &["no launch to go on with"]);
         assert_refused(submit(|encoder| bound.encode(encoder, 0)), &["1 to 65536"]);
+    }
+}
+
+#[test]
+fn no_part_of_a_launch_is_ok_once_one_has_come_out_of_turn() {
+    for step in [BY_BARRIERS, BY_NOTIFIES] {
+        for (mut bound, _data) in each_way(step) {
+            drop(encode(&mut bound, Rounds::new(2)));
+            let mut encoders = [(); 3].map(|()| gpu().create_command_encoder(&Default::default()));
+            let parts = encoders.each_mut().map(|encoder| bound.encode(encoder, Rounds::more(1)).unwrap());
+            encoders.swap(0, 1);
+            device().wgpu_queue().submit(encoders.map(wgpu::CommandEncoder::finish));
+            for mut part in parts {
+                let answer = std::iter::repeat_with(|| part.poll()).find_map(Result::transpose).unwrap();
+                assert_says(&answer.unwrap_err().to_string(), &["in their order"]);
+            }
+            assert!(run(&mut bound, Rounds::new(3)).is_ok());
+        }
+    }
+}
+
+#[test]
+fn a_launch_keeps_the_bind_groups_that_it_began_with() {
+    let options = KernelOptions::new().handoff(Handoff::NextDispatch);
+    let source = wgsl("", "data[id.x] += 1; core_barrier(); data[id.x] += 10;");
+    let (of_data, [ping, pong]) = (layout(WRITABLE), [(); 2].map(|()| buffer(&[0; 32])));
+    let kernel = Kernel::compile(device(), "k.wgsl", &source, &options).unwrap();
+    let mut bound = kernel.bind_layouts([2, 1, 1], &[Some(&of_data)]).unwrap();
+    bound.set_bind_group(0, &group(&of_data, &ping, 128), &[0]).unwrap();
+    assert!(run(&mut bound, Rounds::new(1)).is_suspended());
+    bound.set_bind_group(0, &group(&of_data, &pong, 128), &[0]).unwrap();
+    assert!(run(&mut bound, Rounds::more(1)).is_ok());
+    assert_all(&ping, 11);
+    assert_all(&pong, 0);
+}
+
+#[test]
+fn a_panic_in_the_applications_callback_does_not_fail_the_launch() {
+    let own = Device::open().unwrap();
+    let source = "@compute @workgroup_size(1) fn main() { core_barrier(); }";
+    let mut bound = Kernel::compile(&own, "k.wgsl", source, &KernelOptions::new()).unwrap().bind(2, &[]).unwrap();
+    let mut encoder = own.wgpu_device().create_command_encoder(&Default::default());
+    let mut pending = bound.encode(&mut encoder, 2).unwrap();
+    own.wgpu_queue().submit([encoder.finish()]);
+    own.wgpu_queue().on_submitted_work_done(|| panic!("{}", "the application's own".to_owned()));
+    let error = std::iter::repeat_with(|| pending.poll()).find_map(Result::err).unwrap();
+    assert_says(&error.to_string(), &["the application's own"]);
+    assert!(until_answered(|| pending.poll()).is_ok());
+}
+
+#[test]
+fn the_last_progress_report_counts_the_cores_that_finished_in_every_form() {
+    for (mut bound, _data) in each_way("core_barrier(); if core_id() == 1 { core_barrier(); }") {
+        let last = std::sync::Mutex::new((0, 0));
+        let note = |progress: LaunchProgress| *last.lock().unwrap() = (progress.finished, progress.operations);
+        let cores = bound.launch_with(Launch::new().on_progress(&note)).unwrap().threads.len();
+        assert_eq!(last.into_inner().unwrap(), (cores - 1, cores as u64));
     }
 }
 
@@ -243,6 +305,7 @@ fn own_bind_groups_dynamic_offsets_and_immediates_reach_every_form_and_way_to_la
         let data = buffer(&[0; 32]);
         let mut bound = kernel.bind(2, &[(0, 0, data.as_entire_binding()), (2, 0, steps.as_entire_binding())]).unwrap();
         bound.set_immediates(0, bytemuck::cast_slice(&[1u32, 2])).unwrap();
+        assert_refused(bound.set_immediates(8, &[1]), &["8 bytes of immediates"]);
         assert!(bound.check().unwrap().report.findings().is_empty());
         assert_all(&data, 7);
     }
@@ -260,7 +323,7 @@ fn a_mistake_in_own_bind_groups_is_an_error_and_leaves_the_encoder_valid() {
 
     let mut bound = bind(&[Some(&of_data), Some(&of_step)]).unwrap();
     assert_refused(bound.set_bind_group(2, &group(&of_data, &data, 64), &[0]), &["group 2 has no layout"]);
-    assert_refused(bound.set_immediates(0, &[1]), &["0 bytes of immediates"]);
+    bound.set_immediates(0, &[1]).expect("a kernel ignores what it does not use");
     bound.set_bind_group(0, &group(&of_data, &data, 64), &[0]).unwrap();
     assert_refused(bound.launch(), &["group 1 has no bind group yet"]);
     let wrong = [
@@ -390,6 +453,28 @@ fn expand_prints_valid_wgsl_for_every_kernel_of_the_cases_with_no_adapter() {
                 .validate(&module)
                 .unwrap();
         }
+    }
+}
+
+#[test]
+fn expand_names_what_wgsl_has_no_name_for() {
+    let source = "@group(0) @binding(0) var<storage, read_write> data: array<atomic<u32>>;
+        fn kept(x: f32) -> f32 { var parts = frexp(x); parts.exp += 1; return parts.fract; }
+        @compute @workgroup_size(4) fn step1(@builtin(local_invocation_index) lane: u32) {
+            var swap = atomicCompareExchangeWeak(&data[0], 0u, 1u);
+            let parts = modf(f32(lane) / 3.0);
+            var constant = modf(1.5f);
+            if lane == 3u { return; }
+            let sum = atomicLoad(&data[1]) + met();
+            atomicStore(&data[lane], sum + swap.old_value + u32(kept(parts.fract + constant.whole)));
+        }
+        fn met() -> u32 { core_barrier(); return 1u; }";
+    for handoff in [Handoff::NextDispatch, Handoff::SameDispatch] {
+        let expanded = coresync::expand("k.wgsl", source, &KernelOptions::new().handoff(handoff)).unwrap();
+        let module = naga::front::wgsl::parse_str(&expanded).unwrap();
+        naga::valid::Validator::new(Default::default(), naga::valid::Capabilities::all()).validate(&module).unwrap();
+        let entry = format!("To launch `{}`", module.entry_points[0].name);
+        assert_says(&expanded, &[&entry, "value_in_line_8: 16 bytes", "lane_has_returned: 16 bytes"]);
     }
 }
 

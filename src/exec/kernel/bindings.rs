@@ -76,9 +76,10 @@ impl Arguments {
             })))
         })
         .map_err(|error| match error {
-            Error::Backend(cause) => {
-                Error::Unsupported(format!("the layouts leave no room for coresync's storage buffer: {cause}"))
-            }
+            Error::Backend(cause) => Error::Unsupported(format!(
+                "wgpu refuses the layouts, which must come from `create_bind_group_layout` and leave room for \
+                     coresync's storage buffer: {cause}"
+            )),
             error => error,
         })
     }
@@ -104,6 +105,9 @@ impl Arguments {
     }
 
     pub(super) fn set_immediates(&mut self, offset: u32, bytes: &[u8]) -> Result<()> {
+        if self.immediates.is_empty() {
+            return Ok(());
+        }
         let (range, room) = (offset as usize..(offset as usize).saturating_add(bytes.len()), self.immediates.len());
         let refusal = || {
             Error::invalid(format!(
@@ -154,7 +158,7 @@ impl Arguments {
             resources.bind_group(gpu, pipeline, interface, index, (index == at.group).then_some(state))
         };
         let group = |index| match interface.form {
-            // It tells even rounds from odd ones by the length of its state.
+            // The lean runtime tells even rounds from odd ones by the length of this binding.
             Form::Lean if index == at.group => {
                 Group { odd: Some(bind(index, state.size())), ..Group::new(index, bind(index, state.size() - 4)) }
             }

@@ -42,7 +42,7 @@ impl BoundKernel {
         Ok(bound)
     }
 
-    /// Sets one of the bind groups of [`Kernel::bind_layouts`], with its dynamic offsets, for all later launches.
+    /// Sets one of the bind groups of [`Kernel::bind_layouts`], with its dynamic offsets, for the launches that begin later.
     pub fn set_bind_group(
         &mut self,
         index: u32,
@@ -54,7 +54,8 @@ impl BoundKernel {
         Ok(())
     }
 
-    /// Sets bytes of the kernel's `var<immediate>`, for all later launches. They start as zeros.
+    /// Sets bytes of the kernel's `var<immediate>`, for the launches that begin later. They start as zeros. A kernel
+    /// that uses none ignores them.
     pub fn set_immediates(&mut self, offset: u32, bytes: &[u8]) -> Result<()> {
         self.arguments.set_immediates(offset, bytes)
     }
@@ -135,9 +136,7 @@ impl BoundKernel {
     }
 
     pub(crate) fn on_own_memory<T>(&mut self, work: impl FnOnce(&mut Self, &mut Memory) -> Result<T>) -> Result<T> {
-        if let Some(encoded) = &mut self.encoded {
-            (encoded.launch, encoded.batch) = (None, None);
-        }
+        self.encoded.iter_mut().for_each(|encoded| encoded.abandon());
         let mut memory = self.memory.take().map_or_else(|| Memory::empty(&self.kernel.gpu), Ok)?;
         // A launch starts afresh, so after a failure the next may do so with new receipts.
         let result = work(self, &mut memory)?;

@@ -86,8 +86,14 @@ pub struct Kernel {
     pub(super) interface: Arc<Interface>,
     /// The user has not asked for `SameDispatch` by name.
     may_be_lean: bool,
-    /// The general and the lean form, for any grid that one dispatch can hold.
-    pipelines: Arc<[OnceLock<Pipeline>; 2]>,
+    pipelines: Arc<Pipelines>,
+}
+
+/// Those that serve any grid which one dispatch can hold.
+#[derive(Default)]
+struct Pipelines {
+    general: OnceLock<Pipeline>,
+    lean: OnceLock<Pipeline>,
 }
 
 #[derive(Clone)]
@@ -138,7 +144,7 @@ impl Kernel {
         match kernel.form_for(one) {
             Form::Lean => _ = kernel.pipeline(Form::Lean, one, None)?,
             _ => {
-                _ = kernel.pipelines[0].set(Pipeline::new(
+                _ = kernel.pipelines.general.set(Pipeline::new(
                     &kernel.gpu,
                     &kernel.source,
                     (module, kernel.interface.clone()),
@@ -177,7 +183,8 @@ impl Kernel {
         let waves =
             (form == Form::Worklist || !self.fits_a_dispatch(grid)).then_some(Waves { grid: grid.sides(), size });
         let state_group = arguments.and_then(Arguments::state_group);
-        let kept = (waves.is_none() && state_group.is_none()).then(|| &self.pipelines[usize::from(form == Form::Lean)]);
+        let of_form = if form == Form::Lean { &self.pipelines.lean } else { &self.pipelines.general };
+        let kept = (waves.is_none() && state_group.is_none()).then_some(of_form);
         if let Some(pipeline) = kept.and_then(OnceLock::get) {
             return Ok(pipeline.clone());
         }

@@ -9,16 +9,17 @@ use crate::exec::Outcome;
 use crate::gpu::{Deferred, Dispatch, Halt, Pacing, Reading, Tally, Workgroups};
 use crate::ir::Profile;
 use crate::limits;
-use crate::report::{Error, Result};
+use crate::report::{Error, Finding, FindingKind, Result};
 use crate::wgsl::{Form, Interface};
 use crate::wording::counted;
 
-/// The surplus rounds that one look at the state sizes. A round with an old size only finds that it has no work.
+/// The gate runs before every so many rounds. Those that it has not stopped yet only find that they have no work.
 const ROUNDS_OF_A_GATE: u32 = 4;
 
 /// What [`BoundKernel::encode`](super::BoundKernel::encode) is to record. A number converts into so many rounds.
 ///
-/// In a round each core runs to its next wait at least. So a kernel that passes N barriers needs at most N + 1.
+/// A kernel that passes N barriers needs at most N + 1. A notify's wait may take one too, and so may a record after
+/// some thousand loop trips or calls. [`Pending::rounds_needed`] tells what a launch took.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Rounds<'a> {
@@ -33,7 +34,8 @@ impl<'a> Rounds<'a> {
         Self { count, resumes: false, timestamp_writes: None }
     }
 
-    /// At most `count` more rounds of the launch that was encoded last. If that has ended, they do nothing.
+    /// At most `count` more rounds of the launch that was encoded last, with the bind groups and immediates that it
+    /// began with. If it has ended, they do nothing.
     pub fn more(count: u32) -> Self {
         Self { resumes: true, ..Self::new(count) }
     }
@@ -53,8 +55,7 @@ impl From<u32> for Rounds<'_> {
 /// The status of rounds that were [encoded](super::BoundKernel::encode). Several may be in flight.
 #[must_use = "a hang, or a kernel that did not finish, shows only in its outcome"]
 pub struct Pending {
-    /// `Err` once it has its answer.
-    reading: Result<Reading, Option<Outcome>>,
+    stage: Stage,
     interface: Arc<Interface>,
     profile: Profile,
     tally: Tally,
@@ -62,31 +63,49 @@ pub struct Pending {
     needed: Arc<AtomicU32>,
 }
 
+enum Stage {
+    InFlight(Reading),
+    /// With the rounds that had work, unless it is suspended.
+    Answered(Outcome, Option<u32>),
+    Failed,
+}
+
 impl Pending {
     /// `None` until the commands have been submitted and have run. It never blocks, and it polls the device itself.
     ///
     /// If the rounds were too few, the outcome [is suspended](Outcome::is_suspended).
     pub fn poll(&mut self) -> Result<Option<Outcome>> {
-        let words = match &mut self.reading {
-            Ok(reading) => reading.poll().transpose(),
-            Err(answer) => {
-                return answer.clone().map(Some).ok_or_else(|| Error::invalid("this launch has already failed"));
-            }
+        let reading = match &mut self.stage {
+            Stage::InFlight(reading) => reading,
+            Stage::Answered(outcome, _) => return Ok(Some(outcome.clone())),
+            Stage::Failed => return Err(Error::invalid("this launch has already failed")),
         };
-        let Some(words) = words else { return Ok(None) };
-        let answer = words.and_then(|words| self.conclude(&words));
-        self.reading = Err(answer.as_ref().ok().cloned());
-        answer.map(Some)
+        reading.poll_the_device()?;
+        let Some(words) = reading.take().transpose() else { return Ok(None) };
+        self.stage = Stage::Failed;
+        self.stage = self.conclude(&words?)?;
+        self.poll()
     }
 
-    fn conclude(&self, words: &[u32]) -> Result<Outcome> {
+    /// Once [`poll`](Self::poll) has said that the kernel finished or hung: the rounds that were enough for that.
+    pub fn rounds_needed(&self) -> Option<u32> {
+        if let Stage::Answered(_, needed) = self.stage { needed } else { None }
+    }
+
+    fn conclude(&self, words: &[u32]) -> Result<Stage> {
         let needed = self.tally.status(words)?.needed;
         self.needed.store(needed.unwrap_or(self.tally.rounds), Ordering::Relaxed);
         let halt = match needed {
             Some(_) => Halt::Quiet,
             None => Halt::Stopped(format!("the kernel's {} ran out", counted(self.tally.rounds, "round"))),
         };
-        outcome(words, &self.interface, &self.tally, halt, self.profile, self.began.elapsed())
+        let mut outcome = outcome(words, &self.interface, &self.tally, halt, self.profile, self.began.elapsed())?;
+        let advise = |finding: Finding| match finding.kind() {
+            FindingKind::Device => finding.with_help("encode more rounds, or go on with `Rounds::more`"),
+            _ => finding,
+        };
+        outcome.report = outcome.report.into_iter().map(advise).collect();
+        Ok(Stage::Answered(outcome, needed))
     }
 }
 
@@ -103,11 +122,20 @@ pub(super) struct Encoded {
     gate: Option<(Dispatch, wgpu::Buffer)>,
     /// The rounds that the last launch to report had work for. The next probably has work for as many.
     needed: Arc<AtomicU32>,
-    /// The launch that can be resumed, and when it was begun.
-    pub launch: Option<(Tally, Instant)>,
+    /// Tests that more rounds come in their turn.
+    follow: Dispatch,
+    launch: Option<UnderWay>,
     /// For one that is polled: its batch in flight, with its rounds and when they were submitted.
-    pub batch: Option<(Pending, u32, Instant)>,
+    batch: Option<(Pending, u32, Instant)>,
     pacing: Pacing,
+}
+
+/// The launch that can be resumed.
+struct UnderWay {
+    /// With the bind groups and immediates that it began with.
+    dispatches: Vec<Dispatch>,
+    tally: Tally,
+    began: Instant,
 }
 
 impl Encoded {
@@ -117,14 +145,24 @@ impl Encoded {
         let is_gated = loaded.interface.form == Form::Lean
             && loaded.grid.cores() > gpu.tuning.idle_workgroups
             && gpu.adapter.info().backend != wgpu::Backend::Dx12;
+        let gate = || {
+            let sizes = gpu.guard(|| Ok(gpu.indirect_buffer(12)))?;
+            scheduler(gpu, "gate", &[state, &sizes]).map(|gate| (gate, sizes))
+        };
         Ok(Self {
             deferred: Deferred::new(gpu, state, loaded.record_words()),
-            gate: is_gated.then(|| scheduler(gpu, "gate", state, 1)).transpose()?,
+            gate: is_gated.then(gate).transpose()?,
+            follow: scheduler(gpu, "follow", &[state])?,
             needed: Arc::new(AtomicU32::new(1)),
             launch: None,
             batch: None,
-            pacing: Pacing::new(),
+            pacing: Pacing::beside_frames(),
         })
+    }
+
+    /// Another launch is about to take the state.
+    pub(super) fn abandon(&mut self) {
+        (self.launch, self.batch) = (None, None);
     }
 
     pub(super) fn encode(
@@ -143,6 +181,10 @@ impl Encoded {
         }
         self.batch = None;
         loaded.gpu.guard(|| {
+            if rounds.resumes && self.launch.is_some() {
+                self.deferred.go_on(encoder);
+                self.follow.record(&mut encoder.begin_compute_pass(&Default::default()), false, &mut Tally::default());
+            }
             let expected = self.needed.load(Ordering::Relaxed);
             self.record(loaded, encoder, rounds, expected)?;
             self.report(loaded, encoder, profile)
@@ -159,13 +201,13 @@ impl Encoded {
     ) -> Result<()> {
         if !rounds.resumes {
             self.deferred.begin(encoder, loaded.first_status());
-            self.launch = Some((loaded.new_tally(), Instant::now()));
+            let dispatches = loaded.round.dispatches.clone();
+            self.launch = Some(UnderWay { dispatches, tally: loaded.new_tally(), began: Instant::now() });
         }
-        let (tally, _) = self.launch.as_mut().ok_or_else(nothing_to_resume)?;
+        let UnderWay { dispatches, tally, .. } = self.launch.as_mut().ok_or_else(nothing_to_resume)?;
         let descriptor =
             wgpu::ComputePassDescriptor { label: Some("coresync"), timestamp_writes: rounds.timestamp_writes };
         let pass = &mut encoder.begin_compute_pass(&descriptor);
-        let dispatches = &loaded.round.dispatches;
         let direct =
             if self.gate.is_some() { expected.saturating_sub(tally.rounds).min(rounds.count) } else { rounds.count };
         for round in 0..direct {
@@ -187,15 +229,17 @@ impl Encoded {
     }
 
     fn report(&self, loaded: &Loaded, encoder: &mut wgpu::CommandEncoder, profile: Profile) -> Result<Pending> {
-        let (tally, began) = self.launch.ok_or_else(nothing_to_resume)?;
-        let (reading, interface) = (Ok(self.deferred.read(encoder)), loaded.interface.clone());
-        Ok(Pending { reading, interface, profile, tally, began, needed: self.needed.clone() })
+        let &UnderWay { tally, began, .. } = self.launch.as_ref().ok_or_else(nothing_to_resume)?;
+        let (stage, interface) = (Stage::InFlight(self.deferred.read(encoder)), loaded.interface.clone());
+        Ok(Pending { stage, interface, profile, tally, began, needed: self.needed.clone() })
     }
 
     /// Submits the next batch of a launch that is polled.
     pub(super) fn submit(&mut self, loaded: &Loaded, resumes: bool, profile: Profile) -> Result<()> {
-        let (gpu, most) = (&loaded.gpu, loaded.round.weight.rounds_in_a_submit());
-        let batch = self.pacing.next_batch(self.launch.filter(|_| resumes).map_or(0, |(tally, _)| tally.rounds));
+        let (gpu, began) = (&loaded.gpu, Instant::now());
+        let most = if gpu.tuning.submits_block { u32::MAX } else { loaded.round.weight.rounds_in_a_submit() };
+        let so_far = self.launch.as_ref().filter(|_| resumes).map_or(0, |launch| launch.tally.rounds);
+        let batch = self.pacing.next_batch(so_far);
         let pending = gpu.guard(|| {
             let mut encoder = gpu.encoder();
             for first in (0..batch).step_by(most as usize) {
@@ -208,7 +252,7 @@ impl Encoded {
             let pending = self.report(loaded, &mut encoder, profile)?;
             gpu.submit(encoder).map(|_| pending)
         })?;
-        self.batch = Some((pending, batch, Instant::now()));
+        self.batch = Some((pending, batch, began));
         Ok(())
     }
 

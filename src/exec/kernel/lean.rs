@@ -16,7 +16,7 @@ pub(super) fn as_general(words: &[u32], interface: &Interface, tally: &Tally, ne
         // Core 0 counts the rounds after the end too.
         let round = if core == 0 { tally.rounds } else { last };
         let slot = record[round as usize % 2];
-        killed += usize::from(!tally.is_after(round, slot));
+        killed += usize::from(!Tally::is_after(round, slot));
         let site = slot & LEAN_SITE_MASK;
         let is_waiting = interface.sites.get(site as usize).is_some_and(|site| site.builtin.is_some());
         waiting += u32::from(is_waiting);

@@ -8,9 +8,10 @@ use super::compiled::Pipeline;
 use super::diagnosis::{Conclusion, conclude};
 use super::lean;
 use super::records::Records;
-use crate::exec::{Outcome, Stats};
+use crate::exec::{Outcome, Stats, ThreadState};
 use crate::gpu::{
-    Controls, Dispatch, Gpu, Group, Halt, Handoff, Launch, Launcher, Memory, Round, Tally, Weight, Workgroups,
+    Controls, Dispatch, Gpu, Group, Halt, Handoff, Launch, LaunchProgress, Launcher, Memory, Round, Tally, Weight,
+    Workgroups,
 };
 use crate::ir::{Grid, Profile};
 use crate::report::{Error, Result};
@@ -64,7 +65,8 @@ impl Loaded {
         };
         let dispatch = |workgroups| Dispatch::new(pipeline.clone(), groups.clone(), workgroups);
         let dispatches = if interface.form == Form::Worklist {
-            let (scheduler, sizes) = scheduler(gpu, "take_worklist", state, waves.len())?;
+            let sizes = gpu.guard(|| Ok(gpu.indirect_buffer(waves.len() as u64 * 12)))?;
+            let scheduler = scheduler(gpu, "take_worklist", &[state, &sizes])?;
             let waves = (0..waves.len() as u64).map(|wave| dispatch(Workgroups::Indirect(sizes.clone(), wave * 12)));
             [scheduler].into_iter().chain(waves).collect()
         } else {
@@ -164,27 +166,26 @@ impl Loaded {
     ) -> Result<Outcome> {
         self.launcher.state.fetch(memory)?;
         let (words, run_time) = (self.launcher.state.words(), controls.started.elapsed());
-        outcome(words, &self.interface, &self.launcher.tally, halt, profile, run_time)
+        let has_ended = matches!(halt, Halt::Quiet);
+        let outcome = outcome(words, &self.interface, &self.launcher.tally, halt, profile, run_time)?;
+        if let Some(report) = controls.launch.progress.filter(|_| has_ended && self.launcher.tally.is_lean) {
+            let finished = outcome.threads.iter().filter(|core| core.state == ThreadState::Finished).count();
+            report(LaunchProgress { operations: outcome.stats.operations, finished });
+        }
+        Ok(outcome)
     }
 }
 
-/// The dispatch of an entry point of `schedule.wgsl`, and the buffer in which it sizes so many others.
-pub(super) fn scheduler(
-    gpu: &Gpu,
-    entry_point: &'static str,
-    state: &wgpu::Buffer,
-    dispatches: usize,
-) -> Result<(Dispatch, wgpu::Buffer)> {
+/// The dispatch of an entry point of `schedule.wgsl`, on the state and perhaps a buffer in which it sizes others.
+pub(super) fn scheduler(gpu: &Gpu, entry_point: &'static str, buffers: &[&wgpu::Buffer]) -> Result<Dispatch> {
     let wgsl = &gpu.shaders.schedule;
     let module = || naga::front::wgsl::parse_str(wgsl).map_err(|error| Error::Backend(error.emit_to_string(wgsl)));
     let pipeline = gpu.cached_pipeline(entry_point, &[], module)?;
-    gpu.guard(|| {
-        let sizes = gpu.indirect_buffer(dispatches as u64 * 12);
-        let entries = [(0, state), (1, &sizes)]
-            .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
-        let groups = vec![Group::new(0, gpu.bind_group(&pipeline, 0, &entries))];
-        Ok((Dispatch::new(pipeline, groups, Workgroups::Direct([1; 3])), sizes))
-    })
+    let resources = buffers.iter().map(|buffer| buffer.as_entire_binding());
+    let entries: Vec<_> =
+        (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+    let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries)))?;
+    Ok(Dispatch::new(pipeline, vec![Group::new(0, group)], Workgroups::Direct([1; 3])))
 }
 
 /// What the status and the records in `words` say of a launch.

@@ -136,7 +136,7 @@ impl Resources {
         gpu.bind_group(pipeline, index, &entries.chain(state).collect::<Vec<_>>())
     }
 
-    /// A variable that can be written, and another of the same buffer or texture, which is best one that cannot.
+    /// A writable variable, and another of the same buffer or texture: a read-only one, if there is any.
     pub(super) fn conflict<'a>(&self, interface: &'a Interface) -> Option<[&'a Resource; 2]> {
         let all = || interface.resources.iter().zip(self.0.iter().map(|(_, held)| held));
         let are_one = |a: &Held, b: &Held| match (a, b) {
