@@ -1,12 +1,12 @@
 """What it costs to evaluate and to check NKI kernels: `python python/benchmarks/nki_rates.py [KERNEL...]`.
 
-Every sample is a process of its own. Evaluating alone is the same call with nothing handed to the checker.
+Every sample is a process of its own, and the least counts. Evaluating alone is the same call with nothing
+handed to the checker.
 """
 
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import time
@@ -21,7 +21,8 @@ from coresync.nki._recording import Recording
 
 SIDE = 128
 STEPS = (200, 2_000)
-SAMPLES = 5
+ROUNDS = 3
+IN_A_ROW = 3
 
 
 def matmuls(x: nl.NkiTensor, steps: int) -> None:
@@ -93,18 +94,19 @@ def sample(kernel: Callable[..., None], steps: int, is_checked: bool) -> tuple[f
     return seconds, peak_bytes() - before
 
 
-def medians(kernel: Callable[..., None], runs: list[tuple[int, bool]]) -> list[tuple[float, float]]:
+def least(kernel: Callable[..., None], runs: list[tuple[int, bool]]) -> list[tuple[float, float]]:
     def in_a_process(steps: int, is_checked: bool) -> list[float]:
         command = [sys.executable, __file__, "--sample", json.dumps([kernel.__name__, steps, is_checked])]
         figures: list[float] = json.loads(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"}))
         return figures
 
-    # The runs take turns, so that a slow moment of the machine falls on all of them.
-    rounds = [[in_a_process(*run) for run in runs] for _ in range(SAMPLES)]
-    return [
-        (statistics.median(seconds for seconds, _ in samples), statistics.median(size for _, size in samples))
-        for samples in zip(*rounds, strict=True)
-    ]
+    # The runs take turns, so that a slow moment of the machine falls on all of them. Each repeats at once, since a
+    # virtual machine can take several times as long for pages that no process has used lately.
+    by_run: list[list[list[float]]] = [[] for _ in runs]
+    for _ in range(ROUNDS):
+        for run, samples in zip(runs, by_run, strict=True):
+            samples.extend(in_a_process(*run) for _ in range(IN_A_ROW))
+    return [(min(seconds for seconds, _ in samples), min(size for _, size in samples)) for samples in by_run]
 
 
 def main() -> None:
@@ -117,7 +119,7 @@ def main() -> None:
     print("| --- | --: | --: | --: | --: | --: |")
     for name in sys.argv[1:] or by_name:
         few, many = STEPS
-        small, large, unchecked = medians(by_name[name], [(few, True), (many, True), (many, False)])
+        small, large, unchecked = least(by_name[name], [(few, True), (many, True), (many, False)])
         count = 2 * many * KERNELS[by_name[name]][0]
         cost, growth = large[0] / unchecked[0] - 1, [large[index] / small[index] for index in (0, 1)]
         print(f"| `{name}` | {count:,} | {count / large[0]:,.0f} | {cost:.2f} | {growth[0]:.1f}x | {growth[1]:.1f}x |")
