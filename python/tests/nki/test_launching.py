@@ -186,7 +186,9 @@ def test_an_access_out_of_bounds_is_not_followed_by_a_deadlock():
 def test_ctrl_c_ends_an_endless_loop_on_the_second_core(tmp_path):
     script = tmp_path / "endless.py"
     script.write_text(
-        "import nki, nki.language as nl\n"
+        "import signal, nki, nki.language as nl\n"
+        # A shell starts its background jobs with SIGINT ignored.
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "def kernel():\n"
         "    if nl.program_id(0):\n"
         "        print(flush=True)\n"
@@ -197,7 +199,11 @@ def test_ctrl_c_ends_an_endless_loop_on_the_second_core(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
-        assert "KeyboardInterrupt" in process.communicate()[1]
+        try:
+            # The timeout only keeps a hang from holding up the other tests.
+            assert "KeyboardInterrupt" in process.communicate(timeout=600)[1]
+        finally:
+            process.kill()
 
 
 def test_the_stand_in_is_nki_only_when_asked(tmp_path):
