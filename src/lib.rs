@@ -58,7 +58,7 @@ pub use exec::{
     BoundKernel, Kernel, KernelOptions, Options, Outcome, Pending, Rounds, Stats, ThreadState, ThreadStatus,
 };
 pub use front::{hcomm, nki};
-pub use gpu::{Adapter, Handoff, Launch, LaunchProgress};
+pub use gpu::{Adapter, DeviceOptions, Handoff, Launch, LaunchProgress};
 pub use half::{bf16, f16};
 pub use ir::{
     Barrier, Buffer, CoreEngine, Element, ElementType, Operations, Operator, Profile, Program, ProgramBuilder, Server,

@@ -20,8 +20,14 @@ const TRY_AGAIN = 1u;
 const PARK = 2u;
 const POSTPONE = 3u;
 
-// A thread's step within a barrier: these flags, its ticket, and the members left to wake.
+// A thread's step within a barrier: these flags, its ticket, and while it wakes others its place in their list, from 1.
 const STEP_ARRIVED = 0x80000000u;
+// A leader has seen the barrier open, and wakes its followers.
+const STEP_RELAYS = 0x40000000u;
+
+// The loop of `run_threads`, and the one in `run_barrier`, which lavapipe enters even under an empty mask.
+override TRIPS_OF_A_TURN = 1 + i32(USES_BARRIERS && !POLLING);
+override POLLS = PEERS && !CORESYNC_NEXT_DISPATCH;
 
 // What lane 0 asks of the workgroup, beside a transfer.
 const REQUEST_EXIT = OPCODE_END;
@@ -34,7 +40,8 @@ var<private> pc: u32;
 var<private> step: u32;
 var<private> dispatch: u32;
 var<private> fuel: i32;
-var<private> spin_budget: u32;
+var<private> spell: u32;
+// The polls since an instruction was last completed.
 var<private> spins: u32;
 var<private> unfinished: u32;
 var<private> completed: u32;
@@ -46,7 +53,7 @@ fn after_test(answer: u32) -> u32 {
     if answer == CORESYNC_PASSED {
         verdict = GO_ON;
     } else if POLLING && answer != CORESYNC_DEFERRED {
-        verdict = select(POSTPONE, TRY_AGAIN, spins < spin_budget);
+        verdict = TRY_AGAIN;
         spins += 1u;
     } else if answer == CORESYNC_BLOCKED {
         verdict = PARK;
@@ -68,29 +75,41 @@ fn run_record(record: Instruction, crosses: bool) {
     busy |= crosses;
 }
 
+// The last to arrive wakes one member in each workgroup, its leader, and that one wakes the others there.
 fn run_barrier(barrier: Instruction, crosses: bool) -> u32 {
-    var verdict = TRY_AGAIN;
+    let leads = barrier.b != NO_FOLLOWERS;
+    var tests = POLLING || step != 0u;
     if step == 0u {
         let arrival = coresync_barrier_arrive(barrier.a, barrier.c, crosses, dispatch);
-        step = STEP_ARRIVED | arrival.ticket | select(0u, barrier.c, arrival.opened && !POLLING);
-        verdict = select(PARK, TRY_AGAIN, arrival.opened || POLLING);
+        step = STEP_ARRIVED | arrival.ticket | u32(!POLLING && arrival.opened);
         busy |= crosses && arrival.opened;
     }
-    if !POLLING {
+    var verdict = PARK;
+    if !POLLING && (step & CORESYNC_BARRIER_COUNT) != 0u {
+        let list = select(barrier.a + 1u, barrier.b, (step & STEP_RELAYS) != 0u);
         while (step & CORESYNC_BARRIER_COUNT) != 0u && fuel > 0 {
             fuel -= 1;
-            step -= 1u;
-            let entry = barrier.b + (step & CORESYNC_BARRIER_COUNT) * 2u;
+            let entry = list + ((step & CORESYNC_BARRIER_COUNT) - 1u) * 2u;
             let member = load(entry);
-            if member != running {
+            step = select(step + 1u, step & ~CORESYNC_BARRIER_COUNT, member == NO_THREAD);
+            if member != running && member != NO_THREAD {
                 wake(member, select(0u, load(entry + 1u), PEERS));
             }
-            busy |= crosses;
         }
+        busy |= crosses;
+        // A follower that opened the barrier now waits for its leader, like the others.
+        let is_done = (step & CORESYNC_BARRIER_COUNT) == 0u;
+        verdict = select(TRY_AGAIN, PARK, is_done);
+        tests = is_done && leads;
     }
-    if verdict != PARK && (step & CORESYNC_BARRIER_COUNT) == 0u {
-        let ticket = step & CORESYNC_BARRIER_GENERATION;
-        verdict = after_test(coresync_barrier_test(barrier.a, ticket, dispatch));
+    if tests {
+        let answer = coresync_barrier_test(barrier.a, step & CORESYNC_BARRIER_GENERATION, dispatch);
+        if !POLLING && leads && (step & STEP_RELAYS) == 0u && answer != CORESYNC_STILL_BLOCKED {
+            step |= STEP_RELAYS | 1u;
+            verdict = TRY_AGAIN;
+        } else {
+            verdict = after_test(answer);
+        }
     }
     return verdict;
 }
@@ -163,6 +182,7 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
     if verdict == GO_ON {
         pc += 1u;
         step = 0u;
+        coresync_after_wait(POLLS && spins != 0u);
         spins = 0u;
         completed += 1u;
     } else if verdict != TRY_AGAIN {
@@ -179,13 +199,18 @@ fn run_threads() -> vec4u {
     var asked = vec4(REQUEST_EXIT);
     var fenced = true;
     while fuel > 0 {
-        // This loop, and the one in `run_barrier`, which lavapipe enters even under an empty mask.
-        fuel -= 2;
+        // A spell has ended; or a long wait has, and the others must learn at once that this one is idle no more.
+        if PEERS && (spins > spell || (POLLS && spins == 0u && coresync_is_idle)) {
+            asked = vec4(select(REQUEST_FENCE, REQUEST_EXIT, spins != 0u));
+            break;
+        }
+        fuel -= TRIPS_OF_A_TURN;
         if running == NO_THREAD {
             switch_thread();
         }
         if running == NO_THREAD {
-            if !PEERS || POLLING || unfinished == 0u || spins >= spin_budget {
+            // A thread that was postponed needs the dispatch to end.
+            if !PEERS || POLLING || unfinished == 0u || later != NO_THREAD {
                 break;
             }
             spins += 1u;
@@ -216,15 +241,23 @@ fn run_threads() -> vec4u {
             break;
         }
     }
-    fuel -= 4;
+    // The loops around this call.
+    fuel -= 5;
+    // To run out of fuel means that work is left, so polling must stop short of that.
+    if POLLS && coresync_after_spell(spins > spell) && fuel > i32(2u * spell + 8u) {
+        spins = 1u;
+        asked = vec4(REQUEST_FENCE);
+    }
     return asked;
 }
 
-fn begin_dispatch(index: u32) {
+fn begin_dispatch(index: u32, workgroups: u32) {
     open_queues(index);
     fuel = FUEL;
-    spin_budget = load(CORESYNC_SPINS);
     dispatch = load(own_record + WORKGROUP_DISPATCH) + 1u;
+    if POLLS {
+        spell = coresync_join(workgroups);
+    }
     unfinished = load(own_record + WORKGROUP_UNFINISHED);
     if USES_WIDE_TRANSFERS && index == 0u {
         store(STATUS_JOB_PARITY, dispatch & 1u);
@@ -238,6 +271,9 @@ fn end_dispatch() {
         make_ready(running);
     }
     close_queues();
+    if POLLS {
+        coresync_depart();
+    }
     store(own_record + WORKGROUP_DISPATCH, dispatch);
     let unfinished_before = atomicExchange(&coresync_state[own_record + WORKGROUP_UNFINISHED], unfinished);
     atomicAdd(&coresync_state[CORESYNC_FINISHED], unfinished_before - unfinished);
@@ -248,9 +284,13 @@ fn end_dispatch() {
 }
 
 @compute @workgroup_size(LANES)
-fn orchestrate(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {
+fn orchestrate(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) lane: u32,
+) {
     if lane == 0u {
-        begin_dispatch(id.x);
+        begin_dispatch(id.x, grid.x);
     }
     loop {
         if lane == 0u {

@@ -5,7 +5,7 @@ struct Instruction {
     head: u32,
     // record:   the notify, its thread, that thread's workgroup
     // wait:     the notify
-    // barrier:  the semaphore, the list of members, their number
+    // barrier:  the semaphore, which the list of leaders follows; a leader's list of followers; the number of members
     // transfer: the destination, the source (or the word to fill with) and the length, in bytes
     // strided:  where in `code` its views are, their number of axes, and the number of elements
     a: u32,
@@ -86,6 +86,9 @@ const THREAD_NEXT = 2u;
 // The complement of the first pc whose record was lost; zero for none.
 const THREAD_LOST = 3u;
 const THREAD_NOTIFIES = 4u;
+
+// A list of a barrier's members has the record and the workgroup of each, and then NO_THREAD.
+const NO_FOLLOWERS = 0u;
 
 // A queued wide transfer.
 const JOB_THREAD = 0u;

@@ -12,6 +12,8 @@ override CORESYNC_GRID_X: u32;
 override CORESYNC_GRID_Y: u32;
 override CORESYNC_GRID_Z: u32;
 
+override CORESYNC_POLLS = !CORESYNC_NEXT_DISPATCH && !CORESYNC_WORKLIST;
+
 const CORESYNC_SEMAPHORE = 32u;
 const CORESYNC_CORES = 64u;
 
@@ -59,7 +61,7 @@ var<private> coresync_trips: u32;
 // Only lane 0 has these.
 var<private> coresync_own: u32;
 var<private> coresync_dispatch: u32;
-var<private> coresync_spins: u32;
+var<private> coresync_spell: u32;
 var<private> coresync_polls: u32;
 var<private> coresync_status: vec3u;
 var<private> coresync_calls: u32;
@@ -93,7 +95,8 @@ fn coresync_poll() {
     let kind = coresync_status.x & CORESYNC_KIND_MASK;
     var answer = CORESYNC_BLOCKED;
     if kind == CORESYNC_BARRIER || kind == CORESYNC_WAIT {
-        let last_poll = coresync_polls + coresync_spins;
+        let first_poll = coresync_polls;
+        var last_poll = coresync_polls + coresync_spell;
         loop {
             if CORESYNC_NOTIFIES > 0u && kind == CORESYNC_WAIT {
                 answer = coresync_notify_take(coresync_notify_of(coresync_own, coresync_status.y), coresync_dispatch);
@@ -101,11 +104,18 @@ fn coresync_poll() {
                 answer = coresync_barrier_test(CORESYNC_SEMAPHORE, coresync_status.y, coresync_dispatch);
             }
             let settled = answer == CORESYNC_PASSED || answer == CORESYNC_DEFERRED;
-            if settled || coresync_polls >= last_poll || coresync_polls >= CORESYNC_POLL_BUDGET {
+            if !CORESYNC_POLLS || coresync_polls >= CORESYNC_POLL_BUDGET {
                 break;
+            }
+            if settled || coresync_polls >= last_poll {
+                if !coresync_after_spell(!settled) {
+                    break;
+                }
+                last_poll += coresync_spell;
             }
             coresync_polls += 1u;
         }
+        coresync_after_wait(answer == CORESYNC_PASSED && coresync_polls != first_poll);
     }
     coresync_again |= answer == CORESYNC_DEFERRED;
     if answer == CORESYNC_PASSED {
@@ -174,7 +184,9 @@ fn coresync_enter(lane: u32, workgroup: vec3u, grid: vec3u, held_back: bool) -> 
     if lane == 0u {
         let core = coresync_take_turn(coresync_turn(workgroup, grid));
         coresync_own = coresync_record_of(core);
-        coresync_spins = atomicLoad(&coresync_state[CORESYNC_SPINS]);
+        if CORESYNC_POLLS {
+            coresync_spell = coresync_join(coresync_cores);
+        }
         coresync_status.x = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_STATE]);
         coresync_status.y = atomicLoad(&coresync_state[coresync_own + CORESYNC_CORE_A]);
         if held_back {
@@ -266,6 +278,9 @@ fn coresync_leave(lane: u32, ran: bool) {
             if (coresync_status.x & CORESYNC_KIND_MASK) == CORESYNC_RETURN {
                 atomicAdd(&coresync_state[CORESYNC_FINISHED], 1u);
             }
+        }
+        if CORESYNC_POLLS {
+            coresync_depart();
         }
         if coresync_again {
             coresync_wake(coresync_core);

@@ -12,7 +12,6 @@ const CORESYNC_SCHEDULED = 20u;  // workgroups of indirect dispatches, which the
 // Written by the host.
 const CORESYNC_RECEIPT = 0u;     // tells this status from the last one
 const CORESYNC_CANARY_TRIPS = 5u;
-const CORESYNC_SPINS = 6u;       // polls allowed for one wait
 const CORESYNC_LAUNCH = 19u;     // where others submit: the stamp of the part that ran last
 const CORESYNC_STATUS_WORDS = 32u;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Prepared;
 use crate::exec::{Kernel, KernelOptions, Options, Outcome};
-use crate::gpu::{Adapter, Gpu};
+use crate::gpu::{Adapter, DeviceOptions, Gpu};
 use crate::ir::{Profile, Program};
 use crate::report::Result;
 use crate::source::Source;
@@ -18,7 +18,12 @@ impl Device {
     ///
     /// It asks for every feature of compute shaders that the adapter has, except those that wgpu calls experimental.
     pub fn open() -> Result<Self> {
-        Ok(Self(Arc::new(Gpu::open()?)))
+        Self::open_with(&DeviceOptions::new())
+    }
+
+    /// As [`open`](Self::open), with a chosen adapter, residency or polling.
+    pub fn open_with(options: &DeviceOptions) -> Result<Self> {
+        Ok(Self(Arc::new(Gpu::open(options)?)))
     }
 
     /// Runs on the application's own device, whose callbacks are left alone.
@@ -27,6 +32,11 @@ impl Device {
     /// A kernel that needs a feature that the device lacks is refused, with the feature's name.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self(Arc::new(Gpu::new(device, queue)))
+    }
+
+    /// As [`from_wgpu`](Self::from_wgpu), with a chosen residency or polling. The device has its adapter already.
+    pub fn from_wgpu_with(device: wgpu::Device, queue: wgpu::Queue, options: &DeviceOptions) -> Result<Self> {
+        Ok(Self(Arc::new(Gpu::new(device, queue).tuned(options)?)))
     }
 
     /// What this device runs on.

@@ -136,8 +136,14 @@ fn rank(device_type: DeviceType) -> u8 {
 }
 
 /// Also returns all the features that the adapter has.
-pub(super) fn open_default() -> Result<(wgpu::Device, wgpu::Queue, wgpu::Features)> {
-    let adapter = candidates(true)?.swap_remove(0);
+pub(super) fn open(chosen: Option<&wgpu::AdapterInfo>) -> Result<(wgpu::Device, wgpu::Queue, wgpu::Features)> {
+    let adapter = match chosen {
+        None => candidates(true)?.swap_remove(0),
+        Some(info) => candidates(!wgpu::Backends::SECONDARY.contains(info.backend.into()))?
+            .into_iter()
+            .find(|adapter| adapter.get_info() == *info)
+            .ok_or_else(|| Error::NoAdapter(format!("{} is no longer among the adapters", info.name)))?,
+    };
     let request = adapter.request_device(&wgpu::DeviceDescriptor {
         label: Some("coresync"),
         required_features: features::to_request(adapter.features()),

@@ -5,9 +5,8 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
-use super::adapter::open_default;
 use super::pipelines::Pipelines;
-use super::{Adapter, Tuning};
+use super::{Adapter, DeviceOptions, Tuning, adapter};
 use crate::report::{Error, Result};
 use crate::wgsl::Shaders;
 
@@ -44,9 +43,13 @@ impl Gpu {
         }
     }
 
-    pub(crate) fn open() -> Result<Self> {
-        let (device, queue, offered) = open_default()?;
-        let gpu = Self { offered_features: Some(offered), ..Self::new(device, queue) };
+    pub(crate) fn tuned(self, options: &DeviceOptions) -> Result<Self> {
+        Ok(Self { tuning: options.tune(self.tuning)?, ..self })
+    }
+
+    pub(crate) fn open(options: &DeviceOptions) -> Result<Self> {
+        let (device, queue, offered) = adapter::open(options.adapter.as_ref())?;
+        let gpu = Self { offered_features: Some(offered), ..Self::new(device, queue) }.tuned(options)?;
         let lost = gpu.lost.clone();
         gpu.device.set_device_lost_callback(move |reason, message| {
             lost.get_or_init(|| if message.is_empty() { format!("{reason:?}").to_lowercase() } else { message });

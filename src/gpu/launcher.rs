@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::pacing::Pacing;
 use super::{Controls, Gpu, Interval, LaunchProgress, Memory, Round, State, Tally, Weight, Wipe};
 use crate::report::{Error, Result};
-use crate::wgsl::layout::{CANARY_LENGTH, CANARY_TRIPS};
+use crate::wgsl::layout::{CANARY_LENGTH, CANARY_TRIPS, CREDIT};
 
 /// How long a user's kernel may take to come back after a request to stop.
 const GRACE: Duration = Duration::from_secs(4);
@@ -42,6 +42,8 @@ impl Launcher {
     /// Begins a launch from `image`, the first words of the state. `watched` words come back with every status.
     pub(crate) fn start(&mut self, mut image: Vec<u32>, watched: Range<u32>, tally: Tally) {
         image[CANARY_TRIPS as usize] = CANARY_LENGTH;
+        // What the last launch has earned or wasted in polling still counts.
+        image[CREDIT as usize] = self.state.words().get(CREDIT as usize).copied().unwrap_or(0);
         self.state.replace(image, watched);
         (self.tally, self.operations, self.counted) = (tally, 0, 0);
     }

@@ -3,6 +3,7 @@
 mod adapter;
 mod context;
 mod deferred;
+mod device_options;
 mod features;
 mod launcher;
 mod memory;
@@ -17,6 +18,7 @@ mod tuning;
 pub use adapter::Adapter;
 pub(crate) use context::Gpu;
 pub(crate) use deferred::{Deferred, Reading};
+pub use device_options::DeviceOptions;
 pub(crate) use launcher::{Halt, Launcher};
 pub(crate) use memory::Memory;
 pub(crate) use options::Controls;

@@ -2,6 +2,8 @@
 
 use wgpu::DeviceType;
 
+use crate::wgsl::layout::{PATIENCE, SPELL};
+
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {
     /// Workgroups that are expected to run at once. No API tells, so a GPU gets a low guess.
@@ -15,9 +17,14 @@ pub(crate) struct Tuning {
     pub lanes: u32,
     /// Loop trips in one orchestration dispatch. Mesa 22 stops loops at 65,535.
     pub fuel: u32,
-    /// Polls for one wait of a program, and of a kernel, whose polls are much cheaper.
-    pub spins: u32,
-    pub kernel_spins: u32,
+    /// The polls of a spell, which should take a small part of a dispatch's time: in a program, and in a kernel, whose
+    /// polls are cheaper. `presence.wgsl` explains.
+    pub spell: u32,
+    pub kernel_spell: u32,
+    /// The spells that a workgroup may borrow in a dispatch.
+    pub patience: u32,
+    /// What a dispatch costs, in fuel.
+    pub dispatch_fuel: u32,
     /// The largest transfer that a thread's own workgroup does.
     pub small_transfer_bytes: u32,
     pub wide_workgroups: u32,
@@ -45,8 +52,10 @@ impl Tuning {
             submits_block: false,
             lanes: 128,
             fuel: 16_384,
-            spins: 512,
-            kernel_spins: 1_024,
+            spell: 4,
+            kernel_spell: 8,
+            patience: 128,
+            dispatch_fuel: 64,
             small_transfer_bytes: 16 << 10,
             wide_workgroups: 1_024,
             wide_lanes: 128,
@@ -67,8 +76,11 @@ impl Tuning {
             // One SIMD register of lavapipe.
             lanes: 8,
             fuel: 40_000,
-            spins: 256,
-            kernel_spins: 4_096,
+            spell: 16,
+            kernel_spell: 64,
+            // The system may start a second thread of the driver only at its next tick, 4 ms later.
+            patience: 1_400,
+            dispatch_fuel: 512,
             small_transfer_bytes: 8 << 10,
             wide_workgroups: 32,
             wide_lanes: 8,
@@ -77,8 +89,14 @@ impl Tuning {
         }
     }
 
-    /// Polling for a workgroup that cannot be running is pure loss.
-    pub(crate) fn polls(&self, budget: u32, workgroups: u32, same_dispatch: bool) -> u32 {
-        if same_dispatch && (2..=self.resident).contains(&workgroups) { budget } else { 0 }
+    /// Takes a user's word for the workgroups that run at once.
+    pub(crate) fn with_resident(self, resident: u32) -> Self {
+        Self { resident, workgroups: resident, idle_workgroups: self.idle_workgroups.max(resident), ..self }
+    }
+
+    /// Sets the status words of polling. To poll for a workgroup that cannot be running is pure loss.
+    pub(crate) fn allow_polling(&self, status: &mut [u32], spell: u32, workgroups: u32) {
+        let can_meet = (2..=self.resident).contains(&workgroups) && self.patience > 0;
+        (status[SPELL as usize], status[PATIENCE as usize]) = if can_meet { (spell, self.patience) } else { (0, 0) };
     }
 }

@@ -55,7 +55,7 @@ fn a_workgroup_that_ends_early_or_is_never_woken_is_noticed() {
 #[test]
 fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
     let meeting = "buffer x u8 1\nfor t in 0..3\nthread t{t}\nbarrier x\nend";
-    let lost_wake_up = broken_device("if member != running {", "if false {");
+    let lost_wake_up = broken_device("if member != running && member != NO_THREAD {", "if false {");
     assert_cut_short(launch(&lost_wake_up, meeting), "although `t0` can run");
     // Nor must a wait that times out behind it get the blame.
     let with_a_timeout = meeting.replace("barrier x", "barrier x cores t0 t1 t2")

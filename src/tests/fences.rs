@@ -109,7 +109,7 @@ fn a_kernel_releases_before_each_call_and_acquires_after_it() {
     assert_eq!(wrong.len(), 3);
     assert_each_is_caught(&right, &wrong, |source| {
         // With no polling, the cores that come first pass the barrier in a later dispatch.
-        let device = altered_device(|gpu| (gpu.shaders.kernel_runtime, gpu.tuning.kernel_spins) = (source.into(), 0));
+        let device = altered_device(|gpu| (gpu.shaders.kernel_runtime, gpu.tuning.patience) = (source.into(), 0));
         let options = KernelOptions::new().notifies(1).handoff(Handoff::SameDispatch);
         Kernel::compile(&device, "fences.wgsl", wgsl, &options)?.bind(4096, &[])?.launch()
     });

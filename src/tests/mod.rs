@@ -5,5 +5,6 @@ mod fences;
 mod kernels;
 mod layers;
 mod panics;
+mod polling;
 mod shaders;
 pub(crate) mod support;

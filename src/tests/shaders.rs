@@ -118,7 +118,7 @@ const MIXED: &str = "
 
 #[test]
 fn results_depend_on_no_tuning() {
-    let starved = Tuning { fuel: 9, spins: 1, resident: 99, wide_workgroups: 3, wide_trips: 40, ..device().0.tuning };
+    let starved = Tuning { fuel: 9, spell: 1, resident: 99, wide_workgroups: 3, wide_trips: 40, ..device().0.tuning };
     let program = sync::parse("mixed", MIXED, &[]).unwrap();
     for tuning in [Tuning::hardware(128), Tuning::hardware(32), starved] {
         let device = altered_device(|gpu| gpu.tuning = tuning);

@@ -20,7 +20,6 @@ shared_constants! {
     FINISHED = 3;
     OPERATIONS = 4;
     CANARY_TRIPS = 5;
-    SPINS = 6;
     MARKS = 7;
     LAUNCH = 19;
     SCHEDULED = 20;
@@ -31,9 +30,14 @@ shared_constants! {
     // barrier.wgsl
     BARRIER_COUNT = 0x001f_ffff;
     BARRIER_GENERATION = 0x0020_0000;
+    // presence.wgsl
+    SPELL = 6;
+    CREDIT = 18;
+    PATIENCE = 28;
     // orchestrate.wgsl
     STEP_ARRIVED = 0x8000_0000;
     // program.wgsl
+    FIELD_MASK = 0xff;
     OPERATOR_SHIFT = 8;
     TYPE_SHIFT = 16;
     CROSSES = 0x0100_0000;
@@ -65,6 +69,7 @@ shared_constants! {
     THREAD_NEXT = 2;
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;
+    NO_FOLLOWERS = 0;
     JOB_WORDS = 3;
     // interface.wgsl and runtime.wgsl
     SEMAPHORE = 32;

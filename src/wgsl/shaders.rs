@@ -10,7 +10,7 @@ macro_rules! files {
 
 macro_rules! after_the_protocol {
     ($($file:literal),+) => {
-        files!("protocol/status.wgsl", "protocol/state.wgsl", "protocol/notify.wgsl", "protocol/barrier.wgsl", $($file),+)
+        files!("protocol/status.wgsl", "protocol/state.wgsl", "protocol/notify.wgsl", "protocol/barrier.wgsl", "protocol/presence.wgsl", $($file),+)
     };
 }
 

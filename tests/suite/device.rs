@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use coresync::{Device, Error, FindingKind, Handoff, Launch, Operator, Options, Program, ThreadState, wgpu};
+use coresync::{
+    Device, DeviceOptions, Error, FindingKind, Handoff, Launch, Operator, Options, Program, ThreadState, wgpu,
+};
 
 use crate::support::{assert_says, device, launch, mappings, only, parse};
 
@@ -306,4 +308,36 @@ fn the_builder_reports_its_first_mistake_at_the_callers_line() {
     let report = builder.build().unwrap_err().into_report();
     assert_says(only(&report).message(), &["belongs to another program"]);
     assert_eq!((only(&report).labels()[0].file(), only(&report).lines()), (file!(), vec![line]));
+}
+
+#[test]
+fn each_listed_adapter_can_be_opened_and_a_residency_must_be_possible() {
+    for adapter in coresync::Adapter::list().unwrap() {
+        let opened = Device::open_with(&DeviceOptions::new().adapter(&adapter)).unwrap();
+        assert_eq!(opened.adapter().info(), adapter.info());
+    }
+    for wrong in [0, 65_536] {
+        let error = Device::open_with(&DeviceOptions::new().resident(wrong)).unwrap_err();
+        assert!(error.to_string().contains("1 to 65535"), "{error}");
+    }
+}
+
+#[test]
+fn under_next_dispatch_threads_share_a_workgroup_unless_they_work_side_by_side() {
+    let (gpu, queue) = (device().wgpu_device().clone(), device().wgpu_queue().clone());
+    let device = Device::from_wgpu_with(gpu, queue, &DeviceOptions::new().resident(8)).unwrap();
+    let workgroups = |body: &str, options: Options| {
+        let text =
+            format!("for t in 0..16\nbuffer x{{t}} u32 2048\nthread t{{t}} notifies 1\nrepeat 50\n{body}\nend\nend");
+        let program = coresync::formats::sync::parse("test.sync", &text, &[]).unwrap();
+        let outcome = device.prepare_with(&program, options.handoff(Handoff::NextDispatch)).unwrap().launch().unwrap();
+        assert!(outcome.is_ok(), "{}", outcome.report);
+        outcome.stats.workgroups
+    };
+    let ring = "if {t == 0}\nrecord t1 0\nwait 0\nelse\nwait 0\nrecord t{(t + 1) % 16} 0\nend";
+    assert_eq!(workgroups(ring, Options::new()), 1);
+    assert_eq!(workgroups(ring, Options::new().workgroups(4)), 4);
+    let pairs = "if {t % 2 == 0}\nrecord t{t + 1} 0\nwait 0\nelse\nwait 0\nrecord t{t - 1} 0\nend";
+    assert_eq!(workgroups(pairs, Options::new()), 8);
+    assert_eq!(workgroups("fill x{t} 1\nbarrier x0", Options::new()), 8);
 }

@@ -9,6 +9,9 @@ use crate::gpu::{Memory, Tuning};
 use crate::ir::{Action, Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, ThreadIdx};
 use crate::wgsl::layout::*;
 
+/// Roughly what an instruction costs, without its transfer.
+pub(super) const INSTRUCTION_FUEL: u64 = 8;
+
 #[derive(Clone, Copy)]
 pub(super) struct ThreadSlot {
     /// The address of its record, by which the shaders know it.
@@ -43,7 +46,9 @@ struct Encoder<'a> {
     declarations: &'a Declarations,
     transfers: Transfers<'a>,
     line_words: usize,
+    /// A follower's instruction for each barrier, and the list that a leader has in it.
     groups: HashMap<GroupIdx, Instruction>,
+    followers: HashMap<(GroupIdx, ThreadIdx), u32>,
     encoding: Encoding,
 }
 
@@ -71,6 +76,7 @@ pub(super) fn encode(
         transfers: Transfers::new(memory, tuning, code_length),
         line_words: if peers { tuning.line_words as usize } else { 1 },
         groups: HashMap::new(),
+        followers: HashMap::new(),
         encoding: Encoding {
             threads: PerThread::new(),
             workgroups,
@@ -149,7 +155,7 @@ impl Encoder<'_> {
 
     fn instruction(&mut self, thread: ThreadIdx, action: &Action) -> Instruction {
         let own = self.encoding.threads[thread];
-        self.encoding.fuel += 8;
+        self.encoding.fuel += INSTRUCTION_FUEL;
         let variant = &mut self.encoding.variant;
         match *action {
             Action::Record(NotifyId { owner, index }) => {
@@ -167,7 +173,13 @@ impl Encoder<'_> {
                 variant.notifies = true;
                 Instruction { a: own.notify(notify.index), ..bare(OPCODE_WAIT) }
             }
-            Action::Barrier(Meeting { group, .. }) => self.barrier(group),
+            Action::Barrier(Meeting { group, .. }) => {
+                let of_a_follower = self.barrier(group);
+                Instruction {
+                    b: self.followers.get(&(group, thread)).copied().unwrap_or(NO_FOLLOWERS),
+                    ..of_a_follower
+                }
+            }
             Action::Delay { .. } => {
                 variant.delays = true;
                 bare(OPCODE_DELAY)
@@ -188,21 +200,36 @@ impl Encoder<'_> {
             return known;
         }
         self.encoding.variant.barriers = true;
-        let members = &self.declarations.groups[group];
-        let semaphore = self.reserve(1);
+        let mut members = self.declarations.groups[group].to_vec();
+        // Threads are given to workgroups in their order.
+        members.sort_unstable();
+        let threads = &self.encoding.threads;
+        let teams: Vec<_> = members.chunk_by(|&a, &b| threads[a].workgroup == threads[b].workgroup).collect();
+        let leaders: Vec<_> = teams.iter().map(|team| team[0]).collect();
+        let semaphore = self.reserve(2 + leaders.len() * 2);
         self.encoding.semaphores.insert(group, semaphore);
-        let list = self.reserve(members.len() * 2);
-        let Encoding { threads, image, .. } = &mut self.encoding;
-        let mut crosses = 0;
-        for (entry, &member) in image[list as usize..].chunks_mut(2).zip(members.iter()) {
-            let slot = threads[member];
-            entry.copy_from_slice(&[slot.record, slot.workgroup]);
-            if slot.workgroup != threads[members[0]].workgroup {
-                crosses = CROSSES;
-            }
+        self.list(semaphore + 1, &leaders);
+        // The lists are only read, so they may share cache lines.
+        let mut list = self.reserve(members.len() * 2);
+        for team in &teams {
+            self.followers.insert((group, team[0]), list);
+            list = self.list(list, &team[1..]);
         }
-        let instruction =
-            Instruction { head: OPCODE_BARRIER | crosses, a: semaphore, b: list, c: members.len() as u32 };
-        *self.groups.entry(group).or_insert(instruction)
+        let head = OPCODE_BARRIER | if teams.len() > 1 { CROSSES } else { 0 };
+        *self.groups.entry(group).or_insert(Instruction {
+            head,
+            a: semaphore,
+            b: NO_FOLLOWERS,
+            c: members.len() as u32,
+        })
+    }
+
+    /// Writes a list of threads at `at`, and returns its end.
+    fn list(&mut self, at: u32, members: &[ThreadIdx]) -> u32 {
+        let Encoding { threads, image, .. } = &mut self.encoding;
+        let entries = members.iter().flat_map(|&member| [threads[member].record, threads[member].workgroup]);
+        let words = entries.chain([NO_THREAD]);
+        image[at as usize..].iter_mut().zip(words).for_each(|(slot, word)| *slot = word);
+        at + 1 + members.len() as u32 * 2
     }
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::encode::{Encoding, encode};
+use super::mapping::is_faster_in_one_workgroup;
 use super::variant::{Entry, Variant};
 use crate::analysis::lost_operation;
 use crate::exec::semaphore::Semaphore;
@@ -41,9 +42,13 @@ impl Machine {
             0 => return Err(Error::invalid("at least one workgroup is needed")),
             most => most.min(operations.len() as u32).min(limits::WORKGROUPS),
         };
-        let (mut encoding, instructions) = encode(declarations, operations, memory, &gpu.tuning, workgroups);
         let same_dispatch = handoff == Handoff::SameDispatch;
-        encoding.image[SPINS as usize] = gpu.tuning.polls(gpu.tuning.spins, workgroups, same_dispatch);
+        let (mut encoding, mut instructions) = encode(declarations, operations, memory, &gpu.tuning, workgroups);
+        let may_choose = options.workgroups.is_none() && workgroups > 1 && !same_dispatch;
+        if may_choose && is_faster_in_one_workgroup(&encoding, &instructions, &gpu.tuning) {
+            (encoding, instructions) = encode(declarations, operations, memory, &gpu.tuning, 1);
+        }
+        gpu.tuning.allow_polling(&mut encoding.image, gpu.tuning.spell, encoding.workgroups);
         encoding.variant.next_dispatch = encoding.variant.peers && !same_dispatch;
         if let Some(earlier) = &earlier {
             // A stream settles on one shader this way, instead of compiling one for every mix.

@@ -6,6 +6,7 @@
 mod encode;
 mod launch;
 mod machine;
+mod mapping;
 mod options;
 mod transfers;
 mod variant;

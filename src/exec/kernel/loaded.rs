@@ -118,7 +118,9 @@ impl Loaded {
         let (tuning, cores) = (&self.gpu.tuning, self.grid.cores());
         let mut status = [0; STATUS_WORDS as usize];
         status[CANARY_TRIPS as usize] = CANARY_LENGTH;
-        status[SPINS as usize] = tuning.polls(tuning.kernel_spins, cores, self.interface.same_dispatch);
+        if self.interface.same_dispatch {
+            tuning.allow_polling(&mut status, tuning.kernel_spell, cores);
+        }
         match (self.interface.form, self.interface.waves) {
             (Form::Lean, _) => {
                 status[LEAN_ENDED as usize..][..2].fill(LEAN_GOING);
