@@ -2,6 +2,7 @@
 //!
 //! Every result is verified. Arguments choose sections by name. The binary needs no checkout.
 
+mod across;
 mod all_reduce;
 mod checker;
 mod growth;
@@ -22,12 +23,13 @@ type Section = fn(&Device, &mut Table);
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let sections: [(&str, Section); 8] = [
+    let sections: [(&str, Section); 9] = [
         ("check", checker::measure),
         ("growth", growth::measure),
         ("kernels", kernels::measure),
         ("shadows", shadows::measure),
         ("signals", signals::measure),
+        ("across", across::measure),
         ("streams", streams::measure),
         ("transfers", transfers::measure),
         ("all-reduce", all_reduce::measure),

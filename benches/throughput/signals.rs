@@ -7,14 +7,14 @@ use coresync::{Device, Launch, Options, Program};
 use crate::harness::{Ratio, Subject, Table, parse, race, timed};
 use crate::plain::{Plain, dispatches};
 
-const THREADS: usize = 64;
+pub const THREADS: usize = 64;
 const HOPS: usize = 1 << 17;
 const BARRIERS: usize = 1000;
 /// For whatever takes a dispatch or a context switch each time.
-const FEW: usize = 1024;
+pub const FEW: usize = 1024;
 
 /// A token goes round the threads, in their order or in a shuffled one.
-fn ring(threads: usize, hops: usize, shuffled: bool) -> Program {
+pub fn ring(threads: usize, hops: usize, shuffled: bool) -> Program {
     let mut builder = Program::builder();
     let mut ids: Vec<_> = (0..threads).map(|thread| builder.thread(&format!("t{thread}"), 1)).collect();
     if shuffled {
@@ -28,12 +28,12 @@ fn ring(threads: usize, hops: usize, shuffled: bool) -> Program {
     builder.build().unwrap()
 }
 
-fn barriers(count: usize) -> Program {
+pub fn barriers(count: usize) -> Program {
     parse(&format!("buffer x u32 1\nfor t in 0..{THREADS}\nthread t{{t}}\nrepeat {count}\nbarrier x\nend\nend"))
 }
 
 /// Seconds for `count` dispatches of a kernel that only counts, in one pass, and a read-back.
-fn counting_dispatches(device: &Device) -> impl FnMut(usize) -> f64 {
+pub fn counting_dispatches(device: &Device) -> impl FnMut(usize) -> f64 + use<> {
     let plain = Plain::new(device);
     let pipeline = plain.pipeline("@group(0) @binding(0) var<storage, read_write> token: u32; @compute @workgroup_size(1) fn main() { token += 1; }");
     let (token, readback, mut total) = (plain.buffer(&[0u32]), plain.readback(4), 0);
@@ -120,27 +120,4 @@ pub fn measure(device: &Device, table: &mut Table) {
         trivial,
         Ratio::Cost,
     );
-
-    // Shuffled, so that about half the hops cross between 2 workgroups, and all between 64.
-    let forced = [
-        ("Notify hop, shuffled ring of 64", ring(THREADS, FEW, true), FEW),
-        ("Barrier of 64", barriers(FEW / 8), FEW / 8),
-    ];
-    for (work, program, count) in forced {
-        for &handoff in device.adapter().handoffs() {
-            for workgroups in [2, 64] {
-                let mut subject =
-                    Subject::new(device, &program, Options::new().handoff(handoff).workgroups(workgroups));
-                let [own, dispatched] = race([&mut || each(&mut subject, count), &mut || dispatch(FEW) / FEW as f64]);
-                table.row(
-                    &format!("{work}, `{handoff}`"),
-                    subject.workgroups,
-                    own,
-                    "one dispatch",
-                    dispatched,
-                    Ratio::Cost,
-                );
-            }
-        }
-    }
 }
