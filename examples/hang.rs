@@ -1,6 +1,6 @@
 //! Two threads each wait before they record. The launch ends at once and names the cycle.
 
-use coresync::{Device, FindingKind, Program};
+use coresync::{Device, FindingKind, Options, Program};
 
 pub(crate) fn main() -> coresync::Result<()> {
     let mut builder = Program::builder();
@@ -12,7 +12,7 @@ pub(crate) fn main() -> coresync::Result<()> {
     builder.on(right).record(bystander, 0);
     builder.on(bystander).wait(0, 0);
 
-    let outcome = Device::open()?.run(&builder.build()?)?;
+    let outcome = Device::open()?.prepare_with(&builder.build()?, Options::new().workgroups(3))?.launch()?;
     println!("{}", outcome.report);
     let [finding] = outcome.report.findings() else { panic!("one root cause is expected") };
     assert_eq!(finding.kind(), FindingKind::Deadlock);

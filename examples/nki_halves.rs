@@ -1,7 +1,7 @@
 //! An NKI kernel on two cores: each squares half of a tensor, by rows and then by columns. After the
 //! barrier each core can read the other's half.
 
-use coresync::{CoreEngine, Device, Operator, Profile, nki};
+use coresync::{CoreEngine, Device, Operator, Options, Profile, nki};
 
 const SHAPE: [usize; 2] = [128, 64];
 
@@ -31,7 +31,7 @@ pub(crate) fn main() -> coresync::Result<()> {
 
         let checked = coresync::check(&program);
         assert!(checked.report.findings().is_empty(), "{}", checked.report);
-        let mut prepared = device.prepare(&program)?;
+        let mut prepared = device.prepare_with(&program, Options::new().workgroups(2))?;
         assert!(prepared.launch()?.is_ok());
         assert_eq!(prepared.read(output.buffer())?, values.iter().map(|value| value * value).collect::<Vec<_>>());
         println!("by {name}: each core read the other's half");

@@ -1,6 +1,6 @@
 //! A ring all-reduce on notifies, prepared once and launched on two sets of inputs.
 
-use coresync::{Device, Operator, Program};
+use coresync::{Device, Operator, Options, Program};
 
 const RANKS: usize = 8;
 const CHUNK: usize = 256;
@@ -31,7 +31,9 @@ pub(crate) fn main() -> coresync::Result<()> {
         }
     }
 
-    let mut prepared = Device::open()?.prepare(&builder.build()?)?;
+    // As on a GPU. A software driver would take one workgroup for all, which is faster there.
+    let a_workgroup_each = Options::new().workgroups(RANKS as u32);
+    let mut prepared = Device::open()?.prepare_with(&builder.build()?, a_workgroup_each)?;
     for scale in [1, 3] {
         let input = |rank: usize, index: usize| (scale * rank * rank + index) as f32;
         for (rank, &buffer) in data.iter().enumerate() {
@@ -43,7 +45,11 @@ pub(crate) fn main() -> coresync::Result<()> {
         for &buffer in &data {
             assert_eq!(prepared.read(buffer)?, sums);
         }
-        println!("{RANKS} ranks agree after {} operations in {:?}", outcome.stats.operations, outcome.stats.run_time);
+        let stats = outcome.stats;
+        println!(
+            "{RANKS} ranks agree after {} operations on {} workgroups in {:?}",
+            stats.operations, stats.workgroups, stats.run_time
+        );
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Two cores each write half a tensor and meet at a barrier. Then both see all of it.
 
-use coresync::{Barrier, CoreEngine, Device, Profile, ProgramBuilder};
+use coresync::{Barrier, CoreEngine, Device, Options, Profile, ProgramBuilder};
 
 const HALF: usize = 2048;
 
@@ -19,7 +19,7 @@ pub(crate) fn main() -> coresync::Result<()> {
         views.push(view);
     }
 
-    let mut prepared = Device::open()?.prepare(&builder.build()?)?;
+    let mut prepared = Device::open()?.prepare_with(&builder.build()?, Options::new().workgroups(2))?;
     let outcome = prepared.launch()?;
     assert!(outcome.is_ok(), "{}", outcome.report);
     for view in views {

@@ -1,6 +1,6 @@
 //! One stream records a notify of another, which waits for it with a timeout of 1 ms.
 
-use coresync::{Device, Profile, ProgramBuilder, Server, ThreadEngine};
+use coresync::{Device, Options, Profile, ProgramBuilder, Server, ThreadEngine};
 
 pub(crate) fn main() -> coresync::Result<()> {
     let mut builder = ProgramBuilder::new(Profile::AtlasA2(Server::Atlas800tA2));
@@ -13,7 +13,7 @@ pub(crate) fn main() -> coresync::Result<()> {
     builder.on(second).wait(0, 1).copy(received, message);
 
     let device = Device::open()?;
-    let mut prepared = device.prepare(&builder.build()?)?;
+    let mut prepared = device.prepare_with(&builder.build()?, Options::new().workgroups(2))?;
     let outcome = prepared.launch()?;
     assert!(outcome.is_ok(), "{}", outcome.report);
     assert_eq!(prepared.read(received)?, [42]);

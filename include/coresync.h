@@ -85,6 +85,8 @@ const char *coresync_last_error(void);
 /* `profile` is as in a .sync file: "generic", "atlas-350", "atlas-a2 server 900-a2-pod". With no adapter
  * work can be enqueued and checked, but a synchronize or a read gives CORESYNC_ERROR_DEVICE. */
 int32_t coresync_comm_create(const char *profile, HcclComm *comm);
+/* The same, with the threads spread over up to so many workgroups. 0 leaves that to the adapter's default. */
+int32_t coresync_comm_create_with(const char *profile, uint32_t workgroups, HcclComm *comm);
 /* Runs what is enqueued, returns what went wrong, and destroys the communicator, its threads and its
  * buffers either way. A wait that nothing releases ends at once. */
 int32_t coresync_comm_destroy(HcclComm comm);

@@ -36,12 +36,14 @@ pub struct Trial {
 type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
 type Setup = fn(&Device, Handoff) -> Result<Attempt>;
 
-const TRIALS: [(&str, Setup); 12] = [
+const TRIALS: [(&str, Setup); 14] = [
     ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
     ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
     ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
     ("barriers across 2 workgroups", |device, handoff| attempt(device, handoff, 2, &barriers(2, 300)?)),
+    ("barriers of 100 across 4 workgroups", |device, handoff| attempt(device, handoff, 4, &barriers(100, 40)?)),
     ("barriers across 8,192 workgroups", |device, handoff| attempt(device, handoff, 8192, &barriers(8192, 4)?)),
+    ("large transfers between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &large_transfers(device)?)),
     ("strided tiles between 2 NeuronCores", interleaved_columns),
     ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, [64, 1, 1], 300)),
     ("a kernel that suspends, on 8,192 cores", |device, handoff| kernel(device, handoff, 8192, [64, 1, 1], 2)),
@@ -51,7 +53,7 @@ const TRIALS: [(&str, Setup); 12] = [
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 
-/// Tries messages with payloads, barriers, strided tiles, kernels, the race detector and every element type, in each
+/// Tries messages with payloads, barriers, large transfers, strided tiles, kernels, the race detector and every element type, in each
 /// hand-off mode that the adapter allows. Each trial runs when it is asked for; all take well under a minute.
 pub fn selftest(device: &Device) -> impl Iterator<Item = Trial> + '_ {
     let all =
@@ -122,6 +124,31 @@ fn barriers(threads: i64, rounds: i64) -> Result<Program> {
           expect totals[{t * 8}..{t * 8 + 8}] = {N * R * (R - 1) / 2 + R * (N - 1 - t)}
         end";
     sync::parse("barriers", text, &[("N", threads), ("R", rounds)])
+}
+
+/// A message goes through the copy engine and the shader for buffers that lie apart, and is then used in a wide transfer.
+fn large_transfers(device: &Device) -> Result<Program> {
+    let text = "const N = 0
+        buffer made u32 {N} = 0
+        buffer sent u32 {N}
+        buffer totals u32 {N + 1} = 0
+        thread sender notifies 1
+          for r in 0..3
+            fill made {r + 1}
+            copy sent made
+            record receiver 0
+            wait 0
+          end
+        thread receiver notifies 1
+          repeat 3
+            wait 0
+            reduce sum totals[1..{N + 1}] sent
+            record sender 0
+          end
+          reduce sum totals totals
+        expect totals[0] = 0
+        expect totals[1..{N + 1}] = 12";
+    sync::parse("large transfers", text, &[("N", device.0.tuning.bulk_copy_bytes as i64 / 4)])
 }
 
 /// The cores take alternate bytes, so they share every word. In each round they swap tiles, and add them to the

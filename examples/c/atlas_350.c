@@ -18,7 +18,7 @@ int main(void) {
     coresync_buffer words;
     uint32_t received = 0;
 
-    must(coresync_comm_create("atlas-350", &comm));
+    must(coresync_comm_create_with("atlas-350", 2, &comm));
     must(HcclThreadAcquire(comm, COMM_ENGINE_AICPU_TS, 2, 2, threads));
     must(coresync_buffer_create(comm, "words", CORESYNC_U32, 2, &words));
 

@@ -121,7 +121,7 @@ int main(void) {
     pthread_t hosts[RANKS];
     int wrong = 0;
 
-    CHECK(coresync_comm_create("atlas-a3", &comm));
+    CHECK(coresync_comm_create_with("atlas-a3", RANKS, &comm));
     for (int rank = 0; rank < RANKS; rank++) {
         set_up(&ranks[rank], rank);
     }

@@ -19,7 +19,7 @@ int main(int argc, char **argv) {
     aclrtStream streams[2];
     ThreadHandle threads[2];
 
-    must(coresync_comm_create("atlas-a2", &comm));
+    must(coresync_comm_create_with("atlas-a2", 2, &comm));
     for (int i = 0; i < 2; i++) {
         must(aclrtCreateStream(&streams[i]));
         must(HcclThreadAcquireWithStream(comm, COMM_ENGINE_CPU_TS, streams[i], 2, &threads[i]));

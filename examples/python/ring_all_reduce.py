@@ -41,11 +41,11 @@ program = ring(inputs, credits=True)
 checked = coresync.check(program)
 assert checked.ok, checked
 
-result = coresync.run(program)
+result = coresync.run(program, workgroups=RANKS)
 assert result.ok, result
 for r in range(RANKS):
     np.testing.assert_array_equal(result.buffers[f"data{r}"], inputs.sum(axis=0))
-print(f"{result.stats.operations} operations on {result.stats.adapter}")
+print(f"{result.stats.operations} operations in {result.stats.workgroups} workgroups on {result.stats.adapter}")
 
 print("Without the credits:")
 print(coresync.check(ring(inputs, credits=False)))

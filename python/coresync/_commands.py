@@ -66,11 +66,12 @@ def run(
     seed = None if seed is None else whole("seed", seed, bits=64)
     workgroups = None if workgroups is None else whole("workgroups", workgroups, least=1)
     program = load(source, constants, size, dtype, op, placement)
+    schedule = None
     if isinstance(program, _core.Schedule):
         if named("inputs", inputs):
             raise InvalidError("a schedule takes no `inputs`: it is judged on inputs whose result is exact")
-        program = program.lower()
-    return program.run(_packed(program, inputs), _wanted(program, outputs), seed, limit, handoff, workgroups)
+        schedule, program = program, program.lower()
+    return program.run(_packed(program, inputs), _wanted(program, outputs), seed, limit, handoff, workgroups, schedule)
 
 
 def _packed(program: _core.Program, inputs: Mapping[str, ArrayLike] | None) -> list[tuple[str, bytes]]:

@@ -37,6 +37,7 @@ class Program:
         deadline: timedelta | None,
         handoff: str,
         workgroups: int | None,
+        lowered_from: Schedule | None,
     ) -> RunResult: ...
 
 @final

@@ -146,7 +146,7 @@ impl Recorder {
         let buffers: Vec<_> = wanted.iter().map(|&tensor| recorder.buffer(tensor)).collect();
         let (outcome, adapter, contents) = interruptibly(py, move |worker| {
             let device = worker.device()?;
-            let prepared = device.prepare(&recorder.finish()?)?;
+            let prepared = device.prepare_with(&recorder.finish()?, coresync::Options::new().workgroups(2))?;
             let (outcome, mut prepared) = worker.launch(prepared, |prepared, launch| prepared.launch_with(launch))?;
             let read = buffers.into_iter().filter(|_| outcome.is_ok()).map(|buffer| prepared.read(buffer));
             let contents = read.collect::<Result<Vec<_>>>()?;

@@ -11,6 +11,7 @@ use pyo3::types::{PyByteArray, PyDict};
 
 use crate::errors::{exception, parse};
 use crate::results;
+use crate::schedule::Schedule;
 use crate::worker::interruptibly;
 
 #[pyclass(frozen, module = "coresync._core")]
@@ -86,13 +87,18 @@ impl Program {
         deadline: Option<Duration>,
         handoff: &str,
         workgroups: Option<u32>,
+        lowered_from: Option<Schedule>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (program, inputs) = (self.0.clone(), copied(inputs));
         let options = Options::new().handoff(parse(py, handoff)?);
         let options = workgroups.map_or(options, |most| options.workgroups(most));
         let (outcome, adapter, contents) = interruptibly(py, move |worker| {
             let device = worker.device()?;
-            let prepared = with_inputs(device.prepare_with(&program, options)?, inputs)?;
+            let prepared = device.prepare_with(&program, options).map_err(|error| match &lowered_from {
+                Some(schedule) => schedule.with_size_advice(error, &device),
+                None => error,
+            });
+            let prepared = with_inputs(prepared?, inputs)?;
             let (outcome, mut prepared) = worker.launch(prepared, |prepared, launch| {
                 let launch = seed.map_or(launch, |seed| launch.seed(seed));
                 prepared.launch_with(deadline.map_or(launch, |deadline| launch.deadline(deadline)))

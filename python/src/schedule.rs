@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use coresync::formats::msccl::{self, Call, Placement};
+use coresync::{Device, Error};
 use pyo3::prelude::*;
 
 use crate::errors::parse;
@@ -11,7 +12,8 @@ use crate::program::Program;
 use crate::results;
 use crate::worker::interruptibly;
 
-#[pyclass(frozen, module = "coresync._core")]
+#[derive(Clone)]
+#[pyclass(frozen, from_py_object, module = "coresync._core")]
 pub struct Schedule {
     schedule: Arc<msccl::Schedule>,
     call: Call,
@@ -42,6 +44,16 @@ impl Schedule {
 
     fn lower(&self, py: Python<'_>) -> PyResult<Program> {
         let (schedule, call) = (self.schedule.clone(), self.call);
-        interruptibly(py, move |_| schedule.lower(call)).map(Program)
+        let lowered = interruptibly(py, move |worker| match schedule.lower(call) {
+            Err(error @ Error::TooLarge { .. }) => Err(schedule.with_size_advice(error, &worker.device()?, call)),
+            lowered => lowered,
+        });
+        lowered.map(Program)
+    }
+}
+
+impl Schedule {
+    pub fn with_size_advice(&self, error: Error, device: &Device) -> Error {
+        self.schedule.with_size_advice(error, device, self.call)
     }
 }

@@ -195,5 +195,5 @@ def test_a_mistake_names_its_cause(draft, mistake, error, message):
 def test_buffers_too_large_for_the_adapter_are_a_device_error(draft):
     for index in range(64):
         draft.builder.buffer(f"huge{index}", 2**32 - 1)
-    with pytest.raises(coresync.DeviceError, match="the adapter binds at most"):
+    with pytest.raises(coresync.DeviceError, match="the adapter holds at most"):
         coresync.run(draft.builder.build())

@@ -13,6 +13,7 @@ override USES_DELAYS: bool;
 override USES_SMALL_TRANSFERS: bool;
 override USES_WIDE_TRANSFERS: bool;
 override USES_STRIDED_TRANSFERS: bool;
+override USES_BULK_TRANSFERS: bool;
 
 // What becomes of the running thread after an instruction.
 const GO_ON = 0u;
@@ -24,10 +25,13 @@ const POSTPONE = 3u;
 const STEP_ARRIVED = 0x80000000u;
 // A leader has seen the barrier open, and wakes its followers.
 const STEP_RELAYS = 0x40000000u;
+// It was the last of its team to arrive, and has yet to tell the semaphore.
+const STEP_FORWARDS = 0x20000000u;
 
 // The loop of `run_threads`, and the one in `run_barrier`, which lavapipe enters even under an empty mask.
 override TRIPS_OF_A_TURN = 1 + i32(USES_BARRIERS && !POLLING);
 override POLLS = PEERS && !CORESYNC_NEXT_DISPATCH;
+override TEAMS = PEERS && !POLLING && USES_BARRIERS;
 
 // What lane 0 asks of the workgroup, beside a transfer.
 const REQUEST_EXIT = OPCODE_END;
@@ -47,6 +51,8 @@ var<private> unfinished: u32;
 var<private> completed: u32;
 // This dispatch may leave work for the next: the device is not at a stall.
 var<private> busy: bool;
+// The workgroup has done something since its last fence.
+var<private> needs_fence: bool;
 
 fn after_test(answer: u32) -> u32 {
     var verdict = POSTPONE;
@@ -75,18 +81,32 @@ fn run_record(record: Instruction, crosses: bool) {
     busy |= crosses;
 }
 
-// The last to arrive wakes one member in each workgroup, its leader, and that one wakes the others there.
+// A barrier's members in one workgroup are a *team*. They count themselves on a word of their own, and only the last
+// pays for a fence and arrives at the semaphore. The last to arrive there wakes each team's leader, which wakes its
+// followers. The list of leaders follows the semaphore, and that of the followers their team's word. Each has the record
+// and the workgroup of a member, and then NO_THREAD.
 fn run_barrier(barrier: Instruction, crosses: bool) -> u32 {
-    let leads = barrier.b != NO_FOLLOWERS;
-    var tests = POLLING || step != 0u;
-    if step == 0u {
-        let arrival = coresync_barrier_arrive(barrier.a, barrier.c, crosses, dispatch);
-        step = STEP_ARRIVED | arrival.ticket | u32(!POLLING && arrival.opened);
-        busy |= crosses && arrival.opened;
-    }
+    let leads = (barrier.head & LEADS) != 0u;
+    let joins_team = TEAMS && crosses && step == 0u;
+    let forwards = TEAMS && step == STEP_FORWARDS;
+    var tests = true;
     var verdict = PARK;
+    if step == 0u || forwards {
+        let word = select(barrier.a, barrier.b, joins_team);
+        let arrivals = select(barrier.c, teams_of(barrier), forwards);
+        let arrival = coresync_barrier_arrive(word, arrivals, crosses && !joins_team, dispatch);
+        // A team's word changes its generation in step with the semaphore, so the ticket holds for both.
+        step = STEP_ARRIVED | arrival.ticket | u32(!POLLING && arrival.opened);
+        tests = POLLING;
+        busy |= crosses && !joins_team && arrival.opened;
+        if joins_team && arrival.opened {
+            step = STEP_FORWARDS;
+            verdict = TRY_AGAIN;
+        }
+    }
     if !POLLING && (step & CORESYNC_BARRIER_COUNT) != 0u {
-        let list = select(barrier.a + 1u, barrier.b, (step & STEP_RELAYS) != 0u);
+        let relays = (step & STEP_RELAYS) != 0u;
+        let list = select(barrier.a, barrier.b, relays) + 1u;
         while (step & CORESYNC_BARRIER_COUNT) != 0u && fuel > 0 {
             fuel -= 1;
             let entry = list + ((step & CORESYNC_BARRIER_COUNT) - 1u) * 2u;
@@ -96,7 +116,7 @@ fn run_barrier(barrier: Instruction, crosses: bool) -> u32 {
                 wake(member, select(0u, load(entry + 1u), PEERS));
             }
         }
-        busy |= crosses;
+        busy |= crosses && !relays;
         // A follower that opened the barrier now waits for its leader, like the others.
         let is_done = (step & CORESYNC_BARRIER_COUNT) == 0u;
         verdict = select(TRY_AGAIN, PARK, is_done);
@@ -118,13 +138,7 @@ fn run_barrier(barrier: Instruction, crosses: bool) -> u32 {
 fn run_wide_transfer(transfer: Instruction) -> u32 {
     var verdict = GO_ON;
     if step < quad_count(transfer) {
-        let job = atomicAdd(&coresync_state[STATUS_JOB_COUNTS + (dispatch & 1u)], 1u);
-        if job < WIDE_WORKGROUPS {
-            let record = load(STATUS_JOBS) + job * JOB_WORDS;
-            store(record + JOB_THREAD, running);
-            store(record + JOB_PC, pc);
-            store(record + JOB_CURSOR, step);
-        }
+        queue_wide_transfer(job_list(dispatch), running, pc, step, quad_count(transfer) - step);
         busy = true;
         verdict = POSTPONE;
     }
@@ -143,8 +157,8 @@ fn save_position() {
     }
     if USES_DELAYS {
         let entry = atomicAdd(&coresync_state[STATUS_JOURNAL_LENGTH], 1u);
-        if entry < load(STATUS_JOURNAL_ROOM) {
-            let at = load(STATUS_JOURNAL) + entry * 2u;
+        if entry < settings.journal_room {
+            let at = settings.journal + entry * 2u;
             store(at, running);
             store(at + 1u, pc);
         }
@@ -163,8 +177,9 @@ fn switch_thread() {
 
 fn run_instruction(instruction: Instruction, crosses: bool) {
     let opcode = opcode_of(instruction);
-    // The host wakes a thread that sleeps in a delay.
-    var verdict = select(GO_ON, PARK, opcode == OPCODE_END || opcode == OPCODE_DELAY);
+    let is_bulk = USES_BULK_TRANSFERS && opcode == OPCODE_BULK_TRANSFER;
+    // The host wakes a thread that sleeps in a delay, or waits for a bulk transfer.
+    var verdict = select(GO_ON, PARK, opcode == OPCODE_END || opcode == OPCODE_DELAY || is_bulk);
     unfinished -= u32(opcode == OPCODE_END);
     if USES_NOTIFIES && opcode == OPCODE_RECORD {
         run_record(instruction, crosses);
@@ -177,6 +192,8 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
     } else if USES_STRIDED_TRANSFERS && opcode == OPCODE_STRIDED_TRANSFER {
         step = end_of_part(instruction);
         verdict = select(TRY_AGAIN, GO_ON, step == instruction.c);
+    } else if is_bulk {
+        queue_bulk_transfer(pc);
     }
 
     if verdict == GO_ON {
@@ -194,10 +211,13 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
     }
 }
 
-// Runs threads until the whole workgroup is needed. A fence has come just before.
+fn publishes(asked: vec4u) -> bool {
+    return POLLS && (asked.x & PUBLISHES) != 0u;
+}
+
+// Runs threads until the whole workgroup is needed.
 fn run_threads() -> vec4u {
     var asked = vec4(REQUEST_EXIT);
-    var fenced = true;
     while fuel > 0 {
         // A spell has ended; or a long wait has, and the others must learn at once that this one is idle no more.
         if PEERS && (spins > spell || (POLLS && spins == 0u && coresync_is_idle)) {
@@ -218,12 +238,13 @@ fn run_threads() -> vec4u {
         }
         let instruction = fetch(pc);
         let crosses = PEERS && (instruction.head & CROSSES) != 0u;
+        let signalling_step = select(0u, STEP_FORWARDS, TEAMS && opcode_of(instruction) == OPCODE_BARRIER);
         // Even with no payload of its own: order is transitive.
-        if !CORESYNC_NEXT_DISPATCH && crosses && step == 0u && !fenced {
+        if POLLS && crosses && step == signalling_step && needs_fence {
             asked = vec4(REQUEST_FENCE);
             break;
         }
-        fenced = false;
+        needs_fence = true;
         let part = vec4(instruction.head, instruction.a, step, end_of_part(instruction));
         run_instruction(instruction, crosses);
         if USES_STRIDED_TRANSFERS && opcode_of(instruction) == OPCODE_STRIDED_TRANSFER {
@@ -248,6 +269,7 @@ fn run_threads() -> vec4u {
         spins = 1u;
         asked = vec4(REQUEST_FENCE);
     }
+    needs_fence = asked.x != REQUEST_FENCE && !publishes(asked);
     return asked;
 }
 
@@ -257,11 +279,12 @@ fn begin_dispatch(index: u32, workgroups: u32) {
     dispatch = load(own_record + WORKGROUP_DISPATCH) + 1u;
     if POLLS {
         spell = coresync_join(workgroups);
+    } else if PEERS {
+        coresync_take_census(workgroups);
     }
     unfinished = load(own_record + WORKGROUP_UNFINISHED);
     if USES_WIDE_TRANSFERS && index == 0u {
-        store(STATUS_JOB_PARITY, dispatch & 1u);
-        store(STATUS_JOB_COUNTS + (~dispatch & 1u), 0u);
+        clear_jobs(job_list(dispatch + 1u));
     }
 }
 
@@ -283,8 +306,20 @@ fn end_dispatch() {
     }
 }
 
+fn next_request(lane: u32) -> vec4u {
+    if lane == 0u {
+        request = run_threads();
+    }
+    return workgroupUniformLoad(&request);
+}
+
+// Orders the transfers and the signals so far before what comes next, for all lanes and for other workgroups.
+fn fence() {
+    storageBarrier();
+}
+
 @compute @workgroup_size(LANES)
-fn orchestrate(
+fn orchestrate_words(
     @builtin(workgroup_id) id: vec3u,
     @builtin(num_workgroups) grid: vec3u,
     @builtin(local_invocation_index) lane: u32,
@@ -293,23 +328,49 @@ fn orchestrate(
         begin_dispatch(id.x, grid.x);
     }
     loop {
-        if lane == 0u {
-            request = run_threads();
-        }
-        let asked = workgroupUniformLoad(&request);
+        let asked = next_request(lane);
         if asked.x == REQUEST_EXIT {
             break;
         }
-        // Acquires for the signals taken so far, and releases for the one that may come next.
-        storageBarrier();
-        if (USES_SMALL_TRANSFERS || USES_STRIDED_TRANSFERS) && asked.x != REQUEST_FENCE {
-            let transfer = Instruction(asked.x, asked.y, asked.z, asked.w);
-            if USES_STRIDED_TRANSFERS && opcode_of(transfer) == OPCODE_STRIDED_TRANSFER {
-                transfer_elements(transfer, lane);
-            } else if USES_SMALL_TRANSFERS {
-                transfer_words(transfer, lane);
-            }
-            storageBarrier();
+        fence();
+        let transfer = Instruction(asked.x, asked.y, asked.z, asked.w);
+        if USES_STRIDED_TRANSFERS && opcode_of(transfer) == OPCODE_STRIDED_TRANSFER {
+            transfer_elements(transfer, lane);
+        } else if USES_SMALL_TRANSFERS && asked.x != REQUEST_FENCE {
+            transfer_words(transfer, lane);
+        }
+        if publishes(asked) {
+            fence();
+        }
+    }
+    if lane == 0u {
+        end_dispatch();
+    }
+    coresync_prove_completion(lane);
+}
+
+// The same for a program whose small transfers are all of whole quads. An entry point may use only one of the memory's
+// two bindings.
+@compute @workgroup_size(LANES)
+fn orchestrate_quads(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(num_workgroups) grid: vec3u,
+    @builtin(local_invocation_index) lane: u32,
+) {
+    if lane == 0u {
+        begin_dispatch(id.x, grid.x);
+    }
+    loop {
+        let asked = next_request(lane);
+        if asked.x == REQUEST_EXIT {
+            break;
+        }
+        fence();
+        if USES_SMALL_TRANSFERS && asked.x != REQUEST_FENCE {
+            transfer_whole_quads(Instruction(asked.x, asked.y, asked.z, asked.w), lane);
+        }
+        if USES_SMALL_TRANSFERS && publishes(asked) {
+            fence();
         }
     }
     if lane == 0u {

@@ -5,7 +5,7 @@ struct Instruction {
     head: u32,
     // record:   the notify, its thread, that thread's workgroup
     // wait:     the notify
-    // barrier:  the semaphore, which the list of leaders follows; a leader's list of followers; the number of members
+    // barrier:  the semaphore; the team's word; the members, or those of the team if it arrives as one
     // transfer: the destination, the source (or the word to fill with) and the length, in bytes
     // strided:  where in `code` its views are, their number of axes, and the number of elements
     a: u32,
@@ -21,14 +21,20 @@ fn fetch(pc: u32) -> Instruction {
     return Instruction(words.x, words.y, words.z, words.w);
 }
 
-// `head` has a byte each for the opcode, a transfer's operator and its element type, and then flags.
+// `head` has a byte each for the opcode, a transfer's operator and its element type, and then flags. A barrier has its
+// number of teams in those two bytes.
 const FIELD_MASK = 0xffu;
 const OPERATOR_SHIFT = 8u;
 const TYPE_SHIFT = 16u;
+const TEAMS_SHIFT = 8u;
 // The instruction signals another workgroup.
 const CROSSES = 0x01000000u;
 // The destination of a wide transfer starts or ends within a quad.
 const RAGGED = 0x02000000u;
+// The instruction after this transfer signals another workgroup, and so needs a fence.
+const PUBLISHES = 0x04000000u;
+// The thread is its team's leader at this barrier.
+const LEADS = 0x08000000u;
 // The element type of a strided transfer's source.
 const SOURCE_TYPE_SHIFT = 28u;
 
@@ -41,6 +47,7 @@ const OPCODE_SMALL_TRANSFER = 5u;
 const OPCODE_WIDE_TRANSFER = 6u;
 const OPCODE_SKIP = 7u;
 const OPCODE_STRIDED_TRANSFER = 8u;
+const OPCODE_BULK_TRANSFER = 9u;
 
 fn opcode_of(instruction: Instruction) -> u32 {
     return instruction.head & FIELD_MASK;
@@ -54,18 +61,17 @@ fn type_of(transfer: Instruction) -> u32 {
     return (transfer.head >> TYPE_SHIFT) & FIELD_MASK;
 }
 
+fn teams_of(barrier: Instruction) -> u32 {
+    return (barrier.head >> TEAMS_SHIFT) & 0xffffu;
+}
+
 // Status words that only programs use.
-const STATUS_WORKGROUP_WORDS = 8u;
-const STATUS_INBOX_MASK = 9u;
-const STATUS_JOBS = 10u;
-const STATUS_JOB_PARITY = 11u;
-// Two counters, used in turn, so that one can be cleared while the other is filled.
-const STATUS_JOB_COUNTS = 12u;
+//
 // The journal lists each thread that stops, with its pc. From it the host starts timers without reading
 // every thread's record. The length goes on counting when there is no more room.
-const STATUS_JOURNAL = 14u;
-const STATUS_JOURNAL_ROOM = 15u;
 const STATUS_JOURNAL_LENGTH = 16u;
+// The bulk queue has the pc of each transfer that the host is to encode. It has room for all threads that have one.
+const STATUS_BULK_LENGTH = 8u;
 
 // A workgroup's record. The records follow the status words.
 const WORKGROUP_READY = 0u;
@@ -87,17 +93,20 @@ const THREAD_NEXT = 2u;
 const THREAD_LOST = 3u;
 const THREAD_NOTIFIES = 4u;
 
-// A list of a barrier's members has the record and the workgroup of each, and then NO_THREAD.
-const NO_FOLLOWERS = 0u;
-
-// A queued wide transfer.
+// A list of queued wide transfers. It starts with the size of the dispatch that serves it.
+const JOBS_WORKGROUPS = 0u;
+const JOBS_COUNT = 3u;
+// The workgroups that all of them could keep busy.
+const JOBS_WANTED = 4u;
+const JOBS_FIRST = 5u;
 const JOB_THREAD = 0u;
 const JOB_PC = 1u;
 const JOB_CURSOR = 2u;
 const JOB_WORDS = 3u;
 
-// Workgroups in a wide transfer dispatch, and so the most jobs that it serves.
+// The most workgroups in a wide transfer dispatch, and so the most jobs that it serves.
 override WIDE_WORKGROUPS: u32;
+override WIDE_LANES: u32;
 
 fn load(at: u32) -> u32 {
     return atomicLoad(&coresync_state[at]);
@@ -114,4 +123,11 @@ fn first_quad(transfer: Instruction) -> u32 {
 
 fn quad_count(transfer: Instruction) -> u32 {
     return (transfer.a + transfer.c) / 16u - first_quad(transfer);
+}
+
+// The bits of a destination word that lie within the transfer.
+fn covered_bits(transfer: Instruction, word: u32) -> u32 {
+    let before = max(transfer.a, word * 4u) - word * 4u;
+    let after = word * 4u + 4u - min(transfer.a + transfer.c, word * 4u + 4u);
+    return select(0u, (0xffffffffu << (before * 8u)) & (0xffffffffu >> (after * 8u)), max(before, after) < 4u);
 }

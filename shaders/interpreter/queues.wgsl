@@ -9,22 +9,18 @@ override PEERS: bool;
 override POLLING: bool;
 
 var<private> own_record: u32;
-var<private> workgroup_words: u32;
-var<private> inbox_mask: u32;
 var<private> inbox_head: u32;
 var<private> ready: u32;
 var<private> later: u32;
 var<private> later_tail: u32;
 
 fn workgroup_record(index: u32) -> u32 {
-    return CORESYNC_STATUS_WORDS + index * workgroup_words;
+    return CORESYNC_STATUS_WORDS + index * settings.workgroup_words;
 }
 
 fn open_queues(index: u32) {
     own_record = CORESYNC_STATUS_WORDS;
     if PEERS {
-        workgroup_words = load(STATUS_WORKGROUP_WORDS);
-        inbox_mask = load(STATUS_INBOX_MASK);
         own_record = load(workgroup_record(index) + WORKGROUP_STARTED_HERE);
     }
     ready = load(own_record + WORKGROUP_READY);
@@ -57,7 +53,7 @@ fn wake(thread: u32, owner: u32) {
     let record = workgroup_record(owner);
     if PEERS && record != own_record {
         // The inbox has a slot for each thread of its workgroup, so it cannot overflow.
-        let slot = atomicAdd(&coresync_state[record + WORKGROUP_INBOX_TAIL], 1u) & inbox_mask;
+        let slot = atomicAdd(&coresync_state[record + WORKGROUP_INBOX_TAIL], 1u) & settings.inbox_mask;
         store(record + WORKGROUP_INBOX + slot, thread);
     } else {
         make_ready(thread);
@@ -69,7 +65,7 @@ fn next_thread() -> u32 {
     if thread != NO_THREAD {
         ready = load(thread + THREAD_NEXT);
     } else if PEERS && !POLLING {
-        let slot = own_record + WORKGROUP_INBOX + (inbox_head & inbox_mask);
+        let slot = own_record + WORKGROUP_INBOX + (inbox_head & settings.inbox_mask);
         thread = atomicExchange(&coresync_state[slot], NO_THREAD);
         inbox_head += u32(thread != NO_THREAD);
     }

@@ -30,8 +30,9 @@ var<private> coresync_is_idle: bool;
 
 // Returns the polls of a spell.
 fn coresync_join(workgroups: u32) -> u32 {
-    let spell = atomicLoad(&coresync_state[CORESYNC_SPELL]);
-    let patience = i32(atomicLoad(&coresync_state[CORESYNC_PATIENCE]));
+    coresync_take_census(workgroups);
+    let spell = coresync_setting(CORESYNC_SPELL);
+    let patience = i32(coresync_setting(CORESYNC_PATIENCE));
     let credit = bitcast<i32>(atomicLoad(&coresync_state[CORESYNC_CREDIT]));
     coresync_workgroups = select(0u, workgroups, spell != 0u);
     coresync_loan = select(0, patience, credit >= 0);

@@ -1,6 +1,6 @@
-// Fill, copy and reduce by a thread's own workgroup, a word at a time and at any alignment.
+// Fill, copy and reduce by a thread's own workgroup: a quad at a time, or else a word at a time and at any alignment.
 
-// All buffers of the program. Atomic, because narrow elements of different threads can share a word.
+// The shared block of buffers. Atomic, because narrow elements of different threads can share a word.
 @group(0) @binding(2) var<storage, read_write> memory: array<atomic<u32>>;
 
 fn first_word(transfer: Instruction) -> u32 {
@@ -21,13 +21,6 @@ fn source_word(transfer: Instruction, word: u32) -> u32 {
         value = (value >> shift) | (atomicLoad(&memory[min((byte + 4u) / 4u, last)]) << (32u - shift));
     }
     return value;
-}
-
-// The bits of a destination word that lie within the transfer.
-fn covered_bits(transfer: Instruction, word: u32) -> u32 {
-    let before = max(transfer.a, word * 4u) - word * 4u;
-    let after = word * 4u + 4u - min(transfer.a + transfer.c, word * 4u + 4u);
-    return (0xffffffffu << (before * 8u)) & (0xffffffffu >> (after * 8u));
 }
 
 // Changes only the bits of `mask`, whatever a neighbour does to the others meanwhile. Two threads may store the same
@@ -58,5 +51,19 @@ fn transfer_words(transfer: Instruction, lane: u32) {
     let skipped = select(0u, quad_count(transfer) * 4u, USES_WIDE_TRANSFERS && (transfer.head & RAGGED) != 0u);
     for (var word = first_word(transfer) + lane; word < end_word(transfer) - skipped; word += LANES) {
         transfer_word(transfer, word + select(0u, skipped, word >= first_quad(transfer) * 4u));
+    }
+}
+
+fn transfer_whole_quads(transfer: Instruction, lane: u32) {
+    let op = operator_of(transfer);
+    for (var quad = lane; quad < transfer.c / 16u; quad += LANES) {
+        var value = vec4(transfer.b);
+        if op != OPERATOR_FILL {
+            value = quads[transfer.b / 16u + quad];
+        }
+        if op < OPERATOR_COPY {
+            value = combine(type_of(transfer), op, quads[transfer.a / 16u + quad], value);
+        }
+        quads[transfer.a / 16u + quad] = value;
     }
 }

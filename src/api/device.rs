@@ -14,7 +14,7 @@ use crate::source::Source;
 pub struct Device(pub(crate) Arc<Gpu>);
 
 impl Device {
-    /// Opens the first of [`Adapter::list`], or the one that `WGPU_ADAPTER_NAME` names.
+    /// Opens the first of [`Adapter::list`], or the one that `CORESYNC_ADAPTER` [names](Adapter::find).
     ///
     /// It asks for every feature of compute shaders that the adapter has, except those that wgpu calls experimental.
     pub fn open() -> Result<Self> {

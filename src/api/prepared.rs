@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::expectations::judge;
 use super::{Checked, check};
-use crate::exec::{BoundKernel, Machine, Options, Outcome, launch_program, prepare_kernel};
+use crate::exec::{BoundKernel, Machine, Options, Outcome, launch_program, place_program, prepare_kernel};
 use crate::gpu::{Gpu, Launch, Memory};
 use crate::ir::{Buffer, BufferDecl, BufferIdx, Element, PerThread, Program, Region, Slice, Values};
 use crate::report::{Error, Result};
@@ -39,7 +39,7 @@ impl Prepared {
             let (kernel, written) = prepare_kernel(gpu, &model.declarations, kernel, &memory, options.handoff)?;
             (Runner::Kernel(Box::new(kernel)), memory, written.into_iter().collect())
         } else {
-            let mut memory = Memory::in_one_block(gpu, &buffers.raw)?;
+            let mut memory = place_program(gpu, model)?;
             let operations: PerThread<_> = model.operations.iter().map(Vec::as_slice).collect();
             let machine = Machine::load(gpu, &model.declarations, &operations, &mut memory, options, None)?;
             let written = model.operations.iter().flatten().filter_map(|operation| operation.action().written_buffer());

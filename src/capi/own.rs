@@ -8,6 +8,7 @@ use super::boundary::{call, not_null, optional_text, text};
 use super::handles::{BUFFERS, BufferRef, COMMUNICATORS, THREADS, device};
 use super::lines::with_line;
 use super::{enums, process};
+use crate::exec::Options;
 use crate::front::hcomm::Communicator;
 use crate::io::{write_displayed, write_whole};
 use crate::ir::{Action, Barrier, Declarations, Operator, Region};
@@ -28,13 +29,25 @@ impl BufferRef {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn coresync_comm_create(profile: *const c_char, comm: *mut usize) -> i32 {
-    call("coresync_comm_create", || {
+    // SAFETY: the header asks the same of both.
+    unsafe { create("coresync_comm_create", profile, Options::new(), comm) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn coresync_comm_create_with(profile: *const c_char, workgroups: u32, comm: *mut usize) -> i32 {
+    let options = if workgroups == 0 { Options::new() } else { Options::new().workgroups(workgroups) };
+    // SAFETY: the header asks the same of both.
+    unsafe { create("coresync_comm_create_with", profile, options, comm) }
+}
+
+unsafe fn create(function: &'static str, profile: *const c_char, options: Options, comm: *mut usize) -> i32 {
+    call(function, || {
         // SAFETY: the header asks for a C string.
         let (profile, out) = (unsafe { text(profile, "profile") }?.parse()?, not_null(comm, "comm")?);
         process::claim();
         let communicator = Arc::new(match device() {
             Err(Error::NoAdapter(reason)) => Communicator::without_adapter(profile, reason)?,
-            device => Communicator::new(&device?, profile)?,
+            device => Communicator::with_options(&device?, profile, options)?,
         });
         // SAFETY: the header asks for room for one handle.
         unsafe { out.write(COMMUNICATORS.insert(communicator) as usize) };

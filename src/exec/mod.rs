@@ -6,7 +6,7 @@ mod outcome;
 mod semaphore;
 
 pub use interpreter::Options;
-pub(crate) use interpreter::{Machine, launch_program};
+pub(crate) use interpreter::{Machine, launch_program, place_later, place_program};
 pub use kernel::{BoundKernel, Kernel, KernelOptions, Pending, Rounds};
 pub(crate) use kernel::{prepare_kernel, validate_kernel};
 #[cfg(feature = "expand")]

@@ -4,15 +4,21 @@ use std::fmt;
 
 use wgpu::{Backend, DeviceType};
 
-use super::{Handoff, features};
+use super::{Capacity, Handoff, features};
 use crate::report::{Error, Result};
-use crate::wording::listed;
+use crate::wording::{listed, quoted};
 
 /// Addresses on the device are 32-bit byte offsets, and sums of them must not wrap.
 const ADDRESSABLE_BYTES: u64 = (1 << 32) - (1 << 16);
 
-const WHAT_TO_INSTALL: &str = "install your GPU's Vulkan driver or, with no GPU, Mesa's software one \
-    (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`)";
+const WHAT_TO_INSTALL: &str = if cfg!(windows) {
+    "install your GPU's driver from its maker; with no GPU, DX12 has a software adapter from Windows 10 on"
+} else if cfg!(target_vendor = "apple") {
+    "run on a Mac with Metal, which a virtual machine may lack"
+} else {
+    "install your GPU's Vulkan driver or, with no GPU, Mesa's software one \
+     (on Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers`)"
+};
 
 /// A description of an adapter. `Display` gives its name, backend and driver.
 #[derive(Clone, Debug)]
@@ -20,11 +26,13 @@ pub struct Adapter {
     info: wgpu::AdapterInfo,
     coherent: bool,
     binding_bytes: u64,
+    pub(crate) capacity: Capacity,
 }
 
 impl Adapter {
     pub(super) fn new(info: wgpu::AdapterInfo, features: wgpu::Features, limits: &wgpu::Limits) -> Self {
         Self {
+            capacity: Capacity::new(info.device_type, limits),
             info,
             coherent: features.contains(wgpu::Features::MEMORY_DECORATION_COHERENT),
             binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(ADDRESSABLE_BYTES),
@@ -38,6 +46,27 @@ impl Adapter {
         Ok(candidates(false)?.into_iter().map(describe).collect())
     }
 
+    /// The one of [`list`](Self::list) that `choice` names: by its position, from 0, or else the first whose description
+    /// contains it, in any case.
+    pub fn find(choice: &str) -> Result<Self> {
+        let (mut adapters, wanted) = (Self::list()?, choice.trim().to_lowercase());
+        let by_number = wanted.parse().ok().filter(|&number| number < adapters.len());
+        // A digit would match any driver's version.
+        let is_named = |adapter: &Self| wanted.len() > 2 && adapter.to_string().to_lowercase().contains(&wanted);
+        match by_number.or_else(|| adapters.iter().position(is_named)) {
+            Some(position) => Ok(adapters.swap_remove(position)),
+            None => {
+                let all: Vec<_> =
+                    adapters.iter().enumerate().map(|(number, adapter)| format!("{number}: {adapter}")).collect();
+                Err(Error::NoAdapter(format!(
+                    "no adapter matches {}; this machine has {}",
+                    quoted(choice),
+                    all.join("; ")
+                )))
+            }
+        }
+    }
+
     /// What wgpu says of it.
     pub fn info(&self) -> &wgpu::AdapterInfo {
         &self.info
@@ -48,9 +77,20 @@ impl Adapter {
         self.info.device_type == DeviceType::Cpu
     }
 
-    /// The most bytes that all buffers of one program may take.
+    /// The most bytes of one binding, and so of each buffer of a kernel. A program's buffers may take more.
     pub fn memory_limit(&self) -> u64 {
         self.binding_bytes
+    }
+
+    /// The most bytes that one buffer of a program may take.
+    pub fn buffer_limit(&self) -> u64 {
+        self.capacity.buffer
+    }
+
+    /// The most bytes that all buffers of one program may take, where that is known. Otherwise too many give
+    /// [`Error::OutOfMemory`].
+    pub fn total_limit(&self) -> Option<u64> {
+        self.capacity.total
     }
 
     /// The hand-off modes that are safe here. [`Handoff::Auto`] takes the first.

@@ -5,10 +5,18 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
+use super::census::Residents;
 use super::pipelines::Pipelines;
-use super::{Adapter, DeviceOptions, Tuning, adapter};
+use super::{Adapter, DeviceOptions, Part, Tuning, adapter};
 use crate::report::{Error, Result};
 use crate::wgsl::Shaders;
+
+/// `static-dxc` does nothing for any other target.
+const HOW_TO_LEAVE_FXC: &str = if cfg!(all(target_env = "msvc", target_arch = "x86_64")) {
+    "the old FXC compiler is in use; put Microsoft's `dxcompiler.dll` beside the program, or build with the `static-dxc` feature"
+} else {
+    "the old FXC compiler is in use; put Microsoft's `dxcompiler.dll` beside the program"
+};
 
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
@@ -19,6 +27,7 @@ pub(crate) struct Gpu {
     pub tuning: Tuning,
     pub shaders: Shaders,
     pub(super) pipelines: Pipelines,
+    pub(super) residents: Residents,
     lost: Arc<OnceLock<String>>,
     /// Lets a test be a driver that drops work.
     #[cfg(test)]
@@ -37,6 +46,7 @@ impl Gpu {
             tuning,
             shaders: Shaders::default(),
             pipelines: Pipelines::default(),
+            residents: Residents::default(),
             lost: Arc::default(),
             #[cfg(test)]
             runs_the_next_submit: Box::new(|| true),
@@ -48,6 +58,7 @@ impl Gpu {
     }
 
     pub(crate) fn open(options: &DeviceOptions) -> Result<Self> {
+        let options = &options.completed()?;
         let (device, queue, offered) = adapter::open(options.adapter.as_ref())?;
         let gpu = Self { offered_features: Some(offered), ..Self::new(device, queue) }.tuned(options)?;
         let lost = gpu.lost.clone();
@@ -94,7 +105,7 @@ impl Gpu {
         if self.is_lost() {
             Error::DeviceLost(message)
         } else if message.contains("FXC") {
-            Error::Backend(format!("{message}; the old FXC compiler is in use, so build with the `static-dxc` feature"))
+            Error::Backend(format!("{message}; {HOW_TO_LEAVE_FXC}"))
         } else {
             Error::Backend(message)
         }
@@ -136,7 +147,8 @@ impl Gpu {
 
     /// A buffer in which a shader sizes dispatches.
     pub(crate) fn indirect_buffer(&self, size: u64) -> wgpu::Buffer {
-        self.buffer("coresync dispatch sizes", size, wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::INDIRECT)
+        use wgpu::BufferUsages as Usage;
+        self.buffer("coresync dispatch sizes", size, Usage::STORAGE | Usage::INDIRECT | Usage::COPY_DST)
     }
 
     pub(super) fn readback_buffer(&self, size: u64) -> wgpu::Buffer {
@@ -157,6 +169,16 @@ impl Gpu {
     ) -> wgpu::BindGroup {
         let layout = &pipeline.get_bind_group_layout(index);
         self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: Some("coresync"), layout, entries })
+    }
+
+    /// The bind group 0 of one of the project's own pipelines.
+    pub(crate) fn bind_buffers(&self, pipeline: &wgpu::ComputePipeline, buffers: &[(u32, Part)]) -> wgpu::BindGroup {
+        let entries = buffers.iter().map(|(binding, (buffer, bytes))| {
+            let size = wgpu::BufferSize::new(bytes.end - bytes.start);
+            let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset: bytes.start, size });
+            wgpu::BindGroupEntry { binding: *binding, resource }
+        });
+        self.bind_group(pipeline, 0, &entries.collect::<Vec<_>>())
     }
 
     pub(crate) fn encoder(&self) -> wgpu::CommandEncoder {

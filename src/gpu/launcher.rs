@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pacing::Pacing;
-use super::{Controls, Gpu, Interval, LaunchProgress, Memory, Round, State, Tally, Weight, Wipe};
+use super::{Controls, Dispatch, Gpu, Interval, LaunchProgress, Memory, Round, State, Tally, Weight, Wipe};
 use crate::report::{Error, Result};
 use crate::wgsl::layout::{CANARY_LENGTH, CANARY_TRIPS, CREDIT};
 
@@ -46,6 +46,12 @@ impl Launcher {
         image[CREDIT as usize] = self.state.words().get(CREDIT as usize).copied().unwrap_or(0);
         self.state.replace(image, watched);
         (self.tally, self.operations, self.counted) = (tally, 0, 0);
+    }
+
+    /// Records a dispatch between two batches. The next status must show its completion marks too.
+    pub(crate) fn insert(&mut self, dispatch: &Dispatch, encoder: &mut wgpu::CommandEncoder) {
+        dispatch.record(&mut encoder.begin_compute_pass(&Default::default()), false, &mut self.tally);
+        self.state.outdate();
     }
 
     /// Repeats `round` until the device is quiet or the controls say to stop.

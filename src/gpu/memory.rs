@@ -5,12 +5,15 @@ use std::sync::Arc;
 use super::submitter::{Part, SMALL_BYTES};
 use super::{Gpu, Submitter};
 use crate::ir::{BufferDecl, BufferIdx, ElementType, PerBuffer, Region};
-use crate::report::Result;
+use crate::report::{Error, Result};
+use crate::wording::byte_size;
 
 /// The least that a read fetches, so that many small buffers cost one round trip.
 const READ_AHEAD_BYTES: u64 = 1 << 20;
 /// The most that the host prepares for one write.
 const UPLOAD_BYTES: usize = 4 << 20;
+/// Buffers that lie apart are packed together if they are smaller than this.
+const OWN_BLOCK_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -27,69 +30,124 @@ struct Window {
     bytes: Vec<u8>,
 }
 
-/// The interpreter has all buffers in one block; a kernel has a block for each.
+/// Block 0 is *shared* by the buffers that the interpreter binds; its others lie apart. A kernel has a block for each buffer.
 pub(crate) struct Memory {
     gpu: Arc<Gpu>,
     /// Carries the launches too, so that they follow the writes and vouch for them.
     pub submitter: Submitter,
     blocks: Vec<wgpu::Buffer>,
     slots: PerBuffer<Slot>,
+    /// The bytes in use of the shared block, and of all buffers.
+    shared_bytes: u64,
+    held_bytes: u64,
     window: Option<Window>,
+}
+
+/// A quad for vector access, and for a large buffer whole cache lines.
+fn alignment(buffer: &BufferDecl) -> u64 {
+    if buffer.bytes() < 4096 { 16 } else { 256 }
 }
 
 impl Memory {
     pub(crate) fn empty(gpu: &Arc<Gpu>) -> Result<Self> {
         let submitter = gpu.guard(|| Ok(Submitter::new(gpu)))?;
-        Ok(Self { gpu: gpu.clone(), submitter, blocks: Vec::new(), slots: PerBuffer::new(), window: None })
+        Ok(Self {
+            gpu: gpu.clone(),
+            submitter,
+            blocks: Vec::new(),
+            slots: PerBuffer::new(),
+            shared_bytes: 0,
+            held_bytes: 0,
+            window: None,
+        })
     }
 
-    pub(crate) fn in_one_block(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
-        let mut memory = Self::empty(gpu)?;
-        memory.extend(buffers)?;
-        Ok(memory)
+    /// An empty shared block, to be [extended](Self::extend).
+    pub(crate) fn for_the_interpreter(gpu: &Arc<Gpu>) -> Result<Self> {
+        let block = gpu.guard(|| Ok(gpu.storage_buffer("coresync buffers", 16)))?;
+        Ok(Self { blocks: vec![block], ..Self::empty(gpu)? })
     }
 
     pub(crate) fn in_separate_blocks(gpu: &Arc<Gpu>, buffers: &[BufferDecl]) -> Result<Self> {
         let mut memory = Self::empty(gpu)?;
+        buffers
+            .iter()
+            .try_for_each(|buffer| gpu.check_fits(&format!("the elements of `{}`", buffer.name), buffer.bytes()))?;
+        gpu.adapter.capacity.allow(buffers, 0)?;
         for (block, buffer) in buffers.iter().enumerate() {
             let bytes = buffer.bytes();
-            gpu.check_fits(&format!("the elements of `{}`", buffer.name), bytes)?;
             memory.blocks.push(gpu.guard(|| Ok(gpu.storage_buffer(&buffer.name, bytes.next_multiple_of(4))))?);
             memory.slots.push(Slot { block, offset: 0, bytes, element_type: buffer.element_type });
         }
         Ok(memory)
     }
 
-    /// Adds zeroed buffers to the one block, which may move. On failure nothing changes.
-    pub(crate) fn extend(&mut self, buffers: &[BufferDecl]) -> Result<()> {
-        let used = self.slots.last().map_or(0, |slot| slot.offset + slot.bytes);
-        let mut end = used;
-        let place = |buffer: &BufferDecl| {
-            let bytes = buffer.bytes();
-            // A quad for vector access, and for a large buffer whole cache lines.
-            let offset = end.next_multiple_of(if bytes < 4096 { 16 } else { 256 });
-            end = offset + bytes;
-            Slot { block: 0, offset, bytes, element_type: buffer.element_type }
+    /// The most that a buffer takes of a block.
+    pub(crate) fn room_for(buffer: &BufferDecl) -> u64 {
+        buffer.bytes().next_multiple_of(16) + alignment(buffer) - 16
+    }
+
+    /// The bytes of the shared block that are in use, and the most that it can have.
+    pub(crate) fn shared_usage(&self) -> (u64, u64) {
+        (self.shared_bytes, self.gpu.adapter.memory_limit() & !15)
+    }
+
+    /// Adds zeroed buffers, each to the shared block, which may move, or apart from it. On failure nothing changes.
+    pub(crate) fn extend(&mut self, buffers: &[BufferDecl], are_shared: &[bool]) -> Result<()> {
+        let (gpu, most) = (self.gpu.clone(), self.shared_usage().1);
+        gpu.adapter.capacity.allow(buffers, self.held_bytes)?;
+        // The bytes in use of the shared block, and then of each new one.
+        let (mut ends, mut packed) = (vec![self.shared_bytes], None);
+        let mut place = |buffer: &BufferDecl, is_shared: bool| {
+            let (bytes, is_small) = (buffer.bytes(), buffer.bytes() < OWN_BLOCK_BYTES);
+            let at = match packed {
+                _ if is_shared => 0,
+                Some(at) if is_small && ends[at] + Self::room_for(buffer) <= most => at,
+                _ => {
+                    ends.push(0);
+                    packed = if is_small { Some(ends.len() - 1) } else { packed };
+                    ends.len() - 1
+                }
+            };
+            let offset = ends[at].next_multiple_of(alignment(buffer));
+            ends[at] = (offset + bytes).next_multiple_of(16);
+            let block = if is_shared { 0 } else { self.blocks.len() + at - 1 };
+            Slot { block, offset, bytes, element_type: buffer.element_type }
         };
-        let slots: Vec<_> = buffers.iter().map(place).collect();
-        let needed = end.max(1).next_multiple_of(16);
-        let gpu = &self.gpu;
-        gpu.check_fits("the buffers", needed)?;
-        let capacity = self.blocks.first().map_or(0, wgpu::Buffer::size);
-        if needed > capacity {
-            let size = (capacity * 2).min(gpu.adapter.memory_limit() & !15).max(needed);
-            let block = gpu.guard(|| Ok(gpu.storage_buffer("coresync buffers", size)))?;
-            if let Some(old) = self.blocks.first() {
+        let slots: Vec<_> =
+            buffers.iter().zip(are_shared).map(|(buffer, &is_shared)| place(buffer, is_shared)).collect();
+        gpu.check_fits("the tensors that have strided views", ends[0])?;
+
+        let needed = self.held_bytes + slots.iter().map(|slot| slot.bytes).sum::<u64>();
+        let mut allocated = self.held_bytes;
+        let mut allocate = |size| match gpu.guard(|| Ok(gpu.storage_buffer("coresync buffers", size))) {
+            Err(Error::OutOfMemory(_)) => Err(Error::OutOfMemory(format!(
+                "the buffers need {}, and only {} could be allocated",
+                byte_size(needed),
+                byte_size(allocated)
+            ))),
+            result => result.inspect(|_| allocated += size),
+        };
+        let capacity = self.shared_block().size();
+        let grown = (ends[0] > capacity).then(|| allocate((capacity * 2).min(most).max(ends[0]))).transpose()?;
+        let apart = ends[1..].iter().map(|&size| allocate(size)).collect::<Result<Vec<_>>>()?;
+        if let Some(grown) = grown {
+            if self.shared_bytes > 0 {
                 gpu.guard(|| {
-                    self.submitter.encoder().copy_buffer_to_buffer(old, 0, &block, 0, used.next_multiple_of(4));
+                    self.submitter.encoder().copy_buffer_to_buffer(&self.blocks[0], 0, &grown, 0, self.shared_bytes);
                     self.submitter.submit()
                 })?;
             }
-            self.blocks = vec![block];
+            self.blocks[0] = grown;
         }
+        self.blocks.extend(apart);
         self.slots.extend(slots);
-        self.window = None;
+        (self.shared_bytes, self.held_bytes, self.window) = (ends[0], needed, None);
         Ok(())
+    }
+
+    pub(crate) fn is_shared(&self, buffer: BufferIdx) -> bool {
+        self.slots[buffer].block == 0
     }
 
     /// The block that holds a buffer.
@@ -97,7 +155,7 @@ impl Memory {
         &self.blocks[self.slots[buffer].block]
     }
 
-    /// The one block that holds all buffers.
+    /// The block that the interpreter binds.
     pub(crate) fn shared_block(&self) -> &wgpu::Buffer {
         &self.blocks[0]
     }

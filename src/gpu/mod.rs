@@ -1,6 +1,8 @@
 //! wgpu: adapters, memory, and the loop that submits dispatches until the device is quiet.
 
 mod adapter;
+mod capacity;
+mod census;
 mod context;
 mod deferred;
 mod device_options;
@@ -16,6 +18,8 @@ mod submitter;
 mod tuning;
 
 pub use adapter::Adapter;
+pub(crate) use capacity::Capacity;
+pub(crate) use census::best_census;
 pub(crate) use context::Gpu;
 pub(crate) use deferred::{Deferred, Reading};
 pub use device_options::DeviceOptions;
@@ -26,5 +30,5 @@ pub use options::{Handoff, Launch, LaunchProgress};
 pub(crate) use pacing::Pacing;
 pub(crate) use round::{Dispatch, Group, Interval, Round, Tally, Weight, Wipe, Workgroups};
 pub(crate) use state::State;
-pub(crate) use submitter::Submitter;
+pub(crate) use submitter::{Part, Submitter};
 pub(crate) use tuning::Tuning;

@@ -36,6 +36,8 @@ pub(crate) enum Workgroups {
     Direct([u32; 3]),
     /// The device decides, and leaves the three numbers at this offset.
     Indirect(wgpu::Buffer, u64),
+    /// Likewise, at one offset in even rounds and at another in odd ones.
+    Alternating(wgpu::Buffer, [u64; 2]),
 }
 
 impl Dispatch {
@@ -61,6 +63,9 @@ impl Dispatch {
                 tally.marks = tally.marks.wrapping_add(x * y * z);
             }
             Workgroups::Indirect(sizes, offset) => pass.dispatch_workgroups_indirect(sizes, *offset),
+            Workgroups::Alternating(sizes, offsets) => {
+                pass.dispatch_workgroups_indirect(sizes, offsets[tally.rounds as usize % 2])
+            }
         }
         tally.dispatches += 1;
     }

@@ -81,6 +81,19 @@ impl State {
         self.gpu.clone().guard(|| self.fetch_through(&mut memory.submitter))
     }
 
+    /// Notes that work outside a batch changes the state.
+    pub(super) fn outdate(&mut self) {
+        self.is_current = false;
+    }
+
+    /// Words of the image as the device has them now, with no round trip if they came with the status.
+    pub(crate) fn current(&self, words: Range<u32>, memory: &mut Memory) -> Result<Vec<u32>> {
+        if self.is_current {
+            return Ok(self.image[words.start as usize..words.end as usize].to_vec());
+        }
+        self.read(words, memory)
+    }
+
     /// Reads words that lie beyond the image.
     pub(crate) fn read(&self, words: Range<u32>, memory: &mut Memory) -> Result<Vec<u32>> {
         if words.is_empty() {

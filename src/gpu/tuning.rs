@@ -6,8 +6,10 @@ use crate::wgsl::layout::{PATIENCE, SPELL};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {
-    /// Workgroups that are expected to run at once. No API tells, so a GPU gets a low guess.
+    /// The workgroups that run at once or, if there is a census, the most that it looks for.
     pub resident: u32,
+    /// How long a census waits for more workgroups to start. Zero where `resident` is known.
+    pub census_polls: u32,
     /// The most workgroups that a program gets unless it asks.
     pub workgroups: u32,
     /// Idle workgroups of a kernel that cost about as much as one or two dispatches more.
@@ -27,6 +29,8 @@ pub(crate) struct Tuning {
     pub dispatch_fuel: u32,
     /// The largest transfer that a thread's own workgroup does.
     pub small_transfer_bytes: u32,
+    /// The smallest copy that is worth a round trip, to be done by the copy engine.
+    pub bulk_copy_bytes: u64,
     pub wide_workgroups: u32,
     pub wide_lanes: u32,
     /// Quads that a lane moves in one wide dispatch.
@@ -39,16 +43,17 @@ impl Tuning {
     pub(crate) fn for_adapter(device_type: DeviceType) -> Self {
         match device_type {
             DeviceType::Cpu => Self::software(),
-            DeviceType::DiscreteGpu => Self::hardware(128),
-            _ => Self::hardware(32),
+            DeviceType::DiscreteGpu => Self { idle_workgroups: 1_024, ..Self::hardware() },
+            _ => Self::hardware(),
         }
     }
 
-    pub(crate) fn hardware(resident: u32) -> Self {
+    pub(crate) fn hardware() -> Self {
         Self {
-            resident,
-            workgroups: resident,
-            idle_workgroups: 8 * resident,
+            resident: 1_024,
+            census_polls: 1_024,
+            workgroups: 1_024,
+            idle_workgroups: 256,
             submits_block: false,
             lanes: 128,
             fuel: 16_384,
@@ -57,6 +62,7 @@ impl Tuning {
             patience: 128,
             dispatch_fuel: 64,
             small_transfer_bytes: 16 << 10,
+            bulk_copy_bytes: 32 << 20,
             wide_workgroups: 1_024,
             wide_lanes: 128,
             wide_trips: 32,
@@ -69,6 +75,8 @@ impl Tuning {
         let driver_threads = std::env::var("LP_NUM_THREADS").ok().and_then(|count| count.parse().ok());
         Self {
             resident: driver_threads.unwrap_or(cores).clamp(1, cores),
+            // The system starts the driver's threads too late for one.
+            census_polls: 0,
             // A signal between two CPU threads costs more than the work that they would share.
             workgroups: 1,
             idle_workgroups: 32,
@@ -82,6 +90,7 @@ impl Tuning {
             patience: 1_400,
             dispatch_fuel: 512,
             small_transfer_bytes: 8 << 10,
+            bulk_copy_bytes: 256 << 10,
             wide_workgroups: 32,
             wide_lanes: 8,
             wide_trips: 8_192,
@@ -91,7 +100,18 @@ impl Tuning {
 
     /// Takes a user's word for the workgroups that run at once.
     pub(crate) fn with_resident(self, resident: u32) -> Self {
-        Self { resident, workgroups: resident, idle_workgroups: self.idle_workgroups.max(resident), ..self }
+        Self {
+            resident,
+            census_polls: 0,
+            workgroups: resident,
+            idle_workgroups: self.idle_workgroups.max(resident),
+            ..self
+        }
+    }
+
+    /// The patience of so many workgroups. To poll for one that cannot be running is pure loss.
+    pub(crate) fn patience_of(&self, workgroups: u32, resident: u32) -> u32 {
+        if (2..=resident).contains(&workgroups) { self.patience } else { 0 }
     }
 
     /// Sets the status words of polling. To poll for a workgroup that cannot be running is pure loss.

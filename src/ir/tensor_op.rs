@@ -68,6 +68,17 @@ impl TensorOp {
         }
     }
 
+    /// Whether it is a plain transfer between two ranges of one type.
+    pub(crate) fn is_contiguous(&self) -> bool {
+        match self {
+            Self::Fill { dst, .. } => dst.footprint.is_contiguous(),
+            Self::Copy { dst, src } | Self::Reduce { dst, src, .. } => {
+                dst.footprint.is_contiguous() && src.footprint.is_contiguous() && dst.element_type == src.element_type
+            }
+            Self::Evaluated { .. } => false,
+        }
+    }
+
     /// What it writes on the device.
     pub(crate) fn destination(&self) -> Option<&View> {
         match self {

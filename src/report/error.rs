@@ -41,8 +41,8 @@ pub enum Error {
     /// The adapter lacks something that was asked for.
     #[error("{0}")]
     Unsupported(String),
-    /// More memory is needed than the adapter can bind.
-    #[error("{what} need {}, but the adapter binds at most {}", byte_size(*needed), byte_size(*limit))]
+    /// More memory is needed than the adapter can bind or allocate.
+    #[error("{what} need {}, but the adapter holds at most {}", byte_size(*needed), byte_size(*limit))]
     TooLarge {
         /// What the memory is for.
         what: String,

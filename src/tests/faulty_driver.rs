@@ -82,6 +82,34 @@ fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
 }
 
 #[test]
+fn a_team_whose_arrival_is_lost_is_not_the_programs_deadlock() {
+    let meeting = sync::parse("test.sync", "buffer x u8 1\nfor t in 0..6\nthread t{t}\nbarrier x\nend", &[]).unwrap();
+    let arrival = "let before = atomicAdd(&coresync_state[at], 1u);";
+    let lost_for = |members| format!("let before = atomicAdd(&coresync_state[at], u32(members != {members}u));");
+    for (members, says) in
+        [(2, "in 2 of its workgroups, and it counts 0"), (3, "6 members have arrived, and it counts 0")]
+    {
+        let device = broken_device(arrival, &lost_for(members));
+        assert_cut_short(device.prepare_with(&meeting, Options::new().workgroups(2)).unwrap().launch(), says);
+    }
+}
+
+#[test]
+fn a_wide_or_bulk_dispatch_that_is_cut_short_is_noticed() {
+    let elements = device().0.tuning.bulk_copy_bytes / 4;
+    let wide = "buffer x u32 50000\nthread t\nfill x 1".to_owned();
+    let bulk = format!("buffer x u32 {elements}\nbuffer y u32 {elements}\nthread t\nfill x 1\ncopy y x");
+    for (text, entry) in [(wide, "fn wide_transfer"), (bulk, "fn bulk_transfer")] {
+        let start = format!("{entry}(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) lane: u32) {{");
+        let killed = broken_device(&start, &format!("{start} if id.x == 1u {{ return; }}"));
+        assert_cut_short(launch(&killed, &text), "no completion mark");
+    }
+    let lost = broken_device("        queue_bulk_transfer(pc);", "");
+    let copy = format!("buffer x u32 {elements}\nbuffer y u32 {elements}\nthread t\ncopy y x");
+    assert_cut_short(launch(&lost, &copy), "although `t` can run");
+}
+
+#[test]
 fn a_lean_core_that_misses_a_round_is_noticed_whenever_that_happens() {
     let body = "for (var i = 0; i < 6; i++) { core_barrier(); }";
     let counts = "let counts = ran | (coresync_core == 0u);";
@@ -220,6 +248,15 @@ fn a_program_notices_any_dropped_submit() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn bulk_transfers_notice_any_dropped_submit() {
+    let len = device().0.tuning.bulk_copy_bytes / 4;
+    let text =
+        format!("buffer x u32 {len}\nbuffer y u32 {len}\nthread t\nfill x 1\ncopy y x\nreduce sum y x\nexpect y = 2");
+    let program = sync::parse("test.sync", &text, &[]).unwrap();
+    drop_each_submit(|device| device.run(&program).map(|outcome| assert!(outcome.is_ok(), "{}", outcome.report)));
 }
 
 /// Each launch is one submit, and has the very status that the one before it had.

@@ -44,13 +44,16 @@ fn monitored(source: &str) -> String {
         assert_eq!(source.matches(piece).count(), 1, "{piece}");
         source = source.replace(piece, &format!("{piece} {hook}"));
     }
-    let access = "fn transfer_word(transfer: Instruction, word: u32) {";
-    source.replace(access, &format!("{access} on_access();")) + MONITOR
+    for access in ["fn transfer_word(transfer: Instruction, word: u32) {", "quad < transfer.c / 16u; quad += LANES) {"]
+    {
+        source = source.replace(access, &format!("{access} on_access();"));
+    }
+    source + MONITOR
 }
 
 /// The source without each of its fences in turn.
-fn without_a_fence(source: &str) -> Vec<String> {
-    source.match_indices(FENCE).map(|(at, _)| [&source[..at], &source[at + FENCE.len()..]].concat()).collect()
+fn without_a_fence(source: &str, fence: &str) -> Vec<String> {
+    source.match_indices(fence).map(|(at, _)| [&source[..at], &source[at + fence.len()..]].concat()).collect()
 }
 
 /// `passes` launches with a source in `same-dispatch`, which not every adapter has.
@@ -68,30 +71,34 @@ fn assert_each_is_caught(right: &str, wrong: &[String], passes: impl Fn(String) 
 
 #[test]
 fn the_interpreter_releases_before_each_signal_and_acquires_after_each_wait() {
-    let text = "buffer x u32 2 = 0
-        for t in 0..2
+    let text = "const N = 0\nconst W = 0
+        buffer x u32 {N * W} = 0
+        for t in 0..{N}
           thread t{t} notifies 2
-            fill x[{t}] 1
-            record t{1 - t} 0
+            fill x[{t * W}..{t * W + W}] 1
+            record t{N - 1 - t} 0
             wait 0
-            record t{1 - t} 1
+            record t{N - 1 - t} 1
             wait 1
             barrier x
-            fill x[{1 - t}] 2
+            fill x[{(N - 1 - t) * W}..{(N - t) * W}] 2
             barrier x
         end";
-    let program = sync::parse("fences.sync", text, &[]).unwrap();
     let right = Shaders::default().interpreter;
-    let mut wrong = without_a_fence(&right);
-    assert_eq!(wrong.len(), 2);
-    // The release is asked for only where it is needed.
-    wrong.push(right.replace("crosses && step == 0u && !fenced", "false"));
-    wrong.push(right.replace("&& !fenced", "&& !fenced && opcode_of(instruction) == OPCODE_RECORD"));
-    wrong.push(right.replace("&& !fenced", "&& !fenced && opcode_of(instruction) == OPCODE_BARRIER"));
-    assert_each_is_caught(&right, &wrong, |source| {
-        let device = altered_device(|gpu| gpu.shaders.interpreter = source.into());
-        device.prepare_with(&program, Options::new().handoff(Handoff::SameDispatch).workgroups(2))?.launch()
-    });
+    let unfenced = without_a_fence(&right, " fence();");
+    assert_eq!(unfenced.len(), 4);
+    // By words with a thread in each workgroup, and by quads with a team in each.
+    for ((threads, width), unfenced) in [(2, 1), (4, 4)].into_iter().zip(unfenced.chunks(2)) {
+        let program = sync::parse("fences.sync", text, &[("N", threads), ("W", width)]).unwrap();
+        // The release is asked for only where it is needed.
+        let conditions =
+            ["false", "opcode_of(instruction) == OPCODE_RECORD", "opcode_of(instruction) == OPCODE_BARRIER"];
+        let unasked = conditions.map(|only| right.replace("&& needs_fence {", &format!("&& needs_fence && {only} {{")));
+        assert_each_is_caught(&right, &[unfenced, &unasked].concat(), |source| {
+            let device = altered_device(|gpu| gpu.shaders.interpreter = source.into());
+            device.prepare_with(&program, Options::new().handoff(Handoff::SameDispatch).workgroups(2))?.launch()
+        });
+    }
 }
 
 #[test]
@@ -105,7 +112,7 @@ fn a_kernel_releases_before_each_call_and_acquires_after_it() {
         on_access();
     }";
     let right = Shaders::default().kernel_runtime;
-    let wrong = without_a_fence(&right);
+    let wrong = without_a_fence(&right, FENCE);
     assert_eq!(wrong.len(), 3);
     assert_each_is_caught(&right, &wrong, |source| {
         // With no polling, the cores that come first pass the barrier in a later dispatch.

@@ -1,9 +1,11 @@
 //! The interpreter's shaders: against their twins on the host, in every language, and under any tuning.
 
+use std::mem::offset_of;
+
 use naga::{Expression, Literal, Module, TypeInner};
 
 use crate::exec::Options;
-use crate::exec::interpreter::{Entry, Variant};
+use crate::exec::interpreter::{Entry, Settings, Variant};
 use crate::front::sync;
 use crate::gpu::Tuning;
 use crate::tests::support::{Translations, altered_device, device, translate};
@@ -20,7 +22,7 @@ fn constant(module: &Module, name: &str) -> Option<u32> {
 
 #[test]
 fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
-    let interpreter = Variant::default().module(&Shaders::default()).unwrap();
+    let interpreter = Variant::default().module(Entry::OrchestrateWords, &Shaders::default()).unwrap();
     let Shaders { kernel_runtime, lean_runtime, watch, schedule, .. } = Shaders::default();
     let kernel =
         naga::front::wgsl::parse_str(&format!("{kernel_runtime}{}{watch}", MemoryMap::default().declarations()))
@@ -33,26 +35,33 @@ fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
     }
     translate(&schedule);
 
-    let (_, twin) = interpreter.types.iter().find(|(_, ty)| ty.name.as_deref() == Some("Instruction")).unwrap();
-    let TypeInner::Struct { members, span } = &twin.inner else { panic!("{twin:?}") };
-    let offsets: Vec<_> =
-        members.iter().map(|member| (member.name.as_deref().unwrap(), member.offset as usize)).collect();
-    use std::mem::offset_of;
-    let own = [
-        ("head", offset_of!(Instruction, head)),
-        ("a", offset_of!(Instruction, a)),
-        ("b", offset_of!(Instruction, b)),
-        ("c", offset_of!(Instruction, c)),
-    ];
-    assert_eq!((&offsets[..], *span as usize), (&own[..], size_of::<Instruction>()));
+    let assert_twin = |name: &str, own: &[(&str, usize)], size: usize| {
+        let (_, twin) = interpreter.types.iter().find(|(_, ty)| ty.name.as_deref() == Some(name)).unwrap();
+        let TypeInner::Struct { members, span } = &twin.inner else { panic!("{twin:?}") };
+        let offsets: Vec<_> =
+            members.iter().map(|member| (member.name.as_deref().unwrap(), member.offset as usize)).collect();
+        assert_eq!((&offsets[..], *span as usize), (own, size));
+    };
+    macro_rules! assert_twins {
+        ($($type:ident { $($field:ident)+ })+) => {$(
+            assert_twin(stringify!($type), &[$((stringify!($field), offset_of!($type, $field))),+], size_of::<$type>());
+        )+};
+    }
+    assert_twins! {
+        Instruction { head a b c }
+        Settings {
+            canary_trips spell patience census_polls workgroup_words inbox_mask journal journal_room bulk_queue job_list_words
+        }
+    }
 }
 
 fn translated(entry: Entry, variant: Variant) -> Translations {
     let gpu = &device().0;
-    let module = variant.module(&gpu.shaders).unwrap();
+    let module = variant.module(entry, &gpu.shaders).unwrap();
     let info =
         naga::valid::Validator::new(Default::default(), naga::valid::Capabilities::all()).validate(&module).unwrap();
-    let constants = variant.overrides(&gpu.tuning).into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    let constants =
+        variant.overrides(entry, &gpu.tuning).into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     let entry = Some((naga::ShaderStage::Compute, entry.name()));
     translate(&naga::back::pipeline_constants::process_overrides(&module, &info, entry, &constants).unwrap().0)
 }
@@ -67,34 +76,37 @@ fn every_shader_translates_and_the_fences_and_coherence_are_pinned() {
         small_transfers: true,
         wide_transfers: true,
         strided_transfers: true,
+        bulk_transfers: true,
         narrow: true,
         ..Variant::default()
     };
     for (peers, polling, next_dispatch) in
         [(false, false, false), (true, false, false), (true, true, false), (true, false, true), (true, true, true)]
     {
-        let output = translated(Entry::Orchestrate, Variant { peers, polling, next_dispatch, ..all });
-        // Before a transfer or a signal, and after a transfer.
-        assert_eq!(output.device_fences(), (2, 2));
-        // The state and the buffers, but not the code.
-        assert_eq!(output.coherent_buffers(), if peers && !next_dispatch { (2, 2) } else { (0, 0) });
+        for entry in [Entry::OrchestrateWords, Entry::OrchestrateQuads] {
+            let output = translated(entry, Variant { peers, polling, next_dispatch, ..all });
+            assert_eq!(output.device_fences(), (1, 1));
+            // The state, the buffers and the jobs, but not the code.
+            assert_eq!(output.coherent_buffers(), if peers && !next_dispatch { (3, 3) } else { (0, 0) });
+        }
     }
     translated(Entry::WideTransfer, all);
+    translated(Entry::BulkTransfer, all);
 }
 
 /// WebGPU and Metal forbid it for a writable buffer, though Vulkan lets it pass.
 #[test]
 fn no_dispatch_binds_the_memory_twice() {
-    let module = Variant::default().module(&Shaders::default()).unwrap();
-    let info =
-        naga::valid::Validator::new(Default::default(), naga::valid::Capabilities::all()).validate(&module).unwrap();
-    for entry in [Entry::Orchestrate, Entry::WideTransfer] {
+    for entry in [Entry::OrchestrateWords, Entry::OrchestrateQuads, Entry::WideTransfer, Entry::BulkTransfer] {
+        let module = Variant::default().module(entry, &Shaders::default()).unwrap();
+        let info = naga::valid::Validator::new(Default::default(), naga::valid::Capabilities::all())
+            .validate(&module)
+            .unwrap();
         let uses =
             info.get_entry_point(module.entry_points.iter().position(|point| point.name == entry.name()).unwrap());
         let used = module.global_variables.iter().filter(|&(handle, _)| !uses[handle].is_empty());
         let mut bindings: Vec<_> = used.filter_map(|(_, global)| Some(global.binding?.binding)).collect();
         bindings.sort_unstable();
-        // One binding each for the state, the code and the memory.
         assert_eq!(bindings, entry.bindings());
     }
 }
@@ -118,9 +130,17 @@ const MIXED: &str = "
 
 #[test]
 fn results_depend_on_no_tuning() {
-    let starved = Tuning { fuel: 9, spell: 1, resident: 99, wide_workgroups: 3, wide_trips: 40, ..device().0.tuning };
+    let starved = Tuning {
+        fuel: 11,
+        spell: 1,
+        resident: 99,
+        wide_workgroups: 3,
+        wide_trips: 40,
+        bulk_copy_bytes: 36_004,
+        ..device().0.tuning
+    };
     let program = sync::parse("mixed", MIXED, &[]).unwrap();
-    for tuning in [Tuning::hardware(128), Tuning::hardware(32), starved] {
+    for tuning in [Tuning::hardware(), Tuning::hardware().with_resident(128), starved] {
         let device = altered_device(|gpu| gpu.tuning = tuning);
         for &handoff in device.adapter().handoffs() {
             for options in [Options::new(), Options::new().workgroups(3)] {

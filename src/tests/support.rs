@@ -26,8 +26,8 @@ pub(crate) fn altered_device(alter: impl FnOnce(&mut Gpu)) -> Device {
 /// A device whose own WGSL has `right` replaced.
 pub(crate) fn broken_device(right: &str, wrong: &str) -> Device {
     altered_device(|gpu| {
-        let Shaders { interpreter, kernel_runtime, lean_runtime, watch, schedule } = &mut gpu.shaders;
-        let sources = [interpreter, kernel_runtime, lean_runtime, watch, schedule];
+        let Shaders { interpreter, bulk, kernel_runtime, lean_runtime, watch, schedule } = &mut gpu.shaders;
+        let sources = [interpreter, bulk, kernel_runtime, lean_runtime, watch, schedule];
         assert!(sources.iter().any(|source| source.contains(right)), "{right}");
         for source in sources {
             *source = source.replace(right, wrong).into();

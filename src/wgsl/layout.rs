@@ -30,6 +30,9 @@ shared_constants! {
     // barrier.wgsl
     BARRIER_COUNT = 0x001f_ffff;
     BARRIER_GENERATION = 0x0020_0000;
+    // census.wgsl
+    RESIDENT = 30;
+    CENSUS_POLLS = 31;
     // presence.wgsl
     SPELL = 6;
     CREDIT = 18;
@@ -40,8 +43,11 @@ shared_constants! {
     FIELD_MASK = 0xff;
     OPERATOR_SHIFT = 8;
     TYPE_SHIFT = 16;
+    TEAMS_SHIFT = 8;
     CROSSES = 0x0100_0000;
     RAGGED = 0x0200_0000;
+    PUBLISHES = 0x0400_0000;
+    LEADS = 0x0800_0000;
     OPCODE_END = 0;
     OPCODE_RECORD = 1;
     OPCODE_WAIT = 2;
@@ -51,12 +57,9 @@ shared_constants! {
     OPCODE_WIDE_TRANSFER = 6;
     OPCODE_SKIP = 7;
     OPCODE_STRIDED_TRANSFER = 8;
+    OPCODE_BULK_TRANSFER = 9;
     SOURCE_TYPE_SHIFT = 28;
-    STATUS_WORKGROUP_WORDS = 8;
-    STATUS_INBOX_MASK = 9;
-    STATUS_JOBS = 10;
-    STATUS_JOURNAL = 14;
-    STATUS_JOURNAL_ROOM = 15;
+    STATUS_BULK_LENGTH = 8;
     STATUS_JOURNAL_LENGTH = 16;
     WORKGROUP_READY = 0;
     WORKGROUP_UNFINISHED = 2;
@@ -69,7 +72,8 @@ shared_constants! {
     THREAD_NEXT = 2;
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;
-    NO_FOLLOWERS = 0;
+    JOBS_WORKGROUPS = 0;
+    JOBS_FIRST = 5;
     JOB_WORDS = 3;
     // interface.wgsl and runtime.wgsl
     SEMAPHORE = 32;

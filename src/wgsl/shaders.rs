@@ -10,13 +10,14 @@ macro_rules! files {
 
 macro_rules! after_the_protocol {
     ($($file:literal),+) => {
-        files!("protocol/status.wgsl", "protocol/state.wgsl", "protocol/notify.wgsl", "protocol/barrier.wgsl", "protocol/presence.wgsl", $($file),+)
+        files!("protocol/status.wgsl", "protocol/state.wgsl", "protocol/notify.wgsl", "protocol/barrier.wgsl", "protocol/census.wgsl", "protocol/presence.wgsl", $($file),+)
     };
 }
 
 /// Only tests change these, to plant faults.
 pub(crate) struct Shaders {
     pub interpreter: Cow<'static, str>,
+    pub bulk: Cow<'static, str>,
     /// What is appended to a user's kernel, in the general form and in the lean one.
     pub kernel_runtime: Cow<'static, str>,
     pub lean_runtime: Cow<'static, str>,
@@ -30,17 +31,34 @@ impl Default for Shaders {
     fn default() -> Self {
         let interpreter = after_the_protocol!(
             "interpreter/program.wgsl",
+            "interpreter/settings.wgsl",
             "transfers/elements.wgsl",
+            "transfers/quads.wgsl",
             "transfers/transfer.wgsl",
             "transfers/strided.wgsl",
             "transfers/wide.wgsl",
+            "interpreter/jobs.wgsl",
             "interpreter/queues.wgsl",
             "interpreter/orchestrate.wgsl"
         );
+        let bulk = files!(
+            "protocol/status.wgsl",
+            "protocol/state.wgsl",
+            "interpreter/program.wgsl",
+            "transfers/elements.wgsl",
+            "transfers/quads.wgsl",
+            "transfers/bulk.wgsl"
+        );
+        let kernel_runtime = after_the_protocol!(
+            "kernel/settings.wgsl",
+            "kernel/interface.wgsl",
+            "kernel/worklist.wgsl",
+            "kernel/runtime.wgsl"
+        );
         Self {
             interpreter: interpreter.into(),
-            kernel_runtime: after_the_protocol!("kernel/interface.wgsl", "kernel/worklist.wgsl", "kernel/runtime.wgsl")
-                .into(),
+            bulk: bulk.into(),
+            kernel_runtime: kernel_runtime.into(),
             lean_runtime: files!("protocol/status.wgsl", "kernel/interface.wgsl", "kernel/lean.wgsl").into(),
             watch: files!("kernel/watch.wgsl").into(),
             schedule: files!("protocol/status.wgsl", "kernel/worklist.wgsl", "kernel/schedule.wgsl").into(),

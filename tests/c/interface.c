@@ -42,6 +42,7 @@ static void bad_arguments(void) {
     REFUSED(coresync_comm_create(NULL, &none), "null");
     REFUSED(coresync_comm_create("generic", NULL), "null");
     REFUSED(coresync_comm_create("atlas-a4", &none), "unknown profile");
+    REFUSED(coresync_comm_create_with("generic", 2, NULL), "coresync_comm_create_with");
     REFUSED(aclrtCreateStream(NULL), "null");
     REFUSED(aclrtSynchronizeStream(NULL), "null");
     REFUSED(aclrtDestroyStream(&stream), "no stream handle");

@@ -58,8 +58,7 @@ fn a_schedule_takes_its_flags() {
     with(&["--size", "3K", "--dtype", "bf16", "--op", "max", "--in-place"]).expect(0, &["3 KiB of bf16, in place"]);
     with(&["--out-of-place"]).expect(2, &["only in place"]);
     with(&["--size", "4"]).expect(2, &["the least is 12 bytes"]);
-    with(&["--size", "12G"]).expect(3, &["the adapter binds at most"]);
-    with(&["--size", "999999G"]).expect(3, &["the adapter binds at most"]);
+    with(&["--size", "999999G"]).expect(3, &["the adapter holds at most", "that fits is", "`--size "]);
     finish(&mut coresync(["run", &case("wrong-result"), "--size", "4K"])).expect(2, &["for .xml schedules"]);
 }
 
@@ -240,4 +239,25 @@ fn ctrl_c_stops_a_long_run_with_positions() {
     assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
     Finished::from_output(child.wait_with_output().unwrap())
         .expect(3, &["interrupted", "worker: running, at operation"]);
+}
+
+#[test]
+fn flags_and_variables_choose_the_adapter_the_residency_and_polling() {
+    let ring = project("examples/ring-all-reduce.sync");
+    let run = |flags: &[&str], variables: &[(&str, &str)]| {
+        finish(coresync(["run"]).arg(&ring).args(flags).envs(variables.iter().copied()))
+    };
+    let listed = coresync::Adapter::list().unwrap();
+    let (last, number) = (listed.last().unwrap().to_string(), (listed.len() - 1).to_string());
+    finish(&mut coresync(["devices"])).expect(0, &[&format!("{number}: {last}")]);
+    run(&["--adapter", &number], &[("CORESYNC_ADAPTER", "overruled")]).expect(0, &[&last]);
+    run(&[], &[("CORESYNC_ADAPTER", &last.to_uppercase())]).expect(0, &[&last]);
+    run(&["--adapter", "99"], &[]).expect(3, &["no adapter matches `99`", &format!("{number}: {last}")]);
+
+    run(&["--resident", "3", "--no-polling"], &[("CORESYNC_RESIDENT", "x"), ("CORESYNC_POLLING", "x")])
+        .expect(0, &["3 workgroups"]);
+    run(&[], &[("CORESYNC_RESIDENT", "3"), ("CORESYNC_POLLING", "0")]).expect(0, &["3 workgroups"]);
+    run(&["--resident", "70000"], &[]).expect(2, &["1 to 65535"]);
+    run(&[], &[("CORESYNC_RESIDENT", "0")]).expect(2, &["CORESYNC_RESIDENT must be a number from 1 to 65535, not `0`"]);
+    run(&[], &[("CORESYNC_POLLING", "off")]).expect(2, &["CORESYNC_POLLING must be 0 or 1, not `off`"]);
 }

@@ -252,14 +252,6 @@ fn many_wide_transfers_of_unequal_size_run_at_once() {
 }
 
 #[test]
-fn more_memory_than_the_adapter_binds_is_refused_with_both_sizes() {
-    let error = device().run(&parse("buffer x f32 2147483648\nthread t")).unwrap_err();
-    let Error::TooLarge { needed, limit, .. } = error else { panic!("{error}") };
-    assert_eq!((needed, limit), (8 << 30, device().adapter().memory_limit()));
-    assert_says(&error.to_string(), &["8 GiB", "at most"]);
-}
-
-#[test]
 fn a_root_cause_is_named_once_and_the_rest_counted() {
     let chain =
         "for t in 0..100\n thread t{t} notifies 1\n  wait 0\n  record t{t + 1} 0\nend\nthread t100 notifies 1\n wait 0";

@@ -47,6 +47,6 @@ run_examples!(
 
 #[test]
 fn sync_files() {
-    finish(coresync(["run"]).arg(project("examples/ring-all-reduce.sync"))).expect(0, &["8 threads"]);
+    finish(coresync(["run"]).arg(project("examples/ring-all-reduce.sync"))).expect(0, &["8 threads", " workgroups, "]);
     finish(coresync(["check"]).arg(project("examples/mailbox-race.sync"))).expect(1, &["error[race]"]);
 }

@@ -14,7 +14,7 @@ use crate::support::{
 
 #[test]
 fn selftest_passes_and_names_the_adapter() {
-    let trials = 12 * device().adapter().handoffs().len();
+    let trials = 14 * device().adapter().handoffs().len();
     finish(&mut coresync(["selftest"]))
         .expect(0, &[&device().adapter().info().name, &format!("{trials} of {trials} trials passed")]);
 }
@@ -76,12 +76,16 @@ fn a_failed_allocation_is_an_error() {
     let scratch = Scratch::new();
     scratch.file("k.wgsl", "@compute @workgroup_size(1) fn main() {}");
     let small = scratch.file("small.sync", "kernel k.wgsl cores 1");
-    let huge = scratch.file("huge.sync", "for i in 0..10000\nbuffer b{i} u32 30000000\nend\nkernel k.wgsl cores 1");
+    let huge = scratch.file("huge.sync", "for i in 0..40\nbuffer b{i} u32 30000000\nend\nkernel k.wgsl cores 1");
     let [small, huge] = [small, huge].map(|file| capped(4 << 20, &["run", "--json", &file]));
     let findings = huge.expect(3, &[]).json()["findings"].clone();
     assert_eq!(findings[0]["kind"], "device");
     if small.status == 0 || device().adapter().is_software() {
-        assert_says(findings[0]["message"].as_str().unwrap(), &["out of memory"]);
+        let is_tried = device().adapter().total_limit().is_none_or(|limit| limit >= 40 * 120_000_000);
+        assert_says(
+            findings[0]["message"].as_str().unwrap(),
+            &[if is_tried { "out of memory" } else { "holds at most" }],
+        );
     } else {
         // A GPU's driver may not even start under the cap. Then the size makes no difference.
         assert_eq!(findings, small.json()["findings"]);

@@ -22,6 +22,7 @@ mod interleavings;
 mod kernel_checks;
 mod kernel_races;
 mod kernels;
+mod large_buffers;
 mod large_programs;
 mod linking;
 mod manual;

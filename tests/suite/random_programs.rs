@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use coresync::{Barrier, Buffer, Element, Launch, Operator, Program, bf16, f16};
+use coresync::{Barrier, Buffer, Element, Launch, Operator, Options, Program, bf16, f16};
 use fastrand::Rng;
 use proptest::array::uniform;
 use proptest::collection::vec;
@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use crate::property::for_all;
-use crate::support::{device, mappings};
+use crate::support::{cramped_device, device, mappings};
 
 const OPERATORS: [Operator; 4] = [Operator::Sum, Operator::Prod, Operator::Max, Operator::Min];
 const NOTIFIES: u32 = 200;
@@ -106,6 +106,8 @@ enum Op {
 struct Sample {
     len: usize,
     threads: usize,
+    /// Every range is a multiple of so many elements. With 16 all transfers are of whole quads.
+    grain: usize,
     ops: Vec<Op>,
     /// Gives the elements' values and the order in which threads start.
     seed: u64,
@@ -133,20 +135,23 @@ fn steps() -> impl Strategy<Value = Step> {
 fn samples() -> impl Strategy<Value = Sample> {
     // The last is long enough for wide transfers of every type.
     let len = select(&[40, 600, 100_000][..]);
-    (len, vec(steps(), 1..29), 2..=MOST_THREADS, any::<u64>().no_shrink()).prop_map(|(len, steps, threads, seed)| {
-        let mut sample = Sample { len, threads, ops: Vec::new(), seed };
-        steps.into_iter().for_each(|step| sample.add(step));
-        sample
-    })
+    let grain = select(&[1, 1, 1, 16][..]);
+    (len, grain, vec(steps(), 1..29), 2..=MOST_THREADS, any::<u64>().no_shrink()).prop_map(
+        |(len, grain, steps, threads, seed)| {
+            let mut sample = Sample { len, threads, grain, ops: Vec::new(), seed };
+            steps.into_iter().for_each(|step| sample.add(step));
+            sample
+        },
+    )
 }
 
 impl Sample {
     fn add(&mut self, step: Step) {
         let thread = step.thread.index(self.threads);
-        let count = 1 + step.count.index(step.longest.min(self.len / 2));
+        let count = (1 + step.count.index(step.longest.min(self.len / 2))).next_multiple_of(self.grain);
         let [dst, src] = step.starts.map(|(start, aligned)| {
             let start = start.index(self.len - count + 1);
-            if aligned { start & !15 } else { start }
+            if aligned || self.grain > 1 { start & !15 } else { start }
         });
         // Ranges must be disjoint or identical.
         let src = if dst.abs_diff(src) < count { dst } else { src };
@@ -170,7 +175,7 @@ impl Sample {
 
     fn has_touched(&self, by: usize, range: &Range<usize>) -> bool {
         let overlaps = |other: &Range<usize>| other.start < range.end && range.start < other.end;
-        let in_opening = by == 0 && range.start == 0;
+        let in_opening = by == 0 && range.start < self.grain;
         in_opening
             || self.ops.iter().any(|op| match op {
                 Op::Act { thread, dst, src, .. } => *thread == by && (overlaps(dst) || overlaps(src)),
@@ -185,10 +190,12 @@ impl Sample {
         let mut builder = Program::builder();
         let data = builder.buffer_with("data", &memory);
         let threads: Vec<_> = (0..self.threads).map(|thread| builder.thread(&format!("t{thread}"), NOTIFIES)).collect();
-        // An opening that changes nothing, so that the programs share a few shaders.
+        // An opening, so that the programs share a few shaders.
+        let first = memory[0];
+        memory[..self.grain].fill(first);
         builder
             .on(threads[0])
-            .fill(data.at(0), memory[0])
+            .fill(data.slice(0..self.grain), first)
             .record(threads[0], 0)
             .wait(0, 0)
             .barrier(Barrier::new(data).cores([threads[0]]));
@@ -245,8 +252,10 @@ fn compare<T: Number>() {
             return Ok(());
         }
         compared.set(compared.get() + 1);
-        for options in mappings(&[1, 2, 8]) {
-            let mut prepared = device().prepare_with(&program, options)?;
+        // There the longest buffer fits no binding.
+        let apart = (sample.len > 65_536).then(|| (cramped_device(), Options::new().workgroups(2)));
+        for (device, options) in mappings(&[1, 2, 8]).into_iter().map(|options| (device(), options)).chain(apart) {
+            let mut prepared = device.prepare_with(&program, options)?;
             let outcome = prepared.launch_with(Launch::new().seed(sample.seed))?;
             prop_assert!(outcome.is_ok(), "{}, {options:?}\n{}", T::TYPE, outcome.report);
             let found = prepared.read(data)?;

@@ -17,6 +17,26 @@ pub fn device() -> &'static Device {
     &DEVICE
 }
 
+/// The same adapter with bindings of 64 KiB and buffers of 4 MiB, so that small programs meet those limits.
+pub fn cramped_device() -> &'static Device {
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+        let adapter = pollster::block_on(wgpu::util::initialize_adapter_from_env_or_default(&instance, None)).unwrap();
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.features() & wgpu::Features::MEMORY_DECORATION_COHERENT,
+            required_limits: wgpu::Limits {
+                max_storage_buffer_binding_size: 64 << 10,
+                max_buffer_size: 4 << 20,
+                ..adapter.limits()
+            },
+            ..Default::default()
+        };
+        let (device, queue) = pollster::block_on(adapter.request_device(&descriptor)).unwrap();
+        Device::from_wgpu(device, queue)
+    });
+    &DEVICE
+}
+
 /// Each of these numbers of workgroups, in every hand-off mode of the adapter.
 pub fn mappings(workgroups: &[u32]) -> Vec<Options> {
     let handoffs = device().adapter().handoffs().iter();

@@ -1,12 +1,16 @@
 //! `coresync devices` and `coresync selftest`.
 
-use coresync::{Adapter, Device};
+use coresync::Adapter;
 
+use crate::arguments::Opening;
 use crate::output::{Printer, Status, badge, counted};
 
 fn capabilities(adapter: &Adapter) -> String {
     let handoffs: Vec<_> = adapter.handoffs().iter().map(|handoff| handoff.name()).collect();
-    format!("hand-off: {}; buffers: up to {} MiB", handoffs.join(", "), adapter.memory_limit() >> 20)
+    let (handoffs, [buffer, binding]) =
+        (handoffs.join(", "), [adapter.buffer_limit(), adapter.memory_limit()].map(|bytes| bytes >> 20));
+    let in_all = adapter.total_limit().map_or(String::new(), |bytes| format!(", {} MiB in all", bytes >> 20));
+    format!("hand-off: {handoffs}; buffers: up to {buffer} MiB each ({binding} MiB in a kernel){in_all}")
 }
 
 pub fn devices(printer: &mut Printer) -> Status {
@@ -16,7 +20,7 @@ pub fn devices(printer: &mut Printer) -> Status {
     };
     for (index, adapter) in adapters.iter().enumerate() {
         printer.line(&format!(
-            "{adapter}{}\n    {}",
+            "{index}: {adapter}{}\n    {}",
             if index == 0 { " (default)" } else { "" },
             capabilities(adapter)
         ));
@@ -25,8 +29,8 @@ pub fn devices(printer: &mut Printer) -> Status {
 }
 
 /// A failure is the device's, since the programs are known to be right.
-pub fn selftest(printer: &mut Printer) -> Status {
-    let device = match Device::open() {
+pub fn selftest(opening: &Opening, printer: &mut Printer) -> Status {
+    let device = match opening.open() {
         Ok(device) => device,
         Err(error) => return printer.failure(error),
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use coresync::formats::msccl::{Call, Placement};
-use coresync::{ElementType, Handoff, Operator};
+use coresync::{Adapter, Device, DeviceOptions, ElementType, Handoff, Operator};
 
 use crate::sweep::Setting;
 
@@ -20,6 +20,32 @@ pub struct Arguments {
     pub command: Command,
 }
 
+/// How the device is opened.
+#[derive(Args)]
+pub struct Opening {
+    /// Use this adapter: its number in `coresync devices`, or a part of its description
+    #[arg(long, value_name = "NAME", help_heading = "Device")]
+    adapter: Option<String>,
+    /// Take so many workgroups to run at once, instead of measuring it
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Device")]
+    pub resident: Option<u32>,
+    /// Let no workgroup wait for another within a dispatch
+    #[arg(long, help_heading = "Device")]
+    no_polling: bool,
+}
+
+impl Opening {
+    pub fn open(&self) -> coresync::Result<Device> {
+        let options = DeviceOptions::new();
+        let options = match &self.adapter {
+            Some(choice) => options.adapter(&Adapter::find(choice)?),
+            None => options,
+        };
+        let options = self.resident.map_or(options.clone(), |count| options.resident(count));
+        Device::open_with(&if self.no_polling { options.polling(false) } else { options })
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a .sync program or an MSCCL .xml schedule on the GPU
@@ -28,10 +54,10 @@ pub enum Command {
     Check(Check),
     /// Print the WGSL that a kernel is rewritten into; it needs no GPU
     Expand(Expand),
-    /// List the adapters; WGPU_BACKEND and WGPU_ADAPTER_NAME choose among them
+    /// List the adapters, which --adapter chooses among
     Devices,
     /// Stress messages, barriers and kernels on this GPU, and print a report for a bug
-    Selftest,
+    Selftest(Opening),
 }
 
 #[derive(Args)]
@@ -63,6 +89,8 @@ pub struct Run {
     pub deadline: Option<Duration>,
     #[command(flatten)]
     pub reading: Reading,
+    #[command(flatten)]
+    pub opening: Opening,
 }
 
 #[derive(Args)]
@@ -89,6 +117,8 @@ pub struct Check {
     pub deadline: Duration,
     #[command(flatten)]
     pub reading: Reading,
+    #[command(flatten)]
+    pub opening: Opening,
 }
 
 #[derive(Args)]

@@ -123,7 +123,7 @@ fn check_kernel(arguments: &Check, program: &Program, device: &mut Option<Device
     for (name, _) in &arguments.inputs {
         program.element_type(name)?;
     }
-    let opened = device.take().map_or_else(Device::open, Ok);
+    let opened = device.take().map_or_else(|| arguments.opening.open(), Ok);
     let mut prepared = match opened.and_then(|opened| device.insert(opened).prepare(program)) {
         Ok(prepared) => prepared,
         Err(error) => return coresync::check(program).not_run_because(error),

@@ -42,7 +42,7 @@ fn execute() -> ExitCode {
         Command::Check(arguments) => check::check(&arguments, &mut printer),
         Command::Expand(arguments) => expand::expand(&arguments, &mut printer),
         Command::Devices => adapters::devices(&mut printer),
-        Command::Selftest => adapters::selftest(&mut printer),
+        Command::Selftest(opening) => adapters::selftest(&opening, &mut printer),
     };
     ExitCode::from(printer.finish(status) as u8)
 }

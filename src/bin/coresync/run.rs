@@ -21,6 +21,9 @@ use crate::sweep::{Sweep, Values};
 /// A run shorter than this shows no progress.
 const PATIENCE: Duration = Duration::from_millis(700);
 
+const SHORT_OPERATIONS: u64 = 2_000;
+const SPREAD_WORKGROUPS: u32 = 8;
+
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn run(arguments: &Run, printer: &mut Printer) -> Status {
@@ -60,26 +63,31 @@ fn execute<'a>(arguments: &'a Run, file: &File, values: &Values, kept: &mut Opti
     let sources: Vec<_> = arrays.chain([file.location()]).chain(input.kernel_file()).collect();
     let outputs: Vec<_> = arguments.outputs.iter().map(|(_, path)| ("--output", path.as_path())).collect();
     destination::allow(&outputs, &sources)?;
-    let (program, subject) = match input {
+    let mut open =
+        || kept.take().map_or_else(|| arguments.opening.open(), Ok).inspect(|device| *kept = Some(device.clone()));
+    let call = arguments.reading.call();
+    let (program, schedule) = match input {
         Input::Program(program) => (program, None),
         Input::Schedule(_) if !arguments.inputs.is_empty() => {
             return Err(Error::invalid(
                 "--input is for .sync files: a schedule is judged on inputs whose result is exact",
             ));
         }
-        Input::Schedule(schedule) => {
-            let call = arguments.reading.call();
-            (schedule.lower(call)?, Some(schedule.describe(call)?))
-        }
+        Input::Schedule(schedule) => match schedule.lower(call) {
+            Err(error @ Error::TooLarge { .. }) => return Err(schedule.with_size_advice(error, &open()?, call)),
+            lowered => (lowered?, Some(schedule)),
+        },
     };
+    let subject = schedule.as_ref().map(|schedule| schedule.describe(call)).transpose()?;
     for (name, _) in arguments.inputs.iter().chain(&arguments.outputs) {
         program.element_type(name)?;
     }
-    let device = kept.take().map_or_else(Device::open, Ok)?;
-    *kept = Some(device.clone());
-    let options = Options::new().handoff(arguments.handoff);
-    let options = arguments.workgroups.map_or(options, |most| options.workgroups(most));
-    let mut prepared = device.prepare_with(&program, options)?;
+    let device = open()?;
+    let prepared = device.prepare_with(&program, options(arguments, &device, &program));
+    let mut prepared = match &schedule {
+        Some(schedule) => prepared.map_err(|error| schedule.with_size_advice(error, &device, call))?,
+        None => prepared?,
+    };
     for (name, path) in &arguments.inputs {
         npy::read_input(&mut prepared, name, path)?;
     }
@@ -110,6 +118,15 @@ fn execute<'a>(arguments: &'a Run, file: &File, values: &Values, kept: &mut Opti
         }
     }
     Ok(verdict)
+}
+
+/// A software driver is fastest with one workgroup. A short program loses only milliseconds in more, and then signals
+/// between them as it would on a GPU.
+fn options(arguments: &Run, device: &Device, program: &Program) -> Options {
+    let is_chosen = arguments.opening.resident.is_some() || std::env::var_os("CORESYNC_RESIDENT").is_some();
+    let is_spread = !is_chosen && device.adapter().is_software() && program.operation_count() <= SHORT_OPERATIONS;
+    let options = Options::new().handoff(arguments.handoff);
+    arguments.workgroups.or(is_spread.then_some(SPREAD_WORKGROUPS)).map_or(options, |most| options.workgroups(most))
 }
 
 /// The last outcome, which is the first to fail if any does, and the time of every launch.

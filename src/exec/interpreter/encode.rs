@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::barriers::Barrier;
+use super::bulk::Transfer;
+use super::settings::Settings;
 use super::transfers::Transfers;
 use super::variant::Variant;
 use crate::gpu::{Memory, Tuning};
@@ -26,29 +29,25 @@ impl ThreadSlot {
     }
 }
 
-/// The state is: status, workgroups, threads with their notifies, barrier groups, the journal, transfer jobs.
+/// The state is: status, workgroups, threads with their notifies, barriers, the journal and the bulk queue.
 pub(super) struct Encoding {
     pub threads: PerThread<ThreadSlot>,
     pub workgroups: u32,
-    pub workgroup_words: u32,
-    /// The state at the start, before any thread is made ready. The jobs lie beyond it.
+    pub settings: Settings,
+    /// The state at the start, before any thread is made ready.
     pub image: Vec<u32>,
-    pub state_words: u64,
-    pub semaphores: HashMap<GroupIdx, u32>,
-    /// Empty in a program without delays, which comes to rest only once.
-    pub journal: Range<u32>,
+    pub barriers: HashMap<GroupIdx, Barrier>,
+    /// By pc, in ascending order.
+    pub bulk: Vec<(u32, Transfer)>,
     pub variant: Variant,
     /// Roughly what all instructions would cost one workgroup.
     pub fuel: u64,
+    line_words: usize,
 }
 
 struct Encoder<'a> {
     declarations: &'a Declarations,
     transfers: Transfers<'a>,
-    line_words: usize,
-    /// A follower's instruction for each barrier, and the list that a leader has in it.
-    groups: HashMap<GroupIdx, Instruction>,
-    followers: HashMap<(GroupIdx, ThreadIdx), u32>,
     encoding: Encoding,
 }
 
@@ -66,29 +65,11 @@ pub(super) fn encode(
         true => WORKGROUP_INBOX + inbox_slots.next_multiple_of(tuning.line_words),
         false => WORKGROUP_INBOX_TAIL,
     };
-    let mut image = vec![0; (STATUS_WORDS + workgroups * workgroup_words) as usize];
-    image[STATUS_WORKGROUP_WORDS as usize] = workgroup_words;
-    image[STATUS_INBOX_MASK as usize] = inbox_slots - 1;
-    let variant = Variant { peers, polling, ..Variant::default() };
+    let mut encoding = Encoding::new(Variant { peers, polling, ..Variant::default() }, workgroups, workgroup_words);
+    encoding.settings.inbox_mask = inbox_slots - 1;
+    encoding.line_words = if peers { tuning.line_words as usize } else { 1 };
     let code_length = operations.iter().map(|own| own.len() + 1).sum();
-    let mut encoder = Encoder {
-        declarations,
-        transfers: Transfers::new(memory, tuning, code_length),
-        line_words: if peers { tuning.line_words as usize } else { 1 },
-        groups: HashMap::new(),
-        followers: HashMap::new(),
-        encoding: Encoding {
-            threads: PerThread::new(),
-            workgroups,
-            workgroup_words,
-            image,
-            state_words: 0,
-            semaphores: HashMap::new(),
-            journal: 0..0,
-            fuel: 0,
-            variant,
-        },
-    };
+    let mut encoder = Encoder { declarations, transfers: Transfers::new(memory, tuning, code_length), encoding };
     encoder.place_threads(operations);
 
     let mut code = Vec::with_capacity(code_length);
@@ -96,15 +77,21 @@ pub(super) fn encode(
         code.extend(own.iter().map(|operation| encoder.instruction(thread, operation.action())));
         code.push(bare(OPCODE_END));
     }
-
-    if encoder.encoding.variant.delays {
-        encoder.place_journal();
+    if peers {
+        mark_publishers(&mut code, polling);
     }
+
     let Encoder { mut encoding, transfers, .. } = encoder;
+    if encoding.variant.delays {
+        encoding.place_journal();
+    }
+    if encoding.variant.bulk_transfers {
+        let pcs = (0..).zip(&code).filter(|(_, instruction)| instruction.head == OPCODE_BULK_TRANSFER);
+        encoding.bulk = pcs.map(|(pc, instruction)| (pc, transfers.bulk[instruction.a as usize])).collect();
+        encoding.settings.bulk_queue = encoding.reserve_lines(encoding.bulk.len().min(operations.len()));
+    }
     encoding.fuel += transfers.fuel;
     code.extend(transfers.views);
-    encoding.image[STATUS_JOBS as usize] = encoding.image.len() as u32;
-    encoding.state_words = encoding.image.len() as u64 + u64::from(tuning.wide_workgroups * JOB_WORDS);
     (encoding, code)
 }
 
@@ -112,26 +99,78 @@ fn bare(head: u32) -> Instruction {
     Instruction { head, a: 0, b: 0, c: 0 }
 }
 
+/// A fence right after a transfer is cheaper than one that the next instruction asks for.
+fn mark_publishers(code: &mut [Instruction], polling: bool) {
+    for pc in 1..code.len() {
+        let (opcode, next) = (code[pc - 1].head & FIELD_MASK, code[pc].head);
+        // Otherwise a barrier's member first arrives within its workgroup.
+        let signals = next & CROSSES != 0 && (polling || next & FIELD_MASK == OPCODE_RECORD);
+        if signals && matches!(opcode, OPCODE_SMALL_TRANSFER | OPCODE_WIDE_TRANSFER) {
+            code[pc - 1].head |= PUBLISHES;
+        }
+    }
+}
+
 impl Encoding {
+    fn new(variant: Variant, workgroups: u32, workgroup_words: u32) -> Self {
+        Self {
+            threads: PerThread::new(),
+            workgroups,
+            settings: Settings { canary_trips: CANARY_LENGTH, workgroup_words, ..Settings::default() },
+            image: vec![0; (STATUS_WORDS + workgroups * workgroup_words) as usize],
+            barriers: HashMap::new(),
+            bulk: Vec::new(),
+            variant,
+            fuel: 0,
+            line_words: 1,
+        }
+    }
+
+    /// Workgroups that only count themselves. They share one record, which has no thread.
+    pub(super) fn census(variant: Variant, tuning: &Tuning) -> Self {
+        let mut encoding = Self::new(variant, tuning.resident, 0);
+        let record = encoding.reserve(WORKGROUP_INBOX as usize + 1);
+        encoding.image[(record + WORKGROUP_STARTED_HERE) as usize] = record;
+        encoding.settings.census_polls = tuning.census_polls;
+        encoding
+    }
+
     pub(super) fn workgroup_record(&self, workgroup: u32) -> u32 {
-        STATUS_WORDS + workgroup * self.workgroup_words
+        STATUS_WORDS + workgroup * self.settings.workgroup_words
+    }
+
+    pub(super) fn reserve(&mut self, words: usize) -> u32 {
+        let start = self.image.len();
+        self.image.resize(start + words, 0);
+        start as u32
+    }
+
+    /// Reserves words that share no cache line with others, where workgroups would contend for it.
+    pub(super) fn reserve_lines(&mut self, words: usize) -> u32 {
+        self.image.resize(self.image.len().next_multiple_of(self.line_words), 0);
+        self.reserve(words.next_multiple_of(self.line_words))
+    }
+
+    /// When it overflows the host reads all threads' records. With this much room, that costs no more than a
+    /// few times the switches that filled it.
+    fn place_journal(&mut self) {
+        let room = (self.threads.len() / 256).max(64);
+        (self.settings.journal, self.settings.journal_room) = (self.reserve_lines(room * 2), room as u32);
+    }
+
+    /// Empty in a program without delays, which comes to rest only once.
+    pub(super) fn journal(&self) -> Range<u32> {
+        self.settings.journal..self.settings.journal + self.settings.journal_room * 2
     }
 }
 
 impl Encoder<'_> {
-    /// Reserves words that share no cache line with others, where workgroups would contend for it.
-    fn reserve(&mut self, words: usize) -> u32 {
-        let image = &mut self.encoding.image;
-        let start = image.len();
-        image.resize(start + words.next_multiple_of(self.line_words), 0);
-        start as u32
-    }
-
     fn place_threads(&mut self, operations: &PerThread<&[Operation]>) {
         let mut first_pc = 0;
         for (thread, own) in operations.iter_enumerated() {
-            let record = self.reserve((THREAD_NOTIFIES + self.declarations.threads[thread].notifies) as usize);
             let encoding = &mut self.encoding;
+            let record =
+                encoding.reserve_lines((THREAD_NOTIFIES + self.declarations.threads[thread].notifies) as usize);
             // Neighbours talk to each other most, so they share a workgroup.
             let workgroup =
                 (usize::from(thread) as u64 * u64::from(encoding.workgroups) / operations.len() as u64) as u32;
@@ -141,16 +180,6 @@ impl Encoder<'_> {
             encoding.threads.push(ThreadSlot { record, workgroup, first_pc });
             first_pc += own.len() as u32 + 1;
         }
-    }
-
-    /// When it overflows the host reads all threads' records. With this much room, that costs no more than a
-    /// few times the switches that filled it.
-    fn place_journal(&mut self) {
-        let room = (self.encoding.threads.len() / 256).max(64);
-        let start = self.reserve(room * 2);
-        self.encoding.journal = start..start + room as u32 * 2;
-        self.encoding.image[STATUS_JOURNAL as usize] = start;
-        self.encoding.image[STATUS_JOURNAL_ROOM as usize] = room as u32;
     }
 
     fn instruction(&mut self, thread: ThreadIdx, action: &Action) -> Instruction {
@@ -174,11 +203,12 @@ impl Encoder<'_> {
                 Instruction { a: own.notify(notify.index), ..bare(OPCODE_WAIT) }
             }
             Action::Barrier(Meeting { group, .. }) => {
-                let of_a_follower = self.barrier(group);
-                Instruction {
-                    b: self.followers.get(&(group, thread)).copied().unwrap_or(NO_FOLLOWERS),
-                    ..of_a_follower
+                variant.barriers = true;
+                if !self.encoding.barriers.contains_key(&group) {
+                    let barrier = Barrier::place(&mut self.encoding, &self.declarations.groups[group]);
+                    self.encoding.barriers.insert(group, barrier);
                 }
+                self.encoding.barriers[&group].instruction(thread)
             }
             Action::Delay { .. } => {
                 variant.delays = true;
@@ -193,43 +223,5 @@ impl Encoder<'_> {
             Action::Fill { dst, bits } => self.transfers.fill_range(variant, dst, bits),
             Action::Tensor(ref op) => self.transfers.tensor_op(variant, op),
         }
-    }
-
-    fn barrier(&mut self, group: GroupIdx) -> Instruction {
-        if let Some(&known) = self.groups.get(&group) {
-            return known;
-        }
-        self.encoding.variant.barriers = true;
-        let mut members = self.declarations.groups[group].to_vec();
-        // Threads are given to workgroups in their order.
-        members.sort_unstable();
-        let threads = &self.encoding.threads;
-        let teams: Vec<_> = members.chunk_by(|&a, &b| threads[a].workgroup == threads[b].workgroup).collect();
-        let leaders: Vec<_> = teams.iter().map(|team| team[0]).collect();
-        let semaphore = self.reserve(2 + leaders.len() * 2);
-        self.encoding.semaphores.insert(group, semaphore);
-        self.list(semaphore + 1, &leaders);
-        // The lists are only read, so they may share cache lines.
-        let mut list = self.reserve(members.len() * 2);
-        for team in &teams {
-            self.followers.insert((group, team[0]), list);
-            list = self.list(list, &team[1..]);
-        }
-        let head = OPCODE_BARRIER | if teams.len() > 1 { CROSSES } else { 0 };
-        *self.groups.entry(group).or_insert(Instruction {
-            head,
-            a: semaphore,
-            b: NO_FOLLOWERS,
-            c: members.len() as u32,
-        })
-    }
-
-    /// Writes a list of threads at `at`, and returns its end.
-    fn list(&mut self, at: u32, members: &[ThreadIdx]) -> u32 {
-        let Encoding { threads, image, .. } = &mut self.encoding;
-        let entries = members.iter().flat_map(|&member| [threads[member].record, threads[member].workgroup]);
-        let words = entries.chain([NO_THREAD]);
-        image[at as usize..].iter_mut().zip(words).for_each(|(slot, word)| *slot = word);
-        at + 1 + members.len() as u32 * 2
     }
 }

@@ -5,13 +5,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
+
+use super::bulk::{BulkQueue, Recorder};
 use super::encode::{Encoding, encode};
 use super::mapping::is_faster_in_one_workgroup;
-use super::variant::{Entry, Variant};
+use super::rounds::Bindings;
+use super::variant::Variant;
 use crate::analysis::lost_operation;
 use crate::exec::semaphore::Semaphore;
 use crate::exec::{Options, ThreadState};
-use crate::gpu::{Controls, Dispatch, Gpu, Group, Halt, Handoff, Launcher, Memory, Round, Tally, Weight, Workgroups};
+use crate::gpu::{Controls, Gpu, Halt, Handoff, Launch, Launcher, Memory, Round, Tally, Weight, best_census};
 use crate::ir::{Action, Blocker, Declarations, GroupIdx, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx};
 use crate::limits;
 use crate::report::{Error, Finding, Result};
@@ -21,9 +25,10 @@ use crate::wgsl::layout::*;
 pub(crate) struct Machine {
     gpu: Arc<Gpu>,
     launcher: Launcher,
-    code: wgpu::Buffer,
+    bindings: Bindings,
     encoding: Encoding,
     round: Round,
+    bulk: BulkQueue,
     handoff: Handoff,
 }
 
@@ -37,32 +42,67 @@ impl Machine {
         options: Options,
         earlier: Option<Self>,
     ) -> Result<Self> {
-        let handoff = gpu.adapter.resolve(options.handoff)?;
-        let workgroups = match options.workgroups.unwrap_or(gpu.tuning.workgroups) {
+        let (handoff, tuning) = (gpu.adapter.resolve(options.handoff)?, &gpu.tuning);
+        let mut workgroups = match options.workgroups.unwrap_or(tuning.workgroups) {
             0 => return Err(Error::invalid("at least one workgroup is needed")),
             most => most.min(operations.len() as u32).min(limits::WORKGROUPS),
         };
-        let same_dispatch = handoff == Handoff::SameDispatch;
-        let (mut encoding, mut instructions) = encode(declarations, operations, memory, &gpu.tuning, workgroups);
-        let may_choose = options.workgroups.is_none() && workgroups > 1 && !same_dispatch;
-        if may_choose && is_faster_in_one_workgroup(&encoding, &instructions, &gpu.tuning) {
-            (encoding, instructions) = encode(declarations, operations, memory, &gpu.tuning, 1);
+        let (may_choose, same_dispatch) = (options.workgroups.is_none(), handoff == Handoff::SameDispatch);
+        // Fewer workgroups may need another pipeline, of which fewer still are resident.
+        loop {
+            let (mut encoding, instructions) = encode(declarations, operations, memory, tuning, workgroups);
+            encoding.variant.next_dispatch = encoding.variant.peers && !same_dispatch;
+            earlier.iter().for_each(|earlier| encoding.variant.include(earlier.encoding.variant));
+            let is_spread = encoding.variant.peers;
+            if may_choose && is_spread && !same_dispatch && is_faster_in_one_workgroup(&encoding, &instructions, tuning)
+            {
+                workgroups = 1;
+                continue;
+            }
+            let matters = is_spread && (may_choose || same_dispatch);
+            let resident = if matters { Self::residents(gpu, encoding.variant, memory)? } else { workgroups };
+            if may_choose && resident < workgroups {
+                workgroups = resident;
+                continue;
+            }
+            let patience = if same_dispatch { tuning.patience_of(workgroups, resident) } else { 0 };
+            (encoding.settings.spell, encoding.settings.patience) =
+                (if patience > 0 { tuning.spell } else { 0 }, patience);
+            return Self::new(gpu, handoff, encoding, &instructions, memory, earlier);
         }
-        gpu.tuning.allow_polling(&mut encoding.image, gpu.tuning.spell, encoding.workgroups);
-        encoding.variant.next_dispatch = encoding.variant.peers && !same_dispatch;
-        if let Some(earlier) = &earlier {
-            // A stream settles on one shader this way, instead of compiling one for every mix.
-            let (now, before): (&mut Variant, _) = (&mut encoding.variant, earlier.encoding.variant);
-            now.notifies |= before.notifies;
-            now.barriers |= before.barriers;
-            now.small_transfers |= before.small_transfers;
-            now.narrow |= before.narrow;
-        }
+    }
 
-        let instructions: &[u8] = bytemuck::cast_slice(&instructions);
-        let (state_bytes, code_bytes) = (encoding.state_words * 4, instructions.len() as u64);
-        gpu.check_fits("the operations", code_bytes)?;
-        let (launcher, code) = earlier.map(|earlier| (earlier.launcher, earlier.code)).unzip();
+    /// How many workgroups of this variant run at once.
+    fn residents(gpu: &Arc<Gpu>, variant: Variant, memory: &mut Memory) -> Result<u32> {
+        if gpu.tuning.census_polls == 0 {
+            return Ok(gpu.tuning.resident);
+        }
+        gpu.residents(&variant.pipeline(gpu, variant.orchestration())?, || {
+            let mut census = Self::new(
+                gpu,
+                Handoff::Auto,
+                Encoding::census(variant, &gpu.tuning),
+                &[Zeroable::zeroed()],
+                memory,
+                None,
+            )?;
+            best_census(gpu.tuning.resident, || {
+                census.start(&[], &[]);
+                census.advance(memory, &Controls::start(Launch::new())).map(|_| census.launcher.counted_residents())
+            })
+        })
+    }
+
+    fn new(
+        gpu: &Arc<Gpu>,
+        handoff: Handoff,
+        encoding: Encoding,
+        instructions: &[Instruction],
+        memory: &mut Memory,
+        earlier: Option<Self>,
+    ) -> Result<Self> {
+        let (launcher, rest) = earlier.map(|earlier| (earlier.launcher, (earlier.bindings, earlier.bulk))).unzip();
+        let ((bindings, bulk), state_bytes) = (rest.unzip(), encoding.image.len() as u64 * 4);
         let mut launcher = match launcher.filter(|launcher| launcher.state.buffer().size() >= state_bytes) {
             Some(launcher) => launcher,
             None => Launcher::new(gpu, state_bytes)?,
@@ -70,45 +110,29 @@ impl Machine {
         if encoding.variant.wide_transfers {
             launcher.start_slowly();
         }
-        let code = match code.filter(|code| code.size() >= code_bytes) {
-            Some(code) => code,
-            None => gpu.guard(|| Ok(gpu.storage_buffer("coresync operations", code_bytes)))?,
-        };
-        gpu.guard(|| memory.submitter.write(&code, 0, instructions))?;
+        let bindings = Bindings::upload(gpu, encoding.settings, instructions, &mut memory.submitter, bindings)?;
 
         let ample_fuel = u64::from(gpu.tuning.fuel * Weight::Bounded.rounds_in_a_submit());
         let weight = if encoding.fuel <= ample_fuel { Weight::Light } else { Weight::Bounded };
         let round = Round { dispatches: Vec::new(), weight, wipes: Vec::new() };
-        let mut machine = Self { gpu: gpu.clone(), launcher, code, encoding, round, handoff };
+        let bulk = bulk.unwrap_or_else(|| BulkQueue::new(gpu));
+        let mut machine = Self { gpu: gpu.clone(), launcher, bindings, encoding, round, bulk, handoff };
         machine.bind(memory)?;
         Ok(machine)
     }
 
-    /// Points the dispatches at `memory`, whose block may have moved.
+    /// Points the dispatches at `memory`, whose shared block may have moved.
     pub(crate) fn bind(&mut self, memory: &Memory) -> Result<()> {
-        let (gpu, variant) = (&self.gpu, self.encoding.variant);
-        let buffers = [self.launcher.state.buffer(), &self.code, memory.shared_block()];
-        let dispatch = |entry: Entry, workgroups| {
-            let pipeline = variant.pipeline(gpu, entry)?;
-            let bound = entry.bindings().into_iter().zip(buffers);
-            let entries: Vec<_> = bound
-                .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() })
-                .collect();
-            let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries)))?;
-            Ok::<_, Error>(Dispatch::new(pipeline, vec![Group::new(0, group)], Workgroups::Direct([workgroups, 1, 1])))
-        };
-        let mut round = vec![dispatch(Entry::Orchestrate, self.encoding.workgroups)?];
-        if variant.wide_transfers {
-            round.push(dispatch(Entry::WideTransfer, gpu.tuning.wide_workgroups)?);
-        }
-        self.round.dispatches = round;
+        self.round.dispatches =
+            self.bindings.dispatches(&self.gpu, &self.encoding, self.launcher.state.buffer(), memory)?;
         Ok(())
     }
 
     /// Puts every thread at its first operation, to be run in `order`, with these notifies set.
     pub(crate) fn start(&mut self, order: &[ThreadIdx], set_notifies: &[NotifyId]) {
-        let Self { launcher, encoding, .. } = self;
-        launcher.start(encoding.image.clone(), encoding.journal.clone(), Tally::new(order.len() as u32, false));
+        let Self { launcher, encoding, bulk, .. } = self;
+        bulk.clear();
+        launcher.start(encoding.image.clone(), encoding.journal(), Tally::new(order.len() as u32, false));
         for &NotifyId { owner, index } in set_notifies {
             launcher.state.set_word(encoding.threads[owner].notify(index), NOTIFY_SET);
         }
@@ -126,7 +150,50 @@ impl Machine {
 
     /// What the methods below say of threads holds only after a [`fetch`](Self::fetch).
     pub(crate) fn advance(&mut self, memory: &mut Memory, controls: &Controls) -> Result<Halt> {
-        self.launcher.advance(&self.round, memory, controls)
+        if self.encoding.variant.wide_transfers && self.launcher.tally.rounds == 0 {
+            self.bindings.clear_jobs(&self.gpu, &mut memory.submitter)?;
+        }
+        // A caller with no time to spare must still get on.
+        let mut has_served = false;
+        loop {
+            let halt = self.launcher.advance(&self.round, memory, controls)?;
+            self.take_bulk_queue(memory)?;
+            if self.bulk.is_empty() || matches!(halt, Halt::Stopped(_)) {
+                return Ok(halt);
+            }
+            if let Some(reason) = controls.reason_to_stop().filter(|_| has_served) {
+                return Ok(Halt::Stopped(reason));
+            }
+            self.serve_bulk_queue(memory)?;
+            has_served = true;
+        }
+    }
+
+    fn take_bulk_queue(&mut self, memory: &mut Memory) -> Result<()> {
+        let (queue, length) = (self.encoding.settings.bulk_queue, self.word(STATUS_BULK_LENGTH));
+        if length == 0 {
+            return Ok(());
+        }
+        let broken = || Error::CutShort("the device queued a transfer that the program does not have".to_owned());
+        let end =
+            queue.checked_add(length).filter(|&end| end as usize <= self.encoding.image.len()).ok_or_else(broken)?;
+        for pc in self.launcher.state.current(queue..end, memory)? {
+            let index = self.encoding.bulk.binary_search_by_key(&pc, |&(pc, _)| pc).map_err(|_| broken())?;
+            self.bulk.push(pc, self.encoding.bulk[index].1);
+        }
+        self.launcher.state.set_word(STATUS_BULK_LENGTH, 0);
+        Ok(())
+    }
+
+    fn serve_bulk_queue(&mut self, memory: &mut Memory) -> Result<()> {
+        let recorder = Recorder { memory, launcher: &mut self.launcher, variant: self.encoding.variant };
+        let owner = |pc| {
+            let after: usize = self.encoding.threads.partition_point(|slot| slot.first_pc <= pc).into();
+            (ThreadIdx::from(after - 1), pc)
+        };
+        let completed: Vec<_> = self.bulk.serve(recorder)?.into_iter().map(owner).collect();
+        self.resume_after(&completed);
+        Ok(())
     }
 
     pub(crate) fn fetch(&mut self, memory: &mut Memory) -> Result<()> {
@@ -136,7 +203,7 @@ impl Machine {
     /// The threads that may have moved in the last advance. Their positions hold without a fetch, and finding
     /// them costs only as much as they did.
     pub(crate) fn moved_threads(&mut self, memory: &mut Memory) -> Result<Vec<ThreadIdx>> {
-        let (journal, words) = (self.encoding.journal.clone(), self.word(STATUS_JOURNAL_LENGTH) as usize * 2);
+        let (journal, words) = (self.encoding.journal(), self.word(STATUS_JOURNAL_LENGTH) as usize * 2);
         if journal.is_empty() || words > journal.len() {
             self.fetch(memory)?;
             return Ok(self.encoding.threads.keys().collect());
@@ -151,13 +218,18 @@ impl Machine {
 
     /// Ends the delays in which these threads sleep. They go on in this order.
     pub(crate) fn wake(&mut self, threads: &[ThreadIdx]) {
-        for &thread in threads {
-            let pc = self.encoding.threads[thread].record + THREAD_PC;
-            self.launcher.state.set_word(pc, self.word(pc) + 1);
+        let pc_of = |&thread: &ThreadIdx| (thread, self.word(self.encoding.threads[thread].record + THREAD_PC));
+        self.resume_after(&threads.iter().map(pc_of).collect::<Vec<_>>());
+        self.launcher.state.set_word(STATUS_JOURNAL_LENGTH, 0);
+    }
+
+    /// Lets parked threads go on, each after the instruction at this pc.
+    fn resume_after(&mut self, threads: &[(ThreadIdx, u32)]) {
+        for &(thread, pc) in threads {
+            self.launcher.state.set_word(self.encoding.threads[thread].record + THREAD_PC, pc + 1);
         }
         self.launcher.operations += threads.len() as u64;
-        self.launcher.state.set_word(STATUS_JOURNAL_LENGTH, 0);
-        self.make_ready(threads);
+        self.make_ready(&threads.iter().map(|&(thread, _)| thread).collect::<Vec<_>>());
     }
 
     /// Their workgroups' ready lists are empty, as they are at the start and on a quiet device.
@@ -213,18 +285,13 @@ impl Machine {
                 *waiting.entry(meeting.group).or_default() += 1;
             }
         }
-        waiting
-            .into_iter()
-            .try_for_each(|(group, waiting)| self.semaphore(group).verify(waiting, declarations.groups[group].len()))
-    }
-
-    fn semaphore(&self, group: GroupIdx) -> Semaphore {
-        Semaphore(self.word(self.encoding.semaphores[&group]))
+        let state = self.launcher.state.words();
+        waiting.into_iter().try_for_each(|(group, waiting)| self.encoding.barriers[&group].verify(waiting, state))
     }
 
     fn is_held(&self, thread: ThreadIdx, group: GroupIdx) -> bool {
         let step = self.word(self.encoding.threads[thread].record + THREAD_STEP);
-        step & STEP_ARRIVED != 0 && self.semaphore(group).holds(step)
+        step & STEP_ARRIVED != 0 && Semaphore(self.word(self.encoding.barriers[&group].semaphore)).holds(step)
     }
 
     fn is_set(&self, notify: NotifyId) -> bool {

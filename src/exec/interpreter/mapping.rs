@@ -36,6 +36,8 @@ struct Word {
 
 struct Walk<'a> {
     code: &'a [Instruction],
+    /// Of each semaphore.
+    members: HashMap<u32, u32>,
     /// For each thread, its next instruction.
     threads: Vec<(usize, When)>,
     words: HashMap<u32, Word>,
@@ -47,14 +49,14 @@ impl Walk<'_> {
     fn run(&mut self, thread: usize) {
         loop {
             let (pc, now) = self.threads[thread];
-            let Instruction { head, a, c, .. } = self.code[pc];
+            let Instruction { head, a, .. } = self.code[pc];
             let opcode = head & FIELD_MASK;
             if opcode == OPCODE_END {
                 return;
             }
             self.threads[thread].0 += 1;
             match opcode {
-                OPCODE_WIDE_TRANSFER | OPCODE_DELAY => {
+                OPCODE_WIDE_TRANSFER | OPCODE_BULK_TRANSFER | OPCODE_DELAY => {
                     self.threads[thread].1 = When { spread: now.spread + 1, together: now.together + 1 };
                 }
                 OPCODE_RECORD | OPCODE_WAIT | OPCODE_BARRIER => {
@@ -64,7 +66,7 @@ impl Walk<'_> {
                     }
                     word.is_set |= opcode == OPCODE_RECORD;
                     word.waiters.extend((opcode != OPCODE_RECORD).then_some(thread));
-                    let is_full = opcode == OPCODE_BARRIER && word.waiters.len() >= c as usize;
+                    let is_full = opcode == OPCODE_BARRIER && word.waiters.len() >= self.members[&a] as usize;
                     if is_full || word.is_set && !word.waiters.is_empty() {
                         word.is_set = false;
                         for waiter in word.waiters.drain(..) {
@@ -84,7 +86,9 @@ impl Walk<'_> {
 
 fn last_dispatch(encoding: &Encoding, code: &[Instruction]) -> When {
     let threads: Vec<_> = encoding.threads.iter().map(|slot| (slot.first_pc as usize, When::default())).collect();
-    let mut walk = Walk { code, ready: (0..threads.len()).rev().collect(), threads, words: HashMap::default() };
+    let members = encoding.barriers.values().map(|barrier| (barrier.semaphore, barrier.members)).collect();
+    let mut walk =
+        Walk { code, members, ready: (0..threads.len()).rev().collect(), threads, words: HashMap::default() };
     for thread in 0..walk.threads.len() {
         loop {
             while let Some(ready) = walk.ready.pop() {

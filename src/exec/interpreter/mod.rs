@@ -3,16 +3,24 @@
 // A new action must not pass the lints until every match has said what it means.
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod barriers;
+mod bulk;
 mod encode;
 mod launch;
 mod machine;
 mod mapping;
 mod options;
+mod placement;
+mod rounds;
+mod settings;
 mod transfers;
 mod variant;
 
 pub(crate) use launch::launch_program;
 pub(crate) use machine::Machine;
 pub use options::Options;
+pub(crate) use placement::{place_later, place_program};
+#[cfg(test)]
+pub(crate) use settings::Settings;
 #[cfg(test)]
 pub(crate) use variant::{Entry, Variant};

@@ -1,5 +1,6 @@
-//! Turns fills, copies and reductions into instructions: small, wide or strided.
+//! Turns fills, copies and reductions into instructions: small, wide, bulk or strided.
 
+use super::bulk::{Address, Operand, Transfer};
 use super::variant::Variant;
 use crate::gpu::{Memory, Tuning};
 use crate::ir::{ElementType, Operator, Region, TensorOp, View};
@@ -12,18 +13,20 @@ pub(super) struct Transfers<'a> {
     code_length: usize,
     /// As `strided.wgsl` describes them.
     pub views: Vec<Instruction>,
+    /// An instruction has its index here.
+    pub bulk: Vec<Transfer>,
     /// Roughly what all transfers would cost one workgroup.
     pub fuel: u64,
 }
 
 impl<'a> Transfers<'a> {
     pub(super) fn new(memory: &'a Memory, tuning: &'a Tuning, code_length: usize) -> Self {
-        Self { memory, tuning, code_length, views: Vec::new(), fuel: 0 }
+        Self { memory, tuning, code_length, views: Vec::new(), bulk: Vec::new(), fuel: 0 }
     }
 
     pub(super) fn fill_range(&mut self, variant: &mut Variant, dst: Region, bits: u32) -> Instruction {
-        let element_type = self.memory.element_type(dst.buffer);
-        self.contiguous(variant, OPERATOR_FILL, element_type, self.memory.locate(dst), element_type.replicate(bits))
+        let word = self.memory.element_type(dst.buffer).replicate(bits);
+        self.onto_range(variant, OPERATOR_FILL, dst, Operand::Word(word))
     }
 
     /// With no operator it is a copy.
@@ -34,66 +37,89 @@ impl<'a> Transfers<'a> {
         dst: Region,
         src: Region,
     ) -> Instruction {
-        let (operator, source) = (operator.map_or(OPERATOR_COPY, operator_code), self.memory.locate(src).0 as u32);
-        self.contiguous(variant, operator, self.memory.element_type(dst.buffer), self.memory.locate(dst), source)
+        let src = Address { buffer: src.buffer, offset: self.memory.locate(src).0 };
+        self.onto_range(variant, operator.map_or(OPERATOR_COPY, operator_code), dst, Operand::Range(src))
+    }
+
+    fn onto_range(&mut self, variant: &mut Variant, operator: u32, dst: Region, src: Operand) -> Instruction {
+        let (element_type, (offset, bytes)) = (self.memory.element_type(dst.buffer), self.memory.locate(dst));
+        variant.narrow |= element_type.size() < 4;
+        let dst = Address { buffer: dst.buffer, offset };
+        self.contiguous(variant, Transfer { head: fields(operator, element_type), dst, src, bytes })
     }
 
     pub(super) fn tensor_op(&mut self, variant: &mut Variant, op: &TensorOp) -> Instruction {
-        let (operator, dst, src, source) = match op {
-            TensorOp::Fill { dst, bits } => (OPERATOR_FILL, dst, None, dst.element_type.replicate(*bits)),
+        let range = |view| Operand::Range(self.address(view));
+        let (operator, dst, src, operand) = match op {
+            TensorOp::Fill { dst, bits } => {
+                (OPERATOR_FILL, dst, None, Operand::Word(dst.element_type.replicate(*bits)))
+            }
             TensorOp::Copy { dst, src } if dst == src => return Instruction { head: OPCODE_SKIP, a: 0, b: 0, c: 0 },
-            TensorOp::Copy { dst, src } => (OPERATOR_COPY, dst, Some(src), self.address(src)),
-            TensorOp::Reduce { operator, dst, src } => (operator_code(*operator), dst, Some(src), self.address(src)),
+            TensorOp::Copy { dst, src } => (OPERATOR_COPY, dst, Some(src), range(src)),
+            TensorOp::Reduce { operator, dst, src } => (operator_code(*operator), dst, Some(src), range(src)),
             TensorOp::Evaluated { .. } => unreachable!("what a host has evaluated is only ever checked"),
         };
-        let is_plain = |view: &View| view.footprint.is_contiguous() && view.element_type == dst.element_type;
-        if is_plain(dst) && src.is_none_or(is_plain) {
-            let range = (self.address(dst).into(), dst.footprint.bytes());
-            return self.contiguous(variant, operator, dst.element_type, range, source);
+        variant.narrow |= dst.element_type.size() < 4;
+        let (head, start) = (fields(operator, dst.element_type), self.address(dst));
+        if op.is_contiguous() {
+            return self.contiguous(variant, Transfer { head, dst: start, src: operand, bytes: dst.footprint.bytes() });
         }
 
-        variant.strided_transfers = true;
-        variant.narrow |= dst.element_type.size() < 4;
+        (variant.strided_transfers, variant.words) = (true, true);
         let (to, from) = (axes(dst), src.map(axes).unwrap_or_default());
         let (first, axes) = (self.code_length + self.views.len(), (to.len() + from.len()) as u32);
-        self.views.push(Instruction { head: self.address(dst), a: to.len() as u32, b: source, c: from.len() as u32 });
+        let (a, b, c) = (to.len() as u32, in_shared_block(operand), from.len() as u32);
+        self.views.push(Instruction { head: start.offset as u32, a, b, c });
         self.views.extend(to.into_iter().chain(from));
         self.fuel += dst.len() / u64::from(self.tuning.lanes) * u64::from(axes + 3);
         let source_type = type_code(src.unwrap_or(dst).element_type) << SOURCE_TYPE_SHIFT;
-        let head = head(OPCODE_STRIDED_TRANSFER, operator, dst.element_type) | source_type;
+        let head = OPCODE_STRIDED_TRANSFER | head | source_type;
         Instruction { head, a: first as u32, b: axes, c: dst.len() as u32 }
     }
 
-    fn address(&self, view: &View) -> u32 {
-        (self.memory.offset_of(view.footprint.buffer) + view.footprint.starts[0] as u64) as u32
+    fn address(&self, View { footprint, .. }: &View) -> Address {
+        Address {
+            buffer: footprint.buffer,
+            offset: self.memory.offset_of(footprint.buffer) + footprint.starts[0] as u64,
+        }
     }
 
-    /// `source` is an address, or the word to fill with.
-    fn contiguous(
-        &mut self,
-        variant: &mut Variant,
-        operator: u32,
-        element_type: ElementType,
-        (offset, bytes): (u64, u64),
-        source: u32,
-    ) -> Instruction {
+    fn contiguous(&mut self, variant: &mut Variant, transfer: Transfer) -> Instruction {
+        let Transfer { head, dst, src, bytes } = transfer;
+        let from = if let Operand::Range(from) = src { from } else { dst };
+        let lies_apart = !self.memory.is_shared(dst.buffer) || !self.memory.is_shared(from.buffer);
+        if lies_apart || bytes >= self.tuning.bulk_copy_bytes && transfer.suits_the_copy_engine() {
+            variant.bulk_transfers = true;
+            self.bulk.push(transfer);
+            return Instruction { head: OPCODE_BULK_TRANSFER, a: self.bulk.len() as u32 - 1, b: 0, c: 0 };
+        }
+
         self.fuel += bytes / u64::from(4 * self.tuning.lanes);
-        variant.narrow |= element_type.size() < 4;
+        let is_ragged = !(dst.offset | bytes).is_multiple_of(16);
         let opcode = if bytes > self.tuning.small_transfer_bytes.into() {
             variant.wide_transfers = true;
-            let is_ragged = !offset.is_multiple_of(16) || !bytes.is_multiple_of(16);
             variant.small_transfers |= is_ragged;
+            variant.words |= is_ragged;
             OPCODE_WIDE_TRANSFER | if is_ragged { RAGGED } else { 0 }
         } else {
             variant.small_transfers = true;
+            variant.words |= is_ragged || !from.offset.is_multiple_of(16);
             OPCODE_SMALL_TRANSFER
         };
-        Instruction { head: head(opcode, operator, element_type), a: offset as u32, b: source, c: bytes as u32 }
+        Instruction { head: opcode | head, a: dst.offset as u32, b: in_shared_block(src), c: bytes as u32 }
     }
 }
 
-fn head(opcode: u32, operator: u32, element_type: ElementType) -> u32 {
-    opcode | operator << OPERATOR_SHIFT | type_code(element_type) << TYPE_SHIFT
+/// An operand as the interpreter has it.
+fn in_shared_block(operand: Operand) -> u32 {
+    match operand {
+        Operand::Range(address) => address.offset as u32,
+        Operand::Word(word) => word,
+    }
+}
+
+fn fields(operator: u32, element_type: ElementType) -> u32 {
+    operator << OPERATOR_SHIFT | type_code(element_type) << TYPE_SHIFT
 }
 
 /// The stride and the count of each axis, the innermost first.

@@ -16,43 +16,71 @@ pub(crate) struct Variant {
     pub small_transfers: bool,
     pub wide_transfers: bool,
     pub strided_transfers: bool,
+    pub bulk_transfers: bool,
     pub narrow: bool,
+    /// Some transfer of a thread's own workgroup is not of whole quads. This chooses the entry point.
+    pub words: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Entry {
-    Orchestrate,
+    OrchestrateWords,
+    OrchestrateQuads,
     WideTransfer,
+    BulkTransfer,
 }
 
 impl Entry {
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Orchestrate => "orchestrate",
+            Self::OrchestrateWords => "orchestrate_words",
+            Self::OrchestrateQuads => "orchestrate_quads",
+            Self::BulkTransfer => "bulk_transfer",
             Self::WideTransfer => "wide_transfer",
         }
     }
 
-    /// The bindings of the state, the code and the memory.
-    pub(crate) fn bindings(self) -> [u32; 3] {
+    /// The state's comes first, and then those of the code, the memory, the settings and the jobs. A bulk transfer has
+    /// the destination, the piece and the source.
+    pub(crate) fn bindings(self) -> &'static [u32] {
         match self {
-            Self::Orchestrate => [0, 1, 2],
-            Self::WideTransfer => [0, 1, 3],
+            Self::OrchestrateWords => &[0, 1, 2, 4, 5],
+            Self::OrchestrateQuads => &[0, 1, 3, 4, 5],
+            Self::WideTransfer => &[0, 1, 3, 4, 6],
+            Self::BulkTransfer => &[0, 3, 4, 5],
         }
     }
 }
 
 impl Variant {
-    pub(crate) fn module(self, shaders: &Shaders) -> Result<naga::Module> {
-        let parsed = naga::front::wgsl::parse_str(&shaders.interpreter);
-        let mut module = parsed.map_err(|error| Error::Backend(error.emit_to_string(&shaders.interpreter)))?;
+    pub(crate) fn orchestration(self) -> Entry {
+        if self.words { Entry::OrchestrateWords } else { Entry::OrchestrateQuads }
+    }
+
+    /// A stream settles on one shader this way, instead of compiling one for every mix.
+    pub(super) fn include(&mut self, earlier: Self) {
+        self.notifies |= earlier.notifies;
+        self.barriers |= earlier.barriers;
+        self.small_transfers |= earlier.small_transfers;
+        self.bulk_transfers |= earlier.bulk_transfers;
+        self.narrow |= earlier.narrow;
+        self.words |= earlier.words;
+    }
+
+    pub(crate) fn module(self, entry: Entry, shaders: &Shaders) -> Result<naga::Module> {
+        let wgsl = if entry == Entry::BulkTransfer { &shaders.bulk } else { &shaders.interpreter };
+        let mut module =
+            naga::front::wgsl::parse_str(wgsl).map_err(|error| Error::Backend(error.emit_to_string(wgsl)))?;
         if self.peers && !self.next_dispatch {
             make_coherent(&mut module);
         }
         Ok(module)
     }
 
-    pub(crate) fn overrides(self, tuning: &Tuning) -> Vec<(&'static str, f64)> {
+    pub(crate) fn overrides(self, entry: Entry, tuning: &Tuning) -> Vec<(&'static str, f64)> {
+        if entry == Entry::BulkTransfer {
+            return vec![("NARROW", self.narrow.into()), ("WIDE_LANES", tuning.wide_lanes.into())];
+        }
         vec![
             ("CORESYNC_NEXT_DISPATCH", self.next_dispatch.into()),
             ("PEERS", self.peers.into()),
@@ -63,6 +91,7 @@ impl Variant {
             ("USES_SMALL_TRANSFERS", self.small_transfers.into()),
             ("USES_WIDE_TRANSFERS", self.wide_transfers.into()),
             ("USES_STRIDED_TRANSFERS", self.strided_transfers.into()),
+            ("USES_BULK_TRANSFERS", self.bulk_transfers.into()),
             ("NARROW", self.narrow.into()),
             ("LANES", tuning.lanes.into()),
             ("FUEL", tuning.fuel.into()),
@@ -74,9 +103,11 @@ impl Variant {
 
     pub(super) fn pipeline(self, gpu: &Gpu, entry: Entry) -> Result<wgpu::ComputePipeline> {
         let variant = match entry {
-            Entry::Orchestrate => self,
-            Entry::WideTransfer => Self { narrow: self.narrow, ..Self::default() },
+            Entry::OrchestrateWords | Entry::OrchestrateQuads => self,
+            Entry::WideTransfer | Entry::BulkTransfer => Self { narrow: self.narrow, ..Self::default() },
         };
-        gpu.cached_pipeline(entry.name(), &variant.overrides(&gpu.tuning), || variant.module(&gpu.shaders))
+        gpu.cached_pipeline(entry.name(), &variant.overrides(entry, &gpu.tuning), || {
+            variant.module(entry, &gpu.shaders)
+        })
     }
 }

@@ -10,7 +10,7 @@ use super::state::State;
 use super::strict::{Strict, first_causes};
 use super::{Stream, Thread};
 use crate::api::{Checked, Device};
-use crate::exec::Options;
+use crate::exec::{Options, place_later};
 use crate::ir::{
     Action, Buffer, BufferDecl, BufferIdx, Declarations, Element, ElementType, Profile, Region, Slice, ThreadDecl,
     ThreadEngine, ThreadId,
@@ -132,7 +132,7 @@ impl Communicator {
             let buffer = buffer.and_then(|()| BufferDecl::new(name, element_type, count));
             let buffer = buffer.map_err(|message| state.declarations.invalid(message, origin))?;
             if let Ok(engine) = engine {
-                engine.memory.extend(std::slice::from_ref(&buffer))?;
+                place_later(&mut engine.memory, &buffer)?;
             }
             Ok((state.declarations.id, state.declarations.add_buffer(buffer).map_err(Error::invalid)?))
         })

@@ -34,7 +34,7 @@ impl Engine {
         Ok(Self {
             gpu: gpu.clone(),
             options,
-            memory: Memory::in_one_block(gpu, &[])?,
+            memory: Memory::for_the_interpreter(gpu)?,
             machine: None,
             interrupted: None,
         })

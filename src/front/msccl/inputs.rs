@@ -113,7 +113,10 @@ impl Inputs {
                  show each one, and has {chunk_elements}",
                 counted(self.geometry.ranks, "rank")
             );
-            let help = format!("use `check`, which proves every term, or `--size {}`", schedule.size_of(needed, element_type));
+            let mut help = "use `check`, which proves every term".to_owned();
+            if schedule.runs_anywhere(schedule.resized(self.plan, needed)) {
+                help += &format!(", or `--size {}`", schedule.size_of(needed, element_type));
+            }
             schedule.finding(FindingKind::NotExplored, message, schedule.origin, "").with_help(help)
         })
     }

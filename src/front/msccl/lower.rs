@@ -12,7 +12,7 @@ use crate::ir::{
     Action, BufferDecl, BufferIdx, Declarations, Expectation, Model, NotifyId, Profile, Program, Region, Shape,
     ThreadDecl, ThreadEngine, ThreadIdx,
 };
-use crate::report::{Error, Result};
+use crate::report::{Error, Finding, Result};
 use crate::source::Origin;
 use crate::wording::counted;
 
@@ -47,18 +47,20 @@ struct Lowering<'a> {
     slots: Vec<Slots>,
 }
 
-pub(super) fn lower(schedule: &Schedule, plan: Plan) -> Result<Lowered> {
+/// The chunks of each buffer.
+pub(super) fn buffer_chunks(schedule: &Schedule, plan: Plan) -> Result<Vec<u64>> {
+    schedule.allow_lowering(plan)?;
+    let links = Links::new(schedule, plan.chunks_in_a_message)?;
+    let lowering = Lowering::with_buffers(schedule, Plan { chunk_elements: 1, ..plan }, &links)?;
+    Ok(lowering.model.declarations.buffers.iter().map(|buffer| buffer.len.into()).collect())
+}
+
+/// A launch that finds nothing reports the `caveat`.
+pub(super) fn lower(schedule: &Schedule, plan: Plan, caveat: Option<Finding>) -> Result<Lowered> {
     schedule.allow_lowering(plan)?;
     let links = &Links::new(schedule, plan.chunks_in_a_message)?;
-    let mut declarations = Declarations::new(Profile::Generic, Some(schedule.source.clone()));
-    let meanings = links.threads.iter().map(|own| own.notify_meanings.clone()).collect();
-    declarations.terms = Arc::new(ScheduleTerms::new(schedule, meanings));
-    let mut lowering =
-        Lowering { schedule, plan, links, model: Model::new(declarations), areas: Vec::new(), slots: Vec::new() };
-    lowering.declare_areas()?;
-    for fifo in &links.fifos {
-        lowering.declare_slots(fifo)?;
-    }
+    let mut lowering = Lowering::with_buffers(schedule, plan, links)?;
+    lowering.model.caveats.extend(caveat);
     for (Member { rank, block }, own) in links.members.iter().zip(&links.threads) {
         let (name, notifies) = (format!("rank {rank} tb {}", block.id), own.notify_meanings.len() as u32);
         let thread = ThreadDecl::new(name, notifies, ThreadEngine::default(), block.origin);
@@ -70,7 +72,18 @@ pub(super) fn lower(schedule: &Schedule, plan: Plan) -> Result<Lowered> {
     Ok(Lowered { program: lowering.model.finish()?, areas: lowering.areas })
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    fn with_buffers(schedule: &'a Schedule, plan: Plan, links: &'a Links<'a>) -> Result<Self> {
+        let mut declarations = Declarations::new(Profile::Generic, Some(schedule.source.clone()));
+        let meanings = links.threads.iter().map(|own| own.notify_meanings.clone()).collect();
+        declarations.terms = Arc::new(ScheduleTerms::new(schedule, meanings));
+        let mut lowering =
+            Self { schedule, plan, links, model: Model::new(declarations), areas: Vec::new(), slots: Vec::new() };
+        lowering.declare_areas()?;
+        links.fifos.iter().try_for_each(|fifo| lowering.declare_slots(fifo))?;
+        Ok(lowering)
+    }
+
     fn declare(
         &mut self,
         name: &str,
@@ -124,7 +137,6 @@ impl Lowering<'_> {
             }
             self.areas.push(Areas { input, output, scratch: scratch.map(|buffer| (buffer, 0..own.scratch_chunks)) });
         }
-        self.model.caveats.extend(inputs.caveat(schedule));
         Ok(())
     }
 

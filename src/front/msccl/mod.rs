@@ -5,6 +5,7 @@ mod inputs;
 mod links;
 mod lower;
 mod proof;
+mod sizes;
 mod sweep;
 mod terms;
 mod work;
@@ -14,6 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use self::collective::Collective;
+use self::inputs::Inputs;
 use crate::ir::{ElementType, Operator, Program};
 use crate::report::{Error, Finding, FindingKind, Result, named_enum};
 use crate::source::{Origin, Source};
@@ -171,7 +173,8 @@ impl Schedule {
     ///
     /// Its buffers are `rank0.input`, `rank0.output` and so on; in place, `rank0.data`.
     pub fn lower(&self, call: Call) -> Result<Program> {
-        Ok(lower::lower(self, self.plan(call)?)?.program)
+        let plan = self.plan(call)?;
+        Ok(lower::lower(self, plan, Inputs::new(self.geometry(), plan).caveat(self))?.program)
     }
 
     /// Says in a few words what [`lower`](Self::lower) makes of the call.

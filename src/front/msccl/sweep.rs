@@ -1,5 +1,7 @@
 //! Checks a schedule in every placement, and for every way that a size can split steps into messages.
 
+use std::cell::LazyCell;
+
 use super::collective::Collective;
 use super::lower::lower;
 use super::proof::Proof;
@@ -27,7 +29,9 @@ impl Schedule {
         let mut pieces_allowed = self.pieces_allowed();
         for of_one_placement in plans.chunk_by(|a, b| a.placement == b.placement) {
             for (index, &plan) in of_one_placement.iter().enumerate() {
-                let qualify = |finding| if index == 0 { finding } else { self.qualified_by_size(finding, plan) };
+                let command = LazyCell::new(|| if self.runs_anywhere(plan) { "run" } else { "check" });
+                let qualify =
+                    |finding| if index == 0 { finding } else { self.qualified_by_size(finding, plan, *command) };
                 let (program, findings) = self.check_plan(plan, &mut pieces_allowed).map_err(|error| match error {
                     Error::Invalid(finding) => qualify(*finding).into(),
                     error => error,
@@ -85,17 +89,17 @@ impl Schedule {
         }
     }
 
-    fn qualified_by_size(&self, mut finding: Finding, plan: Plan) -> Finding {
+    fn qualified_by_size(&self, mut finding: Finding, plan: Plan, command: &str) -> Finding {
         let [below, from] =
             [plan.chunk_elements - 1, plan.chunk_elements].map(|elements| self.size_of(elements, plan.element_type));
         finding.message = format!("at sizes above {}, from {from} bytes: {}", byte_size(below), finding.message);
         let (slots, chunks) = (self.slots, plan.chunks_in_a_message);
-        finding.note(format!("from there a message holds at most {chunks} of a step's chunks, and a FIFO {slots} messages; try `run --size {from}`"))
+        finding.note(format!("from there a message holds at most {chunks} of a step's chunks, and a FIFO {slots} messages; try `{command} --size {from}`"))
     }
 
     fn check_plan(&self, plan: Plan, pieces_allowed: &mut u64) -> Result<(Program, Vec<Finding>)> {
         // Steps never part a chunk, so one element can stand for it.
-        let lowered = lower(self, Plan { chunk_elements: 1, ..plan })?;
+        let lowered = lower(self, Plan { chunk_elements: 1, ..plan }, None)?;
         let mut provenance = Provenance::new(&lowered.program.0, pieces_allowed);
         let mut followed = Ok(());
         let Walked { mut findings, is_complete } = walk(&lowered.program.0, &mut |event| {
