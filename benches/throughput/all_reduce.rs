@@ -68,8 +68,10 @@ pub fn measure(device: &Device, table: &mut Table) {
         let mut wrong = 0;
         let mut launch = || {
             subject.prepared.reset().unwrap();
-            let seconds = subject.launch(Launch::new())
-                + timed(|| drop(subject.prepared.read(own_data.slice(..elements)).unwrap()));
+            let seconds = timed(|| {
+                subject.launch(Launch::new());
+                drop(subject.prepared.read(own_data.slice(..elements)).unwrap());
+            });
             wrong += count_wrong(subject.prepared.read(own_data).unwrap());
             seconds
         };
@@ -93,10 +95,10 @@ pub fn measure(device: &Device, table: &mut Table) {
         };
 
         let [own, theirs] = race([&mut launch, &mut stepwise]);
-        let algorithm = bytes as f64 / own / 1e9;
+        let algorithm = bytes as f64 / own.median / 1e9;
         println!(
             "| {bytes} | {:.0} | {algorithm:.4} | {:.4} | {wrong} |",
-            own * 1e6,
+            own.median * 1e6,
             algorithm * STEPS as f64 / RANKS as f64
         );
         assert_eq!(wrong, 0);

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use coresync::Device;
 use coresync::formats::msccl::{Call, Schedule};
 
-use crate::harness::{Table, duration, parse, race, timed};
+use crate::harness::{Table, parse, race, timed};
 use crate::heap::peak_mebibytes;
 
 /// Prints the time and the peak heap that `work` takes.
 fn row(name: &str, work: impl Fn()) {
     let [seconds] = race([&mut || timed(&work)]);
-    println!("| {name} | {} | {:.1} MiB |", duration(seconds), peak_mebibytes(work));
+    println!("| {name} | {seconds} | {:.1} MiB |", peak_mebibytes(work));
 }
 
 fn check_text(name: &str, text: &str) {

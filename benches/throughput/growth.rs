@@ -3,7 +3,7 @@
 use coresync::Device;
 
 use crate::checker::exchange;
-use crate::harness::{Table, duration, parse, race, timed};
+use crate::harness::{Table, parse, race, timed};
 use crate::heap::peak_mebibytes;
 
 /// N threads share a table of N bytes, and each does `body`.
@@ -42,10 +42,9 @@ fn row(name: &str, count: usize, text: impl Fn(usize) -> String, work: impl Fn(&
     let [few, many] = race([&mut || timed(|| work(&small)), &mut || timed(|| work(&large))]);
     let [less, more] = [small, large].map(|text| peak_mebibytes(|| work(&text)));
     println!(
-        "| {name} | {} | {} | {:.1}x | {more:.1} MiB | {:.1}x |",
+        "| {name} | {} | {many} | {:.1}x | {more:.1} MiB | {:.1}x |",
         10 * count,
-        duration(many),
-        many / few,
+        many.median / few.median,
         more / less
     );
 }

@@ -1,22 +1,71 @@
 //! Timing, and the closing table.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use coresync::formats::sync;
-use coresync::{Device, Launch, Options, Prepared, Program};
+use coresync::{Device, Launch, Options, Outcome, Prepared, Program};
 
 const TIME_FOR_A_SIDE: Duration = Duration::from_millis(700);
 const FEWEST_SAMPLES: usize = 7;
+/// Timestamps cost time of their own, so they are taken in further samples.
+const STAMPED_SAMPLES: usize = 3;
 
-pub fn timed(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
+thread_local! {
+    static WANTS_TIMESTAMPS: Cell<bool> = const { Cell::new(false) };
+    /// The device's seconds within the work that is being timed, and its share of the last that was.
+    static DEVICE_SECONDS: Cell<Option<f64>> = const { Cell::new(None) };
+    static DEVICE_SHARE: Cell<Option<f64>> = const { Cell::new(None) };
 }
 
-/// The median seconds of each side. The sides take turns, so that a noisy moment hits all of them. Each
-/// returns its own time, and so can prepare and verify outside it.
-pub fn race<const N: usize>(mut sides: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+pub fn wants_timestamps() -> bool {
+    WANTS_TIMESTAMPS.get()
+}
+
+pub fn add_device_time(time: Duration) {
+    DEVICE_SECONDS.set(Some(DEVICE_SECONDS.get().unwrap_or(0.0) + time.as_secs_f64()));
+}
+
+/// Calls `start` with `launch`, and with timestamps if this sample takes them. It must succeed.
+pub fn launched(launch: Launch, start: impl FnOnce(Launch) -> coresync::Result<Outcome>) -> Outcome {
+    let outcome = start(if wants_timestamps() { launch.timestamps() } else { launch }).unwrap();
+    assert!(outcome.is_ok(), "{}", outcome.report);
+    outcome.stats.device_time.into_iter().for_each(add_device_time);
+    outcome
+}
+
+pub fn timed(work: impl FnOnce()) -> f64 {
+    DEVICE_SECONDS.set(None);
+    let started = Instant::now();
+    work();
+    let seconds = started.elapsed().as_secs_f64();
+    DEVICE_SHARE.set(DEVICE_SECONDS.get().map(|device| device / seconds));
+    seconds
+}
+
+/// The seconds that one side takes.
+#[derive(Clone, Copy)]
+pub struct Figure {
+    pub median: f64,
+    /// Half the distance between the quartiles, as a part of the median.
+    spread: f64,
+    on_the_device: Option<f64>,
+}
+
+impl std::fmt::Display for Figure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} ± {:.0}%", duration(self.median), self.spread * 100.0)
+    }
+}
+
+fn quartiles(mut samples: Vec<f64>) -> Option<[f64; 3]> {
+    samples.sort_by(f64::total_cmp);
+    (!samples.is_empty()).then(|| [1, 2, 3].map(|quarters| samples[samples.len() * quarters / 4]))
+}
+
+/// The sides take turns, so that a noisy moment hits all of them. Each returns its own seconds, and so can prepare
+/// and verify outside them.
+pub fn race<const N: usize>(mut sides: [&mut dyn FnMut() -> f64; N]) -> [Figure; N] {
     for side in &mut sides {
         side();
     }
@@ -24,10 +73,15 @@ pub fn race<const N: usize>(mut sides: [&mut dyn FnMut() -> f64; N]) -> [f64; N]
     while samples[0].len() < FEWEST_SAMPLES || started.elapsed() < TIME_FOR_A_SIDE * N as u32 {
         sides.iter_mut().zip(&mut samples).for_each(|(side, samples)| samples.push(side()));
     }
-    samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[samples.len() / 2]
-    })
+    WANTS_TIMESTAMPS.set(true);
+    let figures = std::array::from_fn(|index| {
+        let [low, median, high] = quartiles(std::mem::take(&mut samples[index])).unwrap();
+        let stamped = (0..STAMPED_SAMPLES).map_while(|_| Some(sides[index]() * DEVICE_SHARE.take()?));
+        let on_the_device = quartiles(stamped.collect()).map(|[_, median, _]| median);
+        Figure { median, spread: (high - low) / 2.0 / median, on_the_device }
+    });
+    WANTS_TIMESTAMPS.set(false);
+    figures
 }
 
 pub fn parse(text: &str) -> Program {
@@ -47,17 +101,16 @@ impl Subject {
 
     /// The whole call, diagnosis and all. Every operation must have run, and no record be left or lost.
     pub fn launch(&mut self, launch: Launch) -> f64 {
-        let started = Instant::now();
-        let outcome = self.prepared.launch_with(launch).unwrap();
-        let seconds = started.elapsed().as_secs_f64();
-        assert!(outcome.is_ok(), "{}", outcome.report);
-        assert_eq!(outcome.stats.operations, self.prepared.program().operation_count());
-        self.workgroups = outcome.stats.workgroups;
-        seconds
+        let operations = self.prepared.program().operation_count();
+        timed(|| {
+            let stats = launched(launch, |launch| self.prepared.launch_with(launch)).stats;
+            assert_eq!(stats.operations, operations);
+            self.workgroups = stats.workgroups;
+        })
     }
 }
 
-pub fn duration(seconds: f64) -> String {
+fn duration(seconds: f64) -> String {
     match seconds {
         ..1e-3 => format!("{:.2} us", seconds * 1e6),
         _ => format!("{:.2} ms", seconds * 1e3),
@@ -79,22 +132,22 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn row(&mut self, work: &str, workgroups: u32, seconds: f64, against: &str, theirs: f64, ratio: Ratio) {
+    pub fn row(&mut self, work: &str, workgroups: u32, own: Figure, against: &str, theirs: Figure, ratio: Ratio) {
         let ratio = match ratio {
-            Ratio::Speed => format!("{:.2}x speed", theirs / seconds),
-            Ratio::Cost => format!("{:.2}x cost", seconds / theirs),
+            Ratio::Speed => format!("{:.2}x speed", theirs.median / own.median),
+            Ratio::Cost => format!("{:.2}x cost", own.median / theirs.median),
         };
         eprintln!("measured: {work}");
-        let (seconds, theirs) = (duration(seconds), duration(theirs));
-        self.rows.push(format!("| {work} | {workgroups} | {seconds} | {against} | {theirs} | {ratio} |"));
+        let [ours, its] = [own, theirs].map(|figure| figure.on_the_device.map_or("-".to_owned(), duration));
+        self.rows.push(format!("| {work} | {workgroups} | {own} | {against} | {theirs} | {ratio} | {ours} | {its} |"));
     }
 
     pub fn print(&self, device: &Device) {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         println!("\nOn {}, with {cores} CPU cores.", device.adapter());
         if !self.rows.is_empty() {
-            println!("\n| Work | Workgroups | coresync | Against | Its time | Ratio |");
-            println!("| --- | --: | --: | --- | --: | --: |\n{}", self.rows.join("\n"));
+            println!("\n| Work | Workgroups | coresync | Against | Its time | Ratio | Ours on the device | Its |");
+            println!("| --- | --: | --: | --- | --: | --: | --: | --: |\n{}", self.rows.join("\n"));
         }
     }
 }

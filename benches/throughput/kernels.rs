@@ -1,8 +1,8 @@
 //! Kernels with a barrier each step, against the same work cut into dispatches by hand.
 
-use coresync::{BoundKernel, Device, Handoff, Kernel, KernelOptions, wgpu};
+use coresync::{BoundKernel, Device, Handoff, Kernel, KernelOptions, Launch, wgpu};
 
-use crate::harness::{Ratio, Table, race, timed};
+use crate::harness::{Ratio, Table, launched, race, timed};
 use crate::plain::{Plain, dispatches};
 
 const HEAT: &str = include_str!("../../examples/kernels/heat.wgsl");
@@ -82,6 +82,10 @@ fn bind(device: &Device, wgsl: &str, [x, y]: [u32; 2], buffers: [&wgpu::Buffer; 
     kernel.bind_grid([x, y, 1], &[0, 1].map(|at| (0, at, buffers[at as usize].as_entire_binding()))).unwrap()
 }
 
+fn launch_kernel(bound: &mut BoundKernel) {
+    drop(launched(Launch::new(), |launch| bound.launch_with(launch)));
+}
+
 fn measure_steps(device: &Device, table: &mut Table, stepped: &Stepped) {
     let &Stepped { ref work, grid, steps, .. } = stepped;
     let (plain, cores) = (Plain::new(device), grid[0] * grid[1]);
@@ -115,7 +119,7 @@ fn measure_steps(device: &Device, table: &mut Table, stepped: &Stepped) {
         device.wgpu_device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
         assert!(pending.poll().unwrap().unwrap().is_ok());
     };
-    row("", &|bound| assert!(bound.launch().unwrap().is_ok()));
+    row("", &launch_kernel);
     if stepped.has_more_rows {
         row(", encoded", &|bound| in_a_frame(bound, steps + 1));
         row(", encoded with twice the rounds", &|bound| in_a_frame(bound, 2 * steps));
@@ -137,7 +141,7 @@ fn measure_solver(device: &Device, table: &mut Table, cores: u32) {
     let mut bound = bind(device, RELAX, [cores, 1], [&own_cells, &own_moved]);
     let mut launch = || {
         reset(&own_cells, &own_moved);
-        timed(|| assert!(bound.launch().unwrap().is_ok()))
+        timed(|| launch_kernel(&mut bound))
     };
 
     let (before_main, _) = RELAX.split_once("@compute").unwrap();
@@ -177,7 +181,7 @@ fn measure_chain(device: &Device, table: &mut Table) {
     let kernel = Kernel::compile(device, "chain.wgsl", wgsl, &options).unwrap();
     let [mut long, mut short] = [2000, 200].map(|cores| {
         let mut bound = kernel.bind(cores, &[]).unwrap();
-        move || timed(|| assert!(bound.launch().unwrap().is_ok())) / f64::from(cores)
+        move || timed(|| launch_kernel(&mut bound)) / f64::from(cores)
     });
     let [long, short] = race([&mut long, &mut short]);
     table.row(

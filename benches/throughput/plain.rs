@@ -1,15 +1,24 @@
 //! wgpu as one would use it without coresync.
 
+use std::time::Duration;
+
 use coresync::wgpu::{self, BufferUsages};
+
+use crate::harness::{add_device_time, wants_timestamps};
 
 pub struct Plain {
     device: wgpu::Device,
     queue: wgpu::Queue,
+    queries: Option<wgpu::QuerySet>,
 }
 
 impl Plain {
     pub fn new(device: &coresync::Device) -> Self {
-        Self { device: device.wgpu_device().clone(), queue: device.wgpu_queue().clone() }
+        let (queue, device) = (device.wgpu_queue().clone(), device.wgpu_device().clone());
+        let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let queries =
+            device.features().contains(wgpu::Features::TIMESTAMP_QUERY).then(|| device.create_query_set(&descriptor));
+        Self { device, queue, queries }
     }
 
     fn allocate(&self, size: u64, usage: BufferUsages) -> wgpu::Buffer {
@@ -74,7 +83,37 @@ impl Plain {
         encode: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Vec<T> {
         let mut encoder = self.device.create_command_encoder(&Default::default());
+        let stopwatch = self.queries.as_ref().filter(|_| wants_timestamps());
+        let stamp = |encoder: &mut wgpu::CommandEncoder, index| {
+            let Some(query_set) = stopwatch else { return };
+            let writes = wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index: None,
+                end_of_pass_write_index: Some(index),
+            };
+            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes: Some(writes) });
+        };
+        stamp(&mut encoder, 0);
         encode(&mut encoder);
+        stamp(&mut encoder, 1);
+        let values = self.finish(encoder, source, readback);
+        if let Some(queries) = stopwatch {
+            let resolved = self.allocate(16, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC);
+            let mut encoder = self.device.create_command_encoder(&Default::default());
+            encoder.resolve_query_set(queries, 0..2, &resolved, 0);
+            let ticks = self.finish::<u64>(encoder, &resolved, &self.readback(16));
+            let nanoseconds = ticks[1].saturating_sub(ticks[0]) as f64 * f64::from(self.queue.get_timestamp_period());
+            add_device_time(Duration::from_nanos(nanoseconds as u64));
+        }
+        values
+    }
+
+    fn finish<T: bytemuck::Pod>(
+        &self,
+        mut encoder: wgpu::CommandEncoder,
+        source: &wgpu::Buffer,
+        readback: &wgpu::Buffer,
+    ) -> Vec<T> {
         encoder.copy_buffer_to_buffer(source, 0, readback, 0, readback.size());
         self.queue.submit([encoder.finish()]);
         readback.map_async(wgpu::MapMode::Read, .., Result::unwrap);

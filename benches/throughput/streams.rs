@@ -3,7 +3,7 @@
 use coresync::hcomm::{Communicator, Stream, Thread};
 use coresync::{Device, Profile, ThreadEngine};
 
-use crate::harness::{Table, duration, race, timed};
+use crate::harness::{Table, race, timed};
 use crate::heap::peak_mebibytes;
 
 fn acquire(communicator: &Communicator, count: usize) -> Vec<Thread> {
@@ -59,7 +59,11 @@ pub fn measure(device: &Device, _: &mut Table) {
         let run = |count| work(Communicator::new(device, Profile::Generic).unwrap(), count);
         let [short, long] = race([&mut || timed(|| run(count)), &mut || timed(|| run(10 * count))]);
         let [less, more] = [count, 10 * count].map(|count| peak_mebibytes(|| run(count)));
-        let (count, time) = (10 * count, duration(long));
-        println!("| {name} | {count} | {time} | {:.1}x | {more:.1} MiB | {:.1}x |", long / short, more / less);
+        let (count, time) = (10 * count, long);
+        println!(
+            "| {name} | {count} | {time} | {:.1}x | {more:.1} MiB | {:.1}x |",
+            long.median / short.median,
+            more / less
+        );
     }
 }

@@ -1,9 +1,10 @@
-//! A copy and a sum of 32 MiB.
+//! Small copies, and a copy and a sum of 32 MiB.
 
 use coresync::{Device, Launch, Operator, Options, Program};
 
-use crate::harness::{Ratio, Subject, Table, race, timed};
+use crate::harness::{Ratio, Subject, Table, parse, race, timed};
 use crate::plain::{Plain, dispatches};
+use crate::signals::{FEW, counting_dispatches};
 
 const ELEMENTS: usize = 8 << 20;
 
@@ -36,6 +37,7 @@ fn kernel(assignment: &str, (element, _, lanes, each): (&str, usize, usize, usiz
 }
 
 pub fn measure(device: &Device, table: &mut Table) {
+    measure_small(device, table);
     let plain = Plain::new(device);
     let values: Vec<_> = (0..ELEMENTS).map(|index| (index % 1021) as f32).collect();
     let assert_times = |found: Vec<f32>, times: u32| {
@@ -96,5 +98,25 @@ pub fn measure(device: &Device, table: &mut Table) {
             assert_times(plain.read(&dst), 1);
             table.row(work, subject.workgroups, own, "`copy_buffer_to_buffer`, the ceiling", ceiling, Ratio::Cost);
         }
+    }
+}
+
+/// Those that a thread's own workgroup does, one after another.
+fn measure_small(device: &Device, table: &mut Table) {
+    const COPIES: usize = 4096;
+    let mut dispatch = counting_dispatches(device);
+    for (work, start, end) in
+        [("Copy of 16 bytes", 0, 4), ("Copy of 4 KiB", 0, 1024), ("Copy of 4 KiB, unaligned", 1, 1025)]
+    {
+        let text = format!(
+            "buffer a u32 1028 = iota\nbuffer b u32 1028\nthread t\nrepeat {COPIES}\ncopy b[{start}..{end}] a[{start}..{end}]\nend
+             expect b[{}] = {}",
+            end - 1,
+            end - 1
+        );
+        let mut subject = Subject::new(device, &parse(&text), Options::new());
+        let [own, theirs] =
+            race([&mut || subject.launch(Launch::new()) / COPIES as f64, &mut || dispatch(FEW) / FEW as f64]);
+        table.row(work, subject.workgroups, own, "one dispatch", theirs, Ratio::Speed);
     }
 }

@@ -59,6 +59,8 @@ pub struct Stats {
     pub device_clock_ms: u64,
     /// Real time from the first submit to the final status.
     pub run_time: Duration,
+    /// The part of that in which the device had work, by its timestamps. Only [on request](crate::Launch::timestamps).
+    pub device_time: Option<Duration>,
 }
 
 /// The result of a launch, whether or not the program was at fault.

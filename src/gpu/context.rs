@@ -130,7 +130,7 @@ impl Gpu {
         if needed > limit { Err(Error::TooLarge { what: what.to_owned(), needed, limit }) } else { Ok(()) }
     }
 
-    fn buffer(&self, label: &str, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    pub(super) fn buffer(&self, label: &str, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
         self.device.create_buffer(&wgpu::BufferDescriptor {
             label: Some(label),
             size,

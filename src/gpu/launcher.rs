@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pacing::Pacing;
+use super::stopwatch::Stopwatch;
 use super::{Controls, Dispatch, Gpu, Interval, LaunchProgress, Memory, Round, State, Tally, Weight, Wipe};
 use crate::report::{Error, Result};
 use crate::wgsl::layout::{CANARY_LENGTH, CANARY_TRIPS, CREDIT};
@@ -22,6 +23,8 @@ pub(crate) struct Launcher {
     gpu: Arc<Gpu>,
     pub state: State,
     pacing: Pacing,
+    /// Only while launches ask for timestamps.
+    stopwatch: Option<Stopwatch>,
     pub tally: Tally,
     /// All that have been completed, and the device's own count of them, which wraps.
     pub operations: u64,
@@ -31,7 +34,15 @@ pub(crate) struct Launcher {
 impl Launcher {
     pub(crate) fn new(gpu: &Arc<Gpu>, state_bytes: u64) -> Result<Self> {
         let (state, pacing) = (State::new(gpu, state_bytes)?, Pacing::new());
-        Ok(Self { gpu: gpu.clone(), state, pacing, tally: Tally::default(), operations: 0, counted: 0 })
+        Ok(Self {
+            gpu: gpu.clone(),
+            state,
+            pacing,
+            stopwatch: None,
+            tally: Tally::default(),
+            operations: 0,
+            counted: 0,
+        })
     }
 
     /// Forgets how many rounds earlier work took, when the next may be much slower.
@@ -46,6 +57,13 @@ impl Launcher {
         image[CREDIT as usize] = self.state.words().get(CREDIT as usize).copied().unwrap_or(0);
         self.state.replace(image, watched);
         (self.tally, self.operations, self.counted) = (tally, 0, 0);
+    }
+
+    /// Starts to time the next batch, if the controls ask for that. It uses wgpu freely.
+    pub(crate) fn start_stopwatch(&mut self, memory: &mut Memory, controls: &Controls) {
+        let is_wanted = controls.launch.timestamps;
+        self.stopwatch = is_wanted.then(|| self.stopwatch.take().or_else(|| Stopwatch::new(&self.gpu))).flatten();
+        self.stopwatch.iter_mut().for_each(|stopwatch| stopwatch.start(memory.submitter.encoder()));
     }
 
     /// Records a dispatch between two batches. The next status must show its completion marks too.
@@ -96,6 +114,7 @@ impl Launcher {
     fn run_batch(&mut self, round: &Round, batch: u32, memory: &mut Memory, controls: &Controls) -> Result<()> {
         let most = round.weight.rounds_in_a_submit();
         self.state.upload(&mut memory.submitter)?;
+        self.start_stopwatch(memory, controls);
         for first in (0..batch).step_by(most as usize) {
             if first > 0 {
                 memory.submitter.submit()?;
@@ -116,8 +135,13 @@ impl Launcher {
             let cause = "the driver is still compiling the kernel, or it loops between two waits";
             Err(Error::CutShort(format!("{reason} and a dispatch has not come back; {cause}")))
         };
-        let status = memory.read_after_dispatches(self.state.reported_parts().collect(), keep_waiting)?;
-        self.state.accept(&status);
+        let reading = self.stopwatch.as_mut().map(|stopwatch| stopwatch.stop(memory.submitter.encoder()));
+        let read = memory.read_after_dispatches(self.state.reported_parts().chain(reading).collect(), keep_waiting)?;
+        self.state.accept(&read);
+        if let Some(stopwatch) = &self.stopwatch {
+            *self.tally.device_time.get_or_insert_default() +=
+                stopwatch.elapsed(&read[read.len() - Stopwatch::BYTES..]);
+        }
         Ok(())
     }
 

@@ -14,6 +14,7 @@ mod pacing;
 mod pipelines;
 mod round;
 mod state;
+mod stopwatch;
 mod submitter;
 mod tuning;
 

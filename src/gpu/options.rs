@@ -39,6 +39,7 @@ pub struct Launch<'a> {
     pub(crate) stop: Option<&'a AtomicBool>,
     pub(crate) progress: Option<&'a dyn Fn(LaunchProgress)>,
     pub(crate) keep_data: bool,
+    pub(crate) timestamps: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -71,6 +72,11 @@ impl<'a> Launch<'a> {
     /// that were set since then still apply.
     pub fn keep_data(self) -> Self {
         Self { keep_data: true, ..self }
+    }
+
+    /// Measures [`Stats::device_time`](crate::Stats::device_time), if the device has [`wgpu::Features::TIMESTAMP_QUERY`].
+    pub fn timestamps(self) -> Self {
+        Self { timestamps: true, ..self }
     }
 
     /// The order in which to start `count` threads.

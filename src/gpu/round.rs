@@ -1,6 +1,7 @@
 //! The dispatches that a launch repeats, and what the status must say after so many of them.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use crate::report::{Error, Result};
 use crate::wgsl::layout::*;
@@ -123,6 +124,7 @@ pub(crate) struct Tally {
     /// The completion marks that the direct dispatches must leave.
     marks: u32,
     pub dispatches: u64,
+    pub device_time: Option<Duration>,
 }
 
 /// How far a launch has come.

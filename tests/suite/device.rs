@@ -333,3 +333,16 @@ fn under_next_dispatch_threads_share_a_workgroup_unless_they_work_side_by_side()
     assert_eq!(workgroups(pairs, Options::new()), 8);
     assert_eq!(workgroups("fill x{t} 1\nbarrier x0", Options::new()), 8);
 }
+
+#[test]
+fn the_devices_own_time_is_measured_only_on_request() {
+    let program =
+        parse("buffer x u32 1000000 = 1\nbuffer y u32 1000000\nthread t\ncopy y x\nreduce sum y x\nexpect y = 2");
+    let mut prepared = device().prepare(&program).unwrap();
+    let has_timestamps = device().wgpu_device().features().contains(wgpu::Features::TIMESTAMP_QUERY);
+    for (launch, is_timed) in [(Launch::new().timestamps(), has_timestamps), (Launch::new(), false)] {
+        let outcome = prepared.launch_with(launch).unwrap();
+        assert!(outcome.is_ok(), "{}", outcome.report);
+        assert_eq!(outcome.stats.device_time.is_some_and(|time| !time.is_zero()), is_timed);
+    }
+}

@@ -136,8 +136,7 @@ impl BulkQueue {
 
         let encoder = recorder.memory.submitter.encoder();
         if let Some((block, offset)) = source.as_mut().filter(|_| bounces) {
-            let bounce =
-                self.bounce.get_or_insert_with(|| self.gpu.storage_buffer("coresync bounce", most + 16));
+            let bounce = self.bounce.get_or_insert_with(|| self.gpu.storage_buffer("coresync bounce", most + 16));
             let lead = *offset % 16;
             encoder.copy_buffer_to_buffer(block, *offset - lead, bounce, 0, (lead + bytes).next_multiple_of(4));
             (*block, *offset) = (bounce.clone(), lead);

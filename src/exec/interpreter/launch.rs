@@ -50,10 +50,11 @@ pub(crate) fn launch_program(
     let stats = Stats {
         handoff: machine.handoff(),
         workgroups: machine.workgroups(),
-        dispatches: machine.dispatches(),
+        dispatches: machine.tally().dispatches,
         operations: threads.iter().map(|thread| thread.position).sum(),
         device_clock_ms: clock.now_ms(),
         run_time,
+        device_time: machine.tally().device_time,
     };
     Ok(Outcome { report: lost.chain(ending).collect(), threads, stats })
 }

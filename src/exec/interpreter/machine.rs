@@ -164,7 +164,7 @@ impl Machine {
             if let Some(reason) = controls.reason_to_stop().filter(|_| has_served) {
                 return Ok(Halt::Stopped(reason));
             }
-            self.serve_bulk_queue(memory)?;
+            self.serve_bulk_queue(memory, controls)?;
             has_served = true;
         }
     }
@@ -185,7 +185,11 @@ impl Machine {
         Ok(())
     }
 
-    fn serve_bulk_queue(&mut self, memory: &mut Memory) -> Result<()> {
+    fn serve_bulk_queue(&mut self, memory: &mut Memory, controls: &Controls) -> Result<()> {
+        self.gpu.guard(|| {
+            self.launcher.start_stopwatch(memory, controls);
+            Ok(())
+        })?;
         let recorder = Recorder { memory, launcher: &mut self.launcher, variant: self.encoding.variant };
         let owner = |pc| {
             let after: usize = self.encoding.threads.partition_point(|slot| slot.first_pc <= pc).into();
@@ -330,7 +334,7 @@ impl Machine {
         self.encoding.workgroups
     }
 
-    pub(crate) fn dispatches(&self) -> u64 {
-        self.launcher.tally.dispatches
+    pub(crate) fn tally(&self) -> &Tally {
+        &self.launcher.tally
     }
 }

@@ -210,6 +210,7 @@ pub(super) fn outcome(
         operations: threads.iter().map(|core| core.position).sum(),
         device_clock_ms,
         run_time,
+        device_time: tally.device_time,
     };
     Ok(Outcome { report, threads, stats })
 }
