@@ -14,7 +14,9 @@ fn coresync_take_census(workgroups: u32) {
     let polls = coresync_setting(CORESYNC_CENSUS_POLLS);
     if polls != 0u {
         var counted = atomicAdd(&coresync_state[CORESYNC_CENSUS], 1u) + 1u;
-        for (var poll = 0u; poll < polls && counted < workgroups; poll++) {
+        var poll = 0u;
+        while poll < polls && counted < workgroups {
+            poll += 1u;
             counted = atomicLoad(&coresync_state[CORESYNC_CENSUS]);
         }
         counted = atomicOr(&coresync_state[CORESYNC_CENSUS], CORESYNC_CENSUS_CLOSED);
