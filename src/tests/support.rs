@@ -1,5 +1,7 @@
 //! What the unit tests share.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use naga::back::{hlsl, msl, spv};
@@ -41,7 +43,7 @@ pub(crate) struct Translations {
 }
 
 /// Validates a module without overrides and translates it for every backend. If `CORESYNC_SPIRV_VAL` names
-/// a validator, that checks the SPIR-V.
+/// a validator, that checks the SPIR-V. If `CORESYNC_HLSL` names a folder, the HLSL is left there.
 pub(crate) fn translate(module: &naga::Module) -> Translations {
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module).unwrap();
     let spirv =
@@ -62,9 +64,20 @@ pub(crate) fn translate(module: &naga::Module) -> Translations {
     assert!(translated.entry_point_names.iter().all(Result::is_ok));
 
     let mut hlsl = String::new();
-    let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_2, ..Default::default() };
+    let options = hlsl::Options {
+        shader_model: hlsl::ShaderModel::V6_2,
+        // Where `num_workgroups` comes from.
+        special_constants_binding: Some(hlsl::BindTarget { space: 9, ..Default::default() }),
+        ..Default::default()
+    };
     let translated = hlsl::Writer::new(&mut hlsl, &options, &Default::default()).write(module, &info, None).unwrap();
     assert!(translated.entry_point_names.iter().all(Result::is_ok));
+    if let Some(folder) = std::env::var_os("CORESYNC_HLSL") {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&hlsl);
+        for entry_point in translated.entry_point_names.iter().flatten() {
+            std::fs::write(Path::new(&folder).join(format!("{hash:016x}.{entry_point}.hlsl")), &hlsl).unwrap();
+        }
+    }
     Translations { spirv, hlsl }
 }
 
