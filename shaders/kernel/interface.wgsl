@@ -10,6 +10,10 @@ fn notify_wait(index: u32, timeout_ms: u32) {}
 
 var<private> coresync_core: u32;
 var<private> coresync_cores: u32;
+// Set only where `coresync_agree` may be called.
+var<private> coresync_lane: u32;
+// What lane 0 tells the others.
+var<workgroup> coresync_answer: vec2u;
 
 // The kinds of call.
 const CORESYNC_BARRIER = 1u;
@@ -27,4 +31,21 @@ fn coresync_core_count(grid: vec3u) -> u32 {
 
 fn coresync_index_in(grid: vec3u, workgroup: vec3u) -> u32 {
     return workgroup.x + grid.x * (workgroup.y + grid.y * workgroup.z);
+}
+
+// Lane 0's value, in a way that FXC and Tint know to be uniform: see src/wgsl/rewrite/agreement.rs.
+fn coresync_agree(value: u32) -> u32 {
+    if coresync_lane == 0u {
+        coresync_answer = vec2(value);
+    }
+    return workgroupUniformLoad(&coresync_answer).x;
+}
+
+// In the same way, whether it holds for any lane. All that store, store the same.
+fn coresync_any(holds: bool) -> bool {
+    coresync_agree(0u);
+    if holds {
+        coresync_answer = vec2(1u);
+    }
+    return workgroupUniformLoad(&coresync_answer).x != 0u;
 }

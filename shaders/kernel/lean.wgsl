@@ -24,7 +24,6 @@ const CORESYNC_LEAN_SITE_MASK = 0xfffu;
 // Lane 0 writes the record and lane 1 the end. From this lane on, each saves one word of the values that all share.
 const CORESYNC_LEAN_DEALT = 2u;
 
-var<workgroup> coresync_start: u32;
 var<workgroup> coresync_ballot: atomic<u32>;
 
 // The slot that this round reads.
@@ -49,14 +48,6 @@ fn coresync_enter(workgroup: vec3u, grid: vec3u) -> u32 {
     coresync_record = coresync_state[coresync_record_of(coresync_core) + coresync_slot];
     let site = coresync_record & CORESYNC_LEAN_SITE_MASK;
     return select(0u, CORESYNC_GO | site, coresync_ended == CORESYNC_LEAN_GOING);
-}
-
-// The same answer in a way that FXC and Tint know to be uniform, as they demand before any of WGSL's barriers.
-fn coresync_share(lane: u32, start: u32) -> u32 {
-    if lane == 0u {
-        coresync_start = start;
-    }
-    return workgroupUniformLoad(&coresync_start);
 }
 
 // The site of a call, with GO unless it is a return.
@@ -115,6 +106,6 @@ fn coresync_saved_values() -> u32 {
 // Keeps the functions above alive while overrides are resolved. The rewrite removes it.
 @compute @workgroup_size(1)
 fn coresync_anchor() {
-    let start = coresync_share(0u, coresync_enter(vec3(0u), vec3(1u)));
-    coresync_leave(start, true, coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u, true);
+    let start = coresync_enter(vec3(0u), vec3(1u));
+    coresync_leave(start, coresync_any(true), coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u, true);
 }

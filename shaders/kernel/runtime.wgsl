@@ -54,7 +54,6 @@ struct CoresyncVotes {
     b: atomic<u32>,
 }
 
-var<workgroup> coresync_answer: vec2u;
 var<workgroup> coresync_votes: CoresyncVotes;
 
 var<private> coresync_trips: u32;
@@ -302,5 +301,5 @@ fn coresync_saved_values() -> u32 {
 fn coresync_anchor() {
     let grid = coresync_grid(vec3(1u));
     let start = coresync_enter(0u, coresync_position(grid), grid, false);
-    coresync_leave(coresync_call(start, coresync_saved_values(), 0u, 0u, 0u, false), true);
+    coresync_leave(coresync_call(start, coresync_saved_values(), 0u, 0u, 0u, false), coresync_any(true));
 }

@@ -8,7 +8,7 @@ use crate::ir::{Declarations, Profile, Program};
 use crate::report::{Error, Result};
 use crate::source::Source;
 use crate::wgsl::layout::*;
-use crate::wgsl::{Form, Interface, Settings, Shaders, as_text, rewrite};
+use crate::wgsl::{Form, Interface, Reader, Settings, Shaders, as_text, rewrite};
 use crate::wording::{byte_size, printable};
 
 /// The WGSL that coresync runs in place of a kernel, with its overrides resolved. It needs no GPU.
@@ -38,7 +38,7 @@ impl Program {
 fn expand_source(source: &Arc<Source>, settings: Settings, handoff: Handoff) -> Result<String> {
     Declarations::new(Profile::Generic, None).allow_cores(1, settings.notifies).map_err(Error::invalid)?;
     let shaders = Shaders::default();
-    let settings = Settings { same_dispatch: handoff == Handoff::SameDispatch, proves_uniformity: true, ..settings };
+    let settings = Settings { same_dispatch: handoff == Handoff::SameDispatch, reader: Reader::Wgsl, ..settings };
     let (mut module, mut interface) = rewrite(source, &settings, &shaders)?;
     if !interface.same_dispatch && interface.allows_the_lean_form() {
         (module, interface) =

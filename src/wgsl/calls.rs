@@ -98,6 +98,13 @@ impl Calls {
         sum
     }
 
+    pub(super) fn has_barriers(&self, statement: &Statement) -> bool {
+        contains(statement, &|inner| match inner {
+            Statement::Call { function, .. } => self.extents[function.index()].has_barriers,
+            _ => matches!(inner, Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. }),
+        })
+    }
+
     pub(super) fn synchronises(&self, statement: &Statement) -> bool {
         contains(
             statement,

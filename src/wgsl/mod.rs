@@ -13,7 +13,7 @@ mod tiles;
 mod uniformity;
 
 pub(crate) use calls::Builtin;
-pub(crate) use link::{Form, Settings, Waves, core_words};
+pub(crate) use link::{Form, Reader, Settings, Waves, core_words};
 #[cfg(test)]
 pub(crate) use rewrite::MemoryMap;
 #[cfg(feature = "expand")]

@@ -8,7 +8,7 @@ use crate::gpu::{Gpu, Handoff};
 use crate::ir::{Declarations, Grid, Profile};
 use crate::report::{Error, Result};
 use crate::source::Source;
-use crate::wgsl::{Form, Interface, Settings, Waves, rewrite};
+use crate::wgsl::{Form, Interface, Reader, Settings, Waves, rewrite};
 
 /// How to compile a [`Kernel`].
 #[derive(Clone, Debug, Default)]
@@ -133,8 +133,9 @@ impl Kernel {
     ) -> Result<Self> {
         Declarations::new(profile, None).allow_cores(1, options.settings.notifies).map_err(Error::invalid)?;
         let same_dispatch = gpu.adapter.resolve(options.handoff)? == Handoff::SameDispatch;
-        let proves_uniformity = gpu.adapter.info().backend == wgpu::Backend::Dx12;
-        let settings = Settings { same_dispatch, proves_uniformity, ..options.settings.clone() };
+        let is_dx12 = gpu.adapter.info().backend == wgpu::Backend::Dx12;
+        let reader = if is_dx12 { Reader::Hlsl } else { options.settings.reader };
+        let settings = Settings { same_dispatch, reader, ..options.settings.clone() };
         let (module, interface) = rewrite(source, &settings, &gpu.shaders)?;
         let may_be_lean = options.handoff != Handoff::SameDispatch || !interface.same_dispatch;
         let (gpu, source, interface, pipelines) = (gpu.clone(), source.clone(), Arc::new(interface), Arc::default());

@@ -24,7 +24,7 @@ use crate::exec::{Kernel, KernelOptions};
 use crate::gpu::{Handoff, Launch};
 use crate::source::Source;
 use crate::tests::support::{Translations, altered_device, device, translate};
-use crate::wgsl::{Form, Interface, Settings, Shaders, rewrite};
+use crate::wgsl::{Form, Interface, Reader, Settings, Shaders, rewrite};
 
 const CORES: u32 = 3;
 
@@ -36,8 +36,14 @@ const PLAIN: &str = "
     fn notify_record(to: u32, index: u32) { workgroupBarrier(); }
     fn notify_wait(index: u32, timeout: u32) {}";
 
+/// On Windows a kernel is translated as DX12 gets it, since that HLSL may go on to DXC.
+fn as_compiled(settings: &Settings) -> Settings {
+    Settings { reader: if cfg!(windows) { Reader::Hlsl } else { settings.reader }, ..settings.clone() }
+}
+
 fn rewritten(wgsl: &str, options: &KernelOptions) -> (naga::Module, ModuleInfo, Interface) {
-    let settings = Settings { same_dispatch: options.handoff == Handoff::SameDispatch, ..options.settings.clone() };
+    let settings =
+        Settings { same_dispatch: options.handoff == Handoff::SameDispatch, ..as_compiled(&options.settings) };
     let rewritten = rewrite(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default());
     let (module, interface) = rewritten.unwrap_or_else(|error| panic!("{}", error.into_report()));
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).unwrap();
@@ -92,9 +98,9 @@ fn launched(wgsl: &str) -> Vec<Vec<u32>> {
     outputs
 }
 
-/// For `translated`: the lean form, as DX12 and `expand` have it.
+/// For `translated`: the lean form, as DX12 has it.
 fn lean() -> KernelOptions {
-    let settings = Settings { form: Form::Lean, proves_uniformity: true, ..Settings::default() };
+    let settings = Settings { form: Form::Lean, reader: Reader::Hlsl, ..Settings::default() };
     KernelOptions { settings, ..KernelOptions::new() }
 }
 

@@ -1,7 +1,7 @@
 //! A kernel that is checked computes what it would unchecked, and its detector translates to every language.
 
 use super::generator::Waits;
-use super::{CORES, for_random_kernels, half_of_the_kernels, indirect_device, output};
+use super::{CORES, as_compiled, for_random_kernels, half_of_the_kernels, indirect_device, output};
 use crate::exec::{Kernel, KernelOptions};
 use crate::source::Source;
 use crate::tests::support::{device, translate};
@@ -11,7 +11,7 @@ fn translate_watched(wgsl: &str) {
     let binding = naga::ResourceBinding { group: 0, binding: 0 };
     let bound = vec![BoundBytes { binding, buffer: 0, bytes: 0..4096 }];
     let target = Target { grid: [CORES, 1, 1], bound, most_in_a_wave: 2, room: 4096..1 << 24 };
-    let settings = KernelOptions::new().notifies(1).settings;
+    let settings = as_compiled(&KernelOptions::new().notifies(1).settings);
     let watched = rewrite_watched(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default(), &target);
     let ((module, _), plan) = watched.unwrap_or_else(|error| panic!("{}", error.into_report()));
     assert!(plan.gaps.is_empty() && plan.site(0).is_some());

@@ -42,10 +42,22 @@ pub(crate) struct Settings {
     pub waves: Option<Waves>,
     /// The state is alone in this bind group. Otherwise it shares group 0.
     pub state_group: Option<u32>,
-    /// The shader goes to a compiler that refuses a barrier unless it can tell that all lanes reach it.
-    pub proves_uniformity: bool,
+    pub reader: Reader,
     /// Words of the state between the cores' records and their saved values.
     pub reserved_words: u32,
+}
+
+/// Who gets the rewritten kernel. FXC and Tint refuse a barrier unless they can tell that all lanes reach it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Reader {
+    /// A compiler that takes the kernel's word for it.
+    #[default]
+    Trusting,
+    /// One for HLSL. wgpu does not say whether that is FXC.
+    Hlsl,
+    /// One for WGSL, such as Tint.
+    #[cfg(feature = "expand")]
+    Wgsl,
 }
 
 /// Which runtime a kernel gets.

@@ -19,8 +19,9 @@
 //!
 //! The lean form has no loop, since every call ends the dispatch: it restores, runs the blocks and saves.
 
-use naga::{Barrier, BinaryOperator, Block, Function, Handle, Statement};
+use naga::{Barrier, BinaryOperator, Block, Expression, Function, Handle, Statement};
 
+use super::agreement::Agreement;
 use super::flatten::{AT_A_CALL, FlatBlock};
 use super::fuel::Fuel;
 use super::order::Order;
@@ -44,20 +45,21 @@ pub(super) struct Parts<'a> {
     pub fuel: Option<&'a Fuel<'a>>,
     pub lanes_return_early: bool,
     pub lanes_may_part: bool,
-    pub proves_uniformity: bool,
+    /// If the compiler must be shown that all lanes reach the user's barriers.
+    pub agreement: Option<&'a Agreement<'a>>,
 }
 
 pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
     let Entry { mut function, registers, builtins, start, .. } = entry;
     let mut body = std::mem::take(&mut function.body);
     let mut writer = Writer { function: &mut function, block: &mut body };
+    if parts.agreement.is_some() {
+        let pointer = writer.emit(Expression::GlobalVariable(parts.runtime.lane));
+        writer.push(Statement::Store { pointer, value: builtins.lane });
+    }
     match parts.runtime.own {
         OfForm::General { .. } => parts.general(&mut writer, registers, builtins, start),
-        OfForm::Lean { share, vote, .. } => {
-            let is_shared = parts.proves_uniformity && parts.has_barriers();
-            let start = if is_shared { writer.call(share, vec![builtins.lane, start]) } else { start };
-            parts.lean(&mut writer, registers, builtins.lane, start, vote);
-        }
+        OfForm::Lean { vote, .. } => parts.lean(&mut writer, registers, builtins.lane, start, vote),
     }
     function.body = body;
     function
@@ -116,14 +118,6 @@ impl Parts<'_> {
         }
     }
 
-    /// Whether the lean form has any of WGSL's barriers.
-    fn has_barriers(&self) -> bool {
-        let mut parts = self.order.blocks.iter().flat_map(|&block| self.blocks[block].parts());
-        self.lanes_may_part
-            || self.save_area.has_workgroup_memory()
-            || parts.any(|part| self.calls.extent(part).has_barriers)
-    }
-
     fn restore(&self, writer: &mut Writer, start: Expr) {
         let resumes = writer.with_number(BinaryOperator::Greater, start, GO);
         self.save_area.restore_when(writer, resumes);
@@ -166,20 +160,27 @@ impl Parts<'_> {
                     let is_elsewhere = writer.test(registers.next, BinaryOperator::NotEqual, index as u32);
                     has_left = writer.binary(BinaryOperator::And, has_left, is_elsewhere);
                 }
-                writer.break_when(has_left);
+                self.leave_when(writer, &together, has_left);
             });
         }
         writer.repeat(|writer| {
             self.pass_over(writer, registers, &rest);
             let is_at_a_call = writer.test(registers.next, BinaryOperator::Equal, AT_A_CALL);
-            writer.break_when(is_at_a_call);
+            self.leave_when(writer, &rest, is_at_a_call);
         });
+    }
+
+    /// Ends a loop over these blocks.
+    fn leave_when(&self, writer: &mut Writer, indices: &[usize], is_done: Expr) {
+        let is_done = self.agreement.map_or(is_done, |agreement| agreement.on_leaving(writer, indices, is_done));
+        writer.break_when(is_done);
     }
 
     fn pass_over(&self, writer: &mut Writer, registers: Registers, indices: &[usize]) {
         self.fuel.iter().for_each(|fuel| fuel.charge_pass(writer));
         for &index in indices {
             let is_next = writer.test(registers.next, BinaryOperator::Equal, index as u32);
+            let is_next = self.agreement.map_or(is_next, |agreement| agreement.on_block(writer, index, is_next));
             let mut accept = Block::new();
             self.blocks[index].parts().into_iter().for_each(|part| accept.extend_block(part.clone()));
             writer.push(Statement::If { condition: is_next, accept, reject: Block::new() });

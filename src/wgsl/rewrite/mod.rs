@@ -4,6 +4,7 @@
 //! blocks. The new entry point runs blocks until it comes to a call, makes the call in one place, and then
 //! either goes on or saves what is live. All other code keeps its shape.
 
+mod agreement;
 mod assemble;
 mod continuing;
 mod copy_in_out;
@@ -13,6 +14,7 @@ mod handoff;
 mod interface;
 mod liveness;
 mod matrices;
+mod one_lane;
 mod order;
 mod prologue;
 mod runtime;
@@ -32,6 +34,7 @@ use std::sync::Arc;
 use naga::valid::ModuleInfo;
 use naga::{GlobalVariable, Handle, Module};
 
+use self::agreement::Agreement;
 use self::assemble::Parts;
 use self::fuel::Fuel;
 pub(crate) use self::interface::{Interface, Resource};
@@ -49,7 +52,7 @@ use super::tiles::live_workgroup_variables;
 use super::uniformity::{self, Uniformity};
 use crate::report::{Error, Result};
 use crate::source::Source;
-use crate::wgsl::{Form, Settings, Shaders, Waves, make_coherent};
+use crate::wgsl::{Form, Reader, Settings, Shaders, Waves, make_coherent};
 
 /// naga and the passes recurse as deep as the source nests, which a caller's stack may not allow.
 const STACK_BYTES: usize = 256 << 20;
@@ -126,7 +129,7 @@ fn make_resumable(
     Analysis { uniformity, live_tiles }: Analysis,
     hooks: Option<&Hooks>,
 ) -> Result<(Module, Interface)> {
-    let Uniformity { lanes_return_early, lanes_may_part, varying, warnings } = uniformity;
+    let Uniformity { lanes_return_early, lanes_may_part, varying, together, warnings } = uniformity;
     let (source, same_dispatch) = (&linked.source, settings.same_dispatch);
     let (runtime, calls) = (Runtime::find(linked, settings.form)?, Calls::new(linked)?);
     let mut module = linked.module.clone();
@@ -144,6 +147,13 @@ fn make_resumable(
         &order.blocks,
         returned,
     );
+    let is_one_lane_in_hlsl = settings.reader == Reader::Hlsl && module.entry_points[0].workgroup_size == [1; 3];
+    let agreement = (settings.reader != Reader::Trusting && !is_one_lane_in_hlsl).then(|| {
+        let mut agreement = Agreement::new(&module, &runtime, hooks, &calls, &together);
+        agreement.add_to_helpers(&mut module.functions);
+        agreement.add_to_blocks(&mut entry.function, &mut flat.blocks, entry.registers.next, &saved);
+        agreement
+    });
     let mut save_area = SaveArea::new(&mut module, &runtime, builtins, saved);
     if settings.form == Form::Lean && !lanes_return_early {
         save_area.deal_uniform_values();
@@ -166,7 +176,7 @@ fn make_resumable(
         fuel: fuel.as_ref(),
         lanes_return_early,
         lanes_may_part,
-        proves_uniformity: settings.proves_uniformity,
+        agreement: agreement.as_ref(),
     };
     module.entry_points[0].function = assemble::assemble(entry, &parts);
 
@@ -178,6 +188,12 @@ fn make_resumable(
     }
 
     // Work round the faults of drivers and of naga's writers.
+    if agreement.is_some() {
+        runtime::put_the_runtime_first(&mut module);
+    }
+    if is_one_lane_in_hlsl {
+        one_lane::keep_only_fences(&mut module);
+    }
     spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.dispatched);
     copy_in_out::pass_parts_by_copy(&mut module);
     let info = validate(source, &module)?;

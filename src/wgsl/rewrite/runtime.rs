@@ -1,9 +1,10 @@
 //! The parts of the runtime in `shaders/kernel` that the new entry point uses.
 
-use naga::{Function, GlobalVariable, Handle};
+use naga::{Arena, Block, Expression, Function, GlobalVariable, Handle, Module, Statement};
 
 use crate::report::{Error, Result};
-use crate::wgsl::link::{Form, Linked};
+use crate::wgsl::link::{Form, Linked, is_ours};
+use crate::wgsl::operands::blocks_of_mut;
 
 pub(super) struct Runtime {
     pub core_count: Handle<Function>,
@@ -11,6 +12,9 @@ pub(super) struct Runtime {
     pub call: Handle<Function>,
     pub leave: Handle<Function>,
     pub saved_values: Handle<Function>,
+    pub agree: Handle<Function>,
+    pub any: Handle<Function>,
+    pub lane: Handle<GlobalVariable>,
     pub state: Handle<GlobalVariable>,
     pub core: Handle<GlobalVariable>,
     pub own: OfForm,
@@ -20,7 +24,7 @@ pub(super) struct Runtime {
 #[derive(Clone, Copy)]
 pub(super) enum OfForm {
     General { grid: Handle<Function>, position: Handle<Function>, trips: Handle<GlobalVariable> },
-    Lean { index_in: Handle<Function>, share: Handle<Function>, vote: Handle<Function>, slot: Handle<GlobalVariable> },
+    Lean { index_in: Handle<Function>, vote: Handle<Function>, slot: Handle<GlobalVariable> },
 }
 
 fn missing(linked: &Linked) -> Error {
@@ -43,7 +47,6 @@ impl Runtime {
             },
             Form::Lean => OfForm::Lean {
                 index_in: function("coresync_index_in")?,
-                share: function("coresync_share")?,
                 vote: function("coresync_vote")?,
                 slot: global("coresync_slot")?,
             },
@@ -54,9 +57,43 @@ impl Runtime {
             call: function("coresync_call")?,
             leave: function("coresync_leave")?,
             saved_values: function("coresync_saved_values")?,
+            agree: function("coresync_agree")?,
+            any: function("coresync_any")?,
+            lane: global("coresync_lane")?,
             state: global("coresync_state")?,
             core: global("coresync_core")?,
             own,
         })
+    }
+}
+
+/// naga wants a function before its callers, and the runtime's came after the user's.
+pub(super) fn put_the_runtime_first(module: &mut Module) {
+    let mut functions: Vec<_> = module.functions.drain().collect();
+    functions.sort_by_key(|(_, function, _)| !is_ours(function.name.as_deref()));
+    let mut sorted = Arena::new();
+    let mut moved: Vec<_> =
+        functions.into_iter().map(|(old, function, span)| (old, sorted.append(function, span))).collect();
+    moved.sort_unstable();
+    module.functions = sorted;
+
+    fn renumber(block: &mut Block, new: &impl Fn(Handle<Function>) -> Handle<Function>) {
+        for statement in block.iter_mut() {
+            if let Statement::Call { function, .. } = statement {
+                *function = new(*function);
+            }
+            blocks_of_mut(statement).into_iter().for_each(|inner| renumber(inner, new));
+        }
+    }
+    let new = |old: Handle<Function>| moved[old.index()].1;
+    for function in
+        module.functions.iter_mut().map(|(_, function)| function).chain([&mut module.entry_points[0].function])
+    {
+        renumber(&mut function.body, &new);
+        for (_, expression) in function.expressions.iter_mut() {
+            if let Expression::CallResult(callee) = expression {
+                *callee = new(*callee);
+            }
+        }
     }
 }

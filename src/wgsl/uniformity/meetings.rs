@@ -6,6 +6,7 @@ use naga::Span;
 
 use super::flow::Divergence;
 use super::taint::Cause;
+use super::together::Together;
 
 #[derive(Clone, Copy)]
 pub(super) struct Meeting {
@@ -25,22 +26,26 @@ pub(super) enum Fault {
     Operand(Cause),
 }
 
-/// What all visits have found, in the order of the text.
+/// What all visits have found.
 #[derive(Default)]
-pub(super) struct Meetings(BTreeMap<Option<usize>, Meeting>);
+pub(super) struct Meetings {
+    /// In the order of the text.
+    all: BTreeMap<Option<usize>, Meeting>,
+    pub together: Together,
+}
 
 impl Meetings {
     pub(super) fn note(&mut self, visit: Meeting) {
-        let known = self.0.entry(visit.span.to_range().map(|range| range.start)).or_insert(visit);
+        let known = self.all.entry(visit.span.to_range().map(|range| range.start)).or_insert(visit);
         known.some_returned |= visit.some_returned;
         known.fault = known.fault.or(visit.fault);
     }
 
     pub(super) fn calls(&self) -> impl Iterator<Item = &Meeting> {
-        self.0.values().filter(|meeting| meeting.is_call)
+        self.all.values().filter(|meeting| meeting.is_call)
     }
 
     pub(super) fn barriers(&self) -> impl Iterator<Item = &Meeting> {
-        self.0.values().filter(|meeting| !meeting.is_call)
+        self.all.values().filter(|meeting| !meeting.is_call)
     }
 }

@@ -13,11 +13,13 @@ mod inputs;
 mod leaves;
 mod meetings;
 mod taint;
+mod together;
 mod values;
 mod variables;
 mod varying;
 mod walk;
 
+pub(super) use self::together::Together;
 pub(super) use self::varying::Varying;
 use self::walk::Loads;
 use super::calls::Calls;
@@ -32,13 +34,14 @@ pub(super) struct Uniformity {
     /// Some may come to another call than the rest, if only by a race.
     pub lanes_may_part: bool,
     pub varying: Varying,
+    pub together: Together,
     pub warnings: Vec<Finding>,
 }
 
 pub(super) fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
     // A single lane has no other to differ from.
     if linked.module.entry_points[0].workgroup_size == [1; 3] {
-        return Ok(Uniformity::default());
+        return Ok(Uniformity { together: Together::of_one_lane(), ..Uniformity::default() });
     }
     let (meetings, _) = walk::entry_point(linked, calls, Loads::Agree)?;
     if let Some(refusal) = meetings.calls().find_map(|call| findings::of(linked, call)) {
@@ -53,10 +56,7 @@ pub(super) fn verify(linked: &Linked, calls: &Calls) -> Result<Uniformity> {
             }
             Some(Err(_)) => (true, Varying::default()),
         };
-    Ok(Uniformity {
-        lanes_may_part,
-        varying,
-        lanes_return_early: meetings.calls().any(|call| call.some_returned),
-        warnings: meetings.barriers().filter_map(|barrier| findings::of(linked, barrier)).collect(),
-    })
+    let lanes_return_early = meetings.calls().any(|call| call.some_returned);
+    let warnings = meetings.barriers().filter_map(|barrier| findings::of(linked, barrier)).collect();
+    Ok(Uniformity { lanes_return_early, lanes_may_part, varying, together: meetings.together, warnings })
 }

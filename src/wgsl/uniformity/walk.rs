@@ -116,6 +116,7 @@ impl<'a> Walk<'a> {
     }
 
     fn statement(&mut self, frame: &mut Frame<'a>, statement: &Statement, span: Span) -> Result<()> {
+        self.note_company(frame, statement, span);
         let Some(lanes) = &mut self.flow else { return Ok(()) };
         match *statement {
             Statement::Emit(ref range) => range.clone().for_each(|handle| frame.values.evaluate(handle, lanes)),
@@ -143,7 +144,10 @@ impl<'a> Walk<'a> {
             }
             Statement::Loop { ref body, ref continuing, break_if } => {
                 let position = self.position(frame, statement);
-                self.repeat(frame, position, body, continuing, break_if)?
+                self.repeat(frame, position, body, continuing, break_if)?;
+                let (head, left_apart) = &self.loops[&position];
+                let returned = head.as_ref().and_then(|lanes| lanes.returned);
+                self.meetings.together.note(span, left_apart.or(returned).or(frame.control()).is_none());
             }
             Statement::Break | Statement::Continue => self.jump(frame, statement, span),
             Statement::Return { value } => self.leave(frame, value, span),
@@ -184,6 +188,20 @@ impl<'a> Walk<'a> {
             }
         }
         Ok(())
+    }
+
+    fn note_company(&mut self, frame: &Frame, statement: &Statement, span: Span) {
+        let decider = match *statement {
+            Statement::If { condition: decider, .. } | Statement::Switch { selector: decider, .. } => Some(decider),
+            Statement::Block(_) | Statement::Loop { .. } | Statement::Call { .. } => None,
+            Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. } => None,
+            _ => return,
+        };
+        if let Some(lanes) = &self.flow {
+            let all_come = lanes.returned.is_none() && frame.control().is_none();
+            let agree = decider.and_then(|decider| frame.values.cause(decider)).is_none();
+            self.meetings.together.note(span, all_come && agree);
+        }
     }
 
     fn note_varying_variables(&mut self) {

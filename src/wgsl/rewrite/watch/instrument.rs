@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use naga::{Arena, Barrier, BinaryOperator, Block, Expression, Function, Handle, Module, Scalar, Span, Statement};
+use naga::{Barrier, BinaryOperator, Block, Expression, Function, Handle, Module, Scalar, Span, Statement};
 
 use super::access::{Access, Code, FunctionId, Index, Length, Step};
 use super::memory_map::ARGUMENT_WORDS;
@@ -10,9 +10,9 @@ use super::plan::Plan;
 use super::survey::{SiteKey, functions};
 use crate::report::Result;
 use crate::wgsl::layout::IN_WORKGROUP;
-use crate::wgsl::link::{Linked, is_ours};
+use crate::wgsl::link::Linked;
 use crate::wgsl::operands::blocks_of_mut;
-use crate::wgsl::rewrite::runtime::function_named;
+use crate::wgsl::rewrite::runtime::{function_named, put_the_runtime_first};
 use crate::wgsl::rewrite::writer::{Expr, Writer};
 
 /// An access to more cells is watched in a loop, which is less code but counts against Mesa 22's trips.
@@ -25,6 +25,7 @@ pub(in crate::wgsl::rewrite) struct Hooks {
     pub log_is_crowded: Handle<Function>,
     pub begin: Handle<Function>,
     pub end: Handle<Function>,
+    pub count_barrier: Handle<Function>,
 }
 
 impl Hooks {
@@ -33,6 +34,7 @@ impl Hooks {
             log_is_crowded: function_named(linked, "coresync_log_is_crowded")?,
             begin: function_named(linked, "coresync_watch_begin")?,
             end: function_named(linked, "coresync_watch_end")?,
+            count_barrier: function_named(linked, "coresync_count_barrier")?,
         })
     }
 }
@@ -187,36 +189,5 @@ fn unsigned(writer: &mut Writer, index: Index) -> Expr {
     match index {
         Index::Fixed(index) => writer.number(index),
         Index::Computed { value, .. } => writer.emit(Expression::As { expr: value, target: Scalar::U32 }),
-    }
-}
-
-/// naga wants a function before its callers, and the runtime's came after the user's.
-fn put_the_runtime_first(module: &mut Module) {
-    let mut functions: Vec<_> = module.functions.drain().collect();
-    functions.sort_by_key(|(_, function, _)| !is_ours(function.name.as_deref()));
-    let mut sorted = Arena::new();
-    let mut moved: Vec<_> =
-        functions.into_iter().map(|(old, function, span)| (old, sorted.append(function, span))).collect();
-    moved.sort_unstable();
-    module.functions = sorted;
-
-    fn renumber(block: &mut Block, new: &impl Fn(Handle<Function>) -> Handle<Function>) {
-        for statement in block.iter_mut() {
-            if let Statement::Call { function, .. } = statement {
-                *function = new(*function);
-            }
-            blocks_of_mut(statement).into_iter().for_each(|inner| renumber(inner, new));
-        }
-    }
-    let new = |old: Handle<Function>| moved[old.index()].1;
-    for function in
-        module.functions.iter_mut().map(|(_, function)| function).chain([&mut module.entry_points[0].function])
-    {
-        renumber(&mut function.body, &new);
-        for (_, expression) in function.expressions.iter_mut() {
-            if let Expression::CallResult(callee) = expression {
-                *callee = new(*callee);
-            }
-        }
     }
 }
