@@ -11,6 +11,12 @@ pub(super) const LANES: usize = 32;
 const ONLY_PLAIN: &str = "// plain: ";
 /// Stands for a lane's early return. In the plain form the lane goes on, but affects nothing.
 const LEAVE: &str = "LEAVE;";
+/// In the plain form these put a struct in an array of one, and take it out. FXC can then index its members.
+const WRAP: &str = "WRAP";
+const UNWRAP: &str = "[FIRST]";
+/// Two ways to end a loop's body. FXC refuses the first if the loop has a barrier.
+const SKIP_BY_CONTINUE: &str = "if lane % 3u == 0u { continue; }\nlog_value(7u);\n";
+const SKIP_BY_IF: &str = "if lane % 3u != 0u { log_value(7u); }\n";
 
 /// Lanes from `USED` up, which only the plain form has, run the same code but affect no other lane.
 const PRELUDE: &str = "
@@ -53,7 +59,7 @@ fn exchange_from(first: u32, value: u32) -> u32 {
 pub(super) struct RandomKernel {
     pub wgsl: String,
     /// It avoids the faults that the rewrite works round: its lanes fill whole vectors, and its `continuing`
-    /// blocks use no `let` of the loop's body.
+    /// blocks use no `let` of the loop's body. It also avoids what FXC refuses.
     pub plain: String,
 }
 
@@ -125,10 +131,16 @@ impl Generator {
              core = group.x;\nlane = index;\nlog_value(0u);\n{body}}}\n"
         );
         RandomKernel {
-            wgsl: format!("{source}@compute @workgroup_size({x}, {y}, {z}) {main}").replace(LEAVE, "return;"),
+            wgsl: format!("{source}@compute @workgroup_size({x}, {y}, {z}) {main}")
+                .replace(LEAVE, "return;")
+                .replace(WRAP, "")
+                .replace(UNWRAP, ""),
             plain: format!("{source}@compute @workgroup_size({LANES}) {main}")
                 .replace(ONLY_PLAIN, "")
-                .replace(LEAVE, "has_left = true;"),
+                .replace(LEAVE, "has_left = true;")
+                .replace(SKIP_BY_CONTINUE, SKIP_BY_IF)
+                .replace(WRAP, "array")
+                .replace(UNWRAP, "[0]"),
         }
     }
 
@@ -230,8 +242,10 @@ impl Generator {
             1 => declare(scope, format!("var {name}: u32;\n{name} += {value};\n"), name, true),
             2 => declare(scope, format!("let {name} = mixed({value});\n"), format!("digest({name})"), false),
             3 => {
-                let text = format!("var {name} = mixed({value});\nlet p{name} = &{name}.list[{value} % 3u];\n");
-                scope.varying.push(format!("digest({name})"));
+                let text = format!(
+                    "var {name} = {WRAP}(mixed({value}));\nlet p{name} = &{name}{UNWRAP}.list[{value} % 3u];\n"
+                );
+                scope.varying.push(format!("digest({name}{UNWRAP})"));
                 declare(scope, text, format!("(*p{name})"), true)
             }
             4 => {
@@ -286,10 +300,11 @@ impl Generator {
     fn for_loop(&mut self, scope: &Scope, body: &Block) -> String {
         let (start, counter, inner) = self.start_loop(scope);
         let body = self.block(&inner, body);
-        format!(
-            "{start}for (var {counter} = n{counter}; {counter} < 4u; {counter}++) {{\n\
-             {body}if lane % 3u == 0u {{ continue; }}\nlog_value(7u);\n}}\n"
-        )
+        let has_barriers = body.contains("exchange") || body.contains("workgroupBarrier");
+        let is_cut = body.contains(self.wait()) || body.contains("helper");
+        // The rewrite leaves such a loop as it is, so FXC would refuse it in either form.
+        let end = if cfg!(windows) && has_barriers && !is_cut { SKIP_BY_IF } else { SKIP_BY_CONTINUE };
+        format!("{start}for (var {counter} = n{counter}; {counter} < 4u; {counter}++) {{\n{body}{end}}}\n")
     }
 
     /// A lane that had lost the step would never finish.

@@ -8,10 +8,11 @@ mod outline;
 mod random_tiles;
 mod saved_values;
 mod spare_lanes;
+mod strict_compilers;
 mod watched;
 mod workgroup_memory;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
@@ -71,9 +72,15 @@ fn indirect_device() -> &'static Device {
 
 /// The output of the rewritten kernel in each form and hand-off mode. `NextDispatch` suspends at every wait.
 fn launched(wgsl: &str) -> Vec<Vec<u32>> {
+    launched_for(wgsl, Reader::Trusting)
+}
+
+/// On DX12 the reader is always `Hlsl`.
+fn launched_for(wgsl: &str, reader: Reader) -> Vec<Vec<u32>> {
     let mut outputs = Vec::new();
     for &handoff in device().adapter().handoffs() {
-        let options = KernelOptions::new().notifies(1).handoff(handoff);
+        let mut options = KernelOptions::new().notifies(1).handoff(handoff);
+        options.settings.reader = reader;
         let interface = translated(wgsl, &options).1;
         let shuffled = Launch::new().seed(wgsl.len() as u64);
         let mut ways = vec![(device(), shuffled, Form::General)];
@@ -104,8 +111,8 @@ fn lean() -> KernelOptions {
     KernelOptions { settings, ..KernelOptions::new() }
 }
 
-/// Compares the rewritten `wgsl` with a plain dispatch of `plain`.
-fn assert_same_as_plain(wgsl: &str, plain: &str) {
+/// The output of a plain dispatch.
+fn plain_output(plain: &str) -> Vec<u32> {
     let gpu = &device().0;
     let module = naga::front::wgsl::parse_str(&format!("{plain}{PLAIN}")).unwrap();
     let plain = gpu.compile(module, "main", None, Default::default()).unwrap();
@@ -119,6 +126,12 @@ fn assert_same_as_plain(wgsl: &str, plain: &str) {
         gpu.queue.submit([encoder.finish()]);
     });
     assert!(expected.iter().any(|&word| word != 0));
+    expected
+}
+
+/// Compares the rewritten `wgsl` with a plain dispatch of `plain`.
+fn assert_same_as_plain(wgsl: &str, plain: &str) {
+    let expected = plain_output(plain);
     for found in launched(wgsl) {
         assert_eq!(found, expected);
     }
@@ -130,7 +143,8 @@ fn for_random_kernels(waits: Waits, cases: u32, seed: u64, test: impl Fn(RandomK
         cases,
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
-        max_shrink_iters: 200,
+        // FXC takes seconds for each attempt.
+        max_shrink_iters: if cfg!(windows) { 0 } else { 200 },
         ..Config::default()
     };
     let kernels = outline::outline().prop_map(|outline| Generator::kernel(&outline, waits));
@@ -214,7 +228,9 @@ fn unusual_values_survive_a_wait() {
             *mine += before * 10000u + u32(parts.exp + 1) + u32(swap.exchanged) + late[0] + u32(turning[1].x + turning[1].y)
                 + u32(both.rows[19u - lane][2].y + both.last[2].y) + u32(-atomicLoad(&both.count)) + u32(turns[0].y) + 2u * u32(turns[1].y);
         }";
-    assert_same_as_plain(wgsl, wgsl);
+    // FXC cannot store to a computed column.
+    let columns = "array(vec2f(1.0, 2.0), vec2f(3.0, f32(lane)))";
+    assert_same_as_plain(wgsl, &wgsl.replace("mat2x2f(1.0, 2.0, 3.0, f32(lane))", columns));
 }
 
 #[test]
@@ -231,14 +247,18 @@ fn wide_and_narrow_scalars_and_subgroups_translate() {
     assert_eq!(translated(wgsl, &KernelOptions::new()).1.saved_words, (5 * 8u64).next_multiple_of(32));
 }
 
-#[test]
-fn the_kernels_of_the_cases_the_examples_and_the_selftest_translate() {
+fn kernel_files() -> Vec<PathBuf> {
     let folders = ["tests/cases", "examples/kernels"].map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
     let files = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
     let files = files.chain([Path::new(env!("CARGO_MANIFEST_DIR")).join("shaders/selftest.wgsl")]);
     let kernels: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "wgsl")).collect();
     assert!(kernels.len() >= 7);
-    for path in kernels {
+    kernels
+}
+
+#[test]
+fn the_kernels_of_the_cases_the_examples_and_the_selftest_translate() {
+    for path in kernel_files() {
         for handoff in [Handoff::SameDispatch, Handoff::NextDispatch] {
             let mut options =
                 KernelOptions::new().notifies(2).handoff(handoff).constant("DEGREE", 2.0).constant("ROUNDS", 2.0);

@@ -5,17 +5,17 @@ use super::{CORES, as_compiled, for_random_kernels, half_of_the_kernels, indirec
 use crate::exec::{Kernel, KernelOptions};
 use crate::source::Source;
 use crate::tests::support::{device, translate};
-use crate::wgsl::{BoundBytes, Shaders, Target, rewrite_watched};
+use crate::wgsl::{BoundBytes, Plan, Settings, Shaders, Target, rewrite_watched};
 
-fn translate_watched(wgsl: &str) {
-    let binding = naga::ResourceBinding { group: 0, binding: 0 };
-    let bound = vec![BoundBytes { binding, buffer: 0, bytes: 0..4096 }];
+pub(super) fn translate_watched(wgsl: &str, settings: &Settings) -> Plan {
+    let binding = |binding| naga::ResourceBinding { group: 0, binding };
+    let bound = (0..8).map(|at| BoundBytes { binding: binding(at), buffer: at as usize, bytes: 0..4096 }).collect();
     let target = Target { grid: [CORES, 1, 1], bound, most_in_a_wave: 2, room: 4096..1 << 24 };
-    let settings = as_compiled(&KernelOptions::new().notifies(1).settings);
-    let watched = rewrite_watched(&Source::new("test.wgsl", wgsl), &settings, &Shaders::default(), &target);
+    let watched =
+        rewrite_watched(&Source::new("test.wgsl", wgsl), &as_compiled(settings), &Shaders::default(), &target);
     let ((module, _), plan) = watched.unwrap_or_else(|error| panic!("{}", error.into_report()));
-    assert!(plan.gaps.is_empty() && plan.site(0).is_some());
     translate(&module);
+    plan
 }
 
 #[test]
@@ -39,6 +39,9 @@ fn random_kernels_leave_the_same_results_when_they_are_checked() {
 #[test]
 fn many_more_random_kernels_translate_with_the_detector() {
     for (waits, seed) in [(Waits::Barriers, 6), (Waits::Notifies, 7)] {
-        for_random_kernels(waits, 30, seed, |random| translate_watched(&random.wgsl));
+        for_random_kernels(waits, 30, seed, |random| {
+            let plan = translate_watched(&random.wgsl, &KernelOptions::new().notifies(1).settings);
+            assert!(plan.gaps.is_empty() && plan.site(0).is_some());
+        });
     }
 }

@@ -11,6 +11,7 @@ mod copy_in_out;
 mod flatten;
 mod fuel;
 mod handoff;
+mod indexed_stores;
 mod interface;
 mod liveness;
 mod matrices;
@@ -196,6 +197,10 @@ fn make_resumable(
     }
     spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.dispatched);
     copy_in_out::pass_parts_by_copy(&mut module);
+    if settings.reader == Reader::Hlsl {
+        let info = validate(source, &module)?;
+        indexed_stores::switch_on_indices(&mut module, &info);
+    }
     let info = validate(source, &module)?;
     matrices::keep_a_type(&mut module, &info);
     continuing::carry_values(&mut module, &info);
