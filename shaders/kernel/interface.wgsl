@@ -10,8 +10,6 @@ fn notify_wait(index: u32, timeout_ms: u32) {}
 
 var<private> coresync_core: u32;
 var<private> coresync_cores: u32;
-// Set only where `coresync_agree` may be called.
-var<private> coresync_lane: u32;
 // What lane 0 tells the others.
 var<workgroup> coresync_answer: vec2u;
 
@@ -33,12 +31,35 @@ fn coresync_index_in(grid: vec3u, workgroup: vec3u) -> u32 {
     return workgroup.x + grid.x * (workgroup.y + grid.y * workgroup.z);
 }
 
-// Lane 0's value, in a way that FXC and Tint know to be uniform: see src/wgsl/rewrite/agreement.rs.
+// The rest is only for FXC and Tint.
+
+var<private> coresync_lane: u32;
+var<private> coresync_never: bool;
+
+fn coresync_prepare(lane: u32, dispatched: vec3u) {
+    coresync_lane = lane;
+    coresync_never = dispatched.x == 0xfffffffeu;
+}
+
+// Keeps FXC from dropping the barrier beside it: see src/wgsl/rewrite/fxc_barriers.rs.
+fn coresync_pin() {
+    if coresync_never {
+        coresync_answer.x = 0u;
+    }
+}
+
+fn coresync_hear() -> u32 {
+    let answer = workgroupUniformLoad(&coresync_answer);
+    coresync_pin();
+    return answer.x;
+}
+
+// Lane 0's value, in a way that they know to be uniform: see src/wgsl/rewrite/agreement.rs.
 fn coresync_agree(value: u32) -> u32 {
     if coresync_lane == 0u {
         coresync_answer = vec2(value);
     }
-    return workgroupUniformLoad(&coresync_answer).x;
+    return coresync_hear();
 }
 
 // In the same way, whether it holds for any lane. All that store, store the same.
@@ -47,5 +68,5 @@ fn coresync_any(holds: bool) -> bool {
     if holds {
         coresync_answer = vec2(1u);
     }
-    return workgroupUniformLoad(&coresync_answer).x != 0u;
+    return coresync_hear() != 0u;
 }

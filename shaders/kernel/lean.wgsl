@@ -106,6 +106,7 @@ fn coresync_saved_values() -> u32 {
 // Keeps the functions above alive while overrides are resolved. The rewrite removes it.
 @compute @workgroup_size(1)
 fn coresync_anchor() {
+    coresync_prepare(0u, vec3(1u));
     let start = coresync_enter(vec3(0u), vec3(1u));
     coresync_leave(start, coresync_any(true), coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u, true);
 }

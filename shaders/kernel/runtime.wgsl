@@ -299,6 +299,7 @@ fn coresync_saved_values() -> u32 {
 // Keeps the functions above alive while overrides are resolved. The rewrite removes it.
 @compute @workgroup_size(1)
 fn coresync_anchor() {
+    coresync_prepare(0u, vec3(1u));
     let grid = coresync_grid(vec3(1u));
     let start = coresync_enter(0u, coresync_position(grid), grid, false);
     coresync_leave(coresync_call(start, coresync_saved_values(), 0u, 0u, 0u, false), coresync_any(true));

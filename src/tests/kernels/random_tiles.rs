@@ -113,7 +113,7 @@ fn random_kernels_with_partly_overwritten_workgroup_memory_give_the_results_of_a
         cases,
         rng_seed: RngSeed::Fixed(6),
         failure_persistence: None,
-        max_shrink_iters: 50,
+        max_shrink_iters: if cfg!(windows) { 0 } else { 50 },
         ..Config::default()
     };
     let result = TestRunner::new(config).run(&kernel(), |wgsl| {

@@ -107,6 +107,29 @@ fn a_loop_that_waits_may_index_vectors_matrices_and_members() {
     assert_same_in_every_form(helpers, body);
 }
 
+#[test]
+fn barriers_may_depend_on_a_uniform_load_of_an_atomic() {
+    let body = "WAIT;
+        if lane <= core { atomicAdd(&count, 1u); }
+        let trips = workgroupUniformLoad(&count);
+        for (var trip = 0u; trip < trips; trip++) { sum = turn(sum); }";
+    assert_same_in_every_form("var<workgroup> count: atomic<u32>;", body);
+}
+
+/// FXC would drop the barriers between two uses of `coresync_answer`.
+#[test]
+fn barriers_stay_where_the_accesses_beside_them_do_not_conflict() {
+    let body = "for (var round = 0u; round < 3u; round++) {
+            tile[lane] = sum;
+            workgroupBarrier();
+            if (core + round) % 2u == 0u { sum += tile[31u - lane]; workgroupBarrier(); }
+            sum += tile[(lane + 9u) % 32u];
+            workgroupBarrier();
+            WAIT;
+        }";
+    assert_same_in_every_form("", body);
+}
+
 /// How often the kernel's own code has its lanes agree.
 fn agreements(body: &str) -> usize {
     translated(&kernel("", body), &lean()).0.hlsl.matches("= coresync_agree(").count()

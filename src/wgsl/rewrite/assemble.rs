@@ -19,7 +19,7 @@
 //!
 //! The lean form has no loop, since every call ends the dispatch: it restores, runs the blocks and saves.
 
-use naga::{Barrier, BinaryOperator, Block, Expression, Function, Handle, Statement};
+use naga::{Barrier, BinaryOperator, Block, Function, Handle, Statement};
 
 use super::agreement::Agreement;
 use super::flatten::{AT_A_CALL, FlatBlock};
@@ -54,8 +54,7 @@ pub(super) fn assemble(entry: Entry, parts: &Parts) -> Function {
     let mut body = std::mem::take(&mut function.body);
     let mut writer = Writer { function: &mut function, block: &mut body };
     if parts.agreement.is_some() {
-        let pointer = writer.emit(Expression::GlobalVariable(parts.runtime.lane));
-        writer.push(Statement::Store { pointer, value: builtins.lane });
+        writer.perform(parts.runtime.prepare, vec![builtins.lane, builtins.dispatched]);
     }
     match parts.runtime.own {
         OfForm::General { .. } => parts.general(&mut writer, registers, builtins, start),

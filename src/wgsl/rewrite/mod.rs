@@ -10,12 +10,12 @@ mod continuing;
 mod copy_in_out;
 mod flatten;
 mod fuel;
+mod fxc_barriers;
 mod handoff;
 mod indexed_stores;
 mod interface;
 mod liveness;
 mod matrices;
-mod one_lane;
 mod order;
 mod prologue;
 mod runtime;
@@ -189,11 +189,13 @@ fn make_resumable(
     }
 
     // Work round the faults of drivers and of naga's writers.
+    if is_one_lane_in_hlsl {
+        fxc_barriers::keep_only_fences(&mut module);
+    } else if settings.reader == Reader::Hlsl {
+        fxc_barriers::pin_barriers(&mut module, runtime.pin);
+    }
     if agreement.is_some() {
         runtime::put_the_runtime_first(&mut module);
-    }
-    if is_one_lane_in_hlsl {
-        one_lane::keep_only_fences(&mut module);
     }
     spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.dispatched);
     copy_in_out::pass_parts_by_copy(&mut module);
