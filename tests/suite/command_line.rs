@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+#[cfg_attr(not(unix), allow(unused_imports))]
 use crate::support::{Finished, Scratch, assert_says, coresync, device, finish, finish_with, project};
 
 fn case(name: &str) -> String {
@@ -177,6 +178,7 @@ fn an_output_never_replaces_an_input_a_program_or_another_output() {
     std::fs::create_dir(scratch.path("folder")).unwrap();
     let with = |line: &str| finish(coresync(line.split(' ')).current_dir(scratch.path("")));
     with("run q.sync --output x=x.npy").expect(0, &[]);
+    #[cfg_attr(not(unix), allow(unused_mut))]
     let mut refused = vec![
         ("check q.sync --timeline q.sync", "overwrite an input"),
         ("check q.txt --timeline folder/../q.txt", "overwrite an input"),

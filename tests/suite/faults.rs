@@ -1,13 +1,16 @@
 //! Faults of the device and of the machine around it, and inputs past the limits.
 
+#[cfg(target_os = "linux")]
 use std::process::{Command, Stdio};
 
 use coresync::hcomm::Communicator;
 use coresync::{Device, Error, FindingKind, Launch, Profile, Severity, ThreadEngine};
 
 use crate::device::plain_wgpu_device;
+#[cfg(target_os = "linux")]
 use crate::schedules::xml;
 use crate::streams::fault;
+#[cfg_attr(not(target_os = "linux"), allow(unused_imports))]
 use crate::support::{
     Finished, Scratch, assert_says, coresync, device, finish, kinds, launch, mappings, parse, project,
 };
