@@ -28,6 +28,8 @@ use crate::tests::support::{Translations, altered_device, device, translate};
 use crate::wgsl::{Form, Interface, Reader, Settings, Shaders, rewrite};
 
 const CORES: u32 = 3;
+/// FXC takes minutes over some random kernels that are longer.
+const FXC_BYTES: usize = 3200;
 
 /// The built-ins for a kernel whose cores share nothing, so that it runs as it is written.
 const PLAIN: &str = "
@@ -148,6 +150,7 @@ fn for_random_kernels(waits: Waits, cases: u32, seed: u64, test: impl Fn(RandomK
         ..Config::default()
     };
     let kernels = outline::outline().prop_map(|outline| Generator::kernel(&outline, waits));
+    let kernels = kernels.prop_filter("too long for FXC", |kernel| !cfg!(windows) || kernel.wgsl.len() <= FXC_BYTES);
     let result = TestRunner::new(config).run(&kernels, |kernel| {
         test(kernel);
         Ok(())
