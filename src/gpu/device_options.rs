@@ -31,7 +31,7 @@ impl DeviceOptions {
         Self { adapter: Some(adapter.info().clone()), ..self }
     }
 
-    /// Says how many workgroups run at once, which is otherwise measured. Programs then get up to so many by default, and
+    /// Says how many workgroups run at once, which on a GPU is otherwise measured. Programs then get up to so many by default, and
     /// so many cores of a kernel wait for each other within a dispatch. A wrong number costs only time.
     pub fn resident(self, workgroups: u32) -> Self {
         Self { resident: Some(workgroups), ..self }

@@ -2,8 +2,6 @@
 
 use wgpu::DeviceType;
 
-use crate::wgsl::layout::{PATIENCE, SPELL};
-
 #[derive(Clone, Copy)]
 pub(crate) struct Tuning {
     /// The workgroups that run at once or, if there is a census, the most that it looks for.
@@ -109,14 +107,13 @@ impl Tuning {
         }
     }
 
-    /// The patience of so many workgroups. To poll for one that cannot be running is pure loss.
-    pub(crate) fn patience_of(&self, workgroups: u32, resident: u32) -> u32 {
-        if (2..=resident).contains(&workgroups) { self.patience } else { 0 }
+    /// `None` if it takes a census.
+    pub(crate) fn known_resident(&self) -> Option<u32> {
+        (self.census_polls == 0).then_some(self.resident)
     }
 
-    /// Sets the status words of polling. To poll for a workgroup that cannot be running is pure loss.
-    pub(crate) fn allow_polling(&self, status: &mut [u32], spell: u32, workgroups: u32) {
-        let can_meet = (2..=self.resident).contains(&workgroups) && self.patience > 0;
-        (status[SPELL as usize], status[PATIENCE as usize]) = if can_meet { (spell, self.patience) } else { (0, 0) };
+    /// To poll for a workgroup that cannot be running is pure loss.
+    pub(crate) fn allows_polling(&self, workgroups: u32, resident: u32) -> bool {
+        (2..=resident).contains(&workgroups) && self.patience > 0
     }
 }

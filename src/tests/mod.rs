@@ -1,5 +1,6 @@
 //! Tests that cross the layers and need what the crate does not export.
 
+mod census;
 mod faulty_driver;
 mod fences;
 mod kernels;

@@ -95,31 +95,3 @@ fn a_deadlock_ends_although_the_fuel_runs_out_before_the_patience() {
         assert!(outcome.report.has(FindingKind::Deadlock) && outcome.stats.dispatches < 4, "{:?}", outcome.stats);
     }
 }
-
-/// A census counts only workgroups that overlap. The planted one lets the first five do so.
-#[test]
-fn programs_get_as_many_workgroups_as_a_census_finds() {
-    let text = "buffer x u32 400\nfor t in 0..100\nthread t{t}\nrepeat 50\nfill x[{4 * t}..{4 * t + 4}] 1\nend\nend";
-    let program = sync::parse("fills.sync", text, &[]).unwrap();
-    let workgroups = |device: Device| device.run(&program).unwrap().stats.workgroups;
-    let measured = workgroups(altered_device(|gpu| gpu.tuning = Tuning::hardware()));
-    assert!(measured >= 1 && (measured <= 32 || !device().adapter().is_software()), "{measured}");
-    assert_eq!(workgroups(with_residents(5)), 5);
-    assert_eq!(workgroups(with_residents(500)), 100);
-}
-
-/// Tuned as a GPU on which so many workgroups run at once.
-fn with_residents(count: u32) -> Device {
-    let close = "counted = atomicOr(&coresync_state[CORESYNC_CENSUS], CORESYNC_CENSUS_CLOSED);";
-    let planted =
-        format!("if counted >= min({count}u, workgroups) {{ {close} }} else {{ counted = CORESYNC_CENSUS_CLOSED; }}");
-    altered_device(|gpu| {
-        gpu.tuning = Tuning::hardware();
-        for source in [&mut gpu.shaders.interpreter, &mut gpu.shaders.kernel_runtime] {
-            let planted = source.replace(close, &planted).replace("poll < polls &&", "false &&");
-            *source = planted
-                .replace("[CORESYNC_RESIDENT], counted)", &format!("[CORESYNC_RESIDENT], min(counted, {count}u))"))
-                .into();
-        }
-    })
-}

@@ -62,7 +62,7 @@ static void bad_arguments(void) {
     OK(coresync_buffer_create(other, "bytes", CORESYNC_U8, 4, &elsewhere));
     REFUSED(coresync_buffer_create(comm, "bytes", CORESYNC_U8, 4, &bytes), "already");
     REFUSED(coresync_buffer_create(comm, "odd", (coresync_type)7, 4, &bytes), "unknown element type");
-    FAILS(coresync_buffer_create(comm, "huge", CORESYNC_F32, 1u << 31, &bytes), CORESYNC_ERROR_DEVICE, "binds");
+    FAILS(coresync_buffer_create(comm, "huge", CORESYNC_F32, 1u << 31, &bytes), CORESYNC_ERROR_DEVICE, "holds at most");
     REFUSED(coresync_buffer_read(bytes, 0, 4, NULL), "null");
     REFUSED(coresync_buffer_write(bytes, UINT64_MAX - 1, 4, "abcd"), "out of range");
     REFUSED(coresync_fill(own[0], bytes, 0, 4, 256), "does not fit");

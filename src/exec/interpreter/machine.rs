@@ -65,17 +65,17 @@ impl Machine {
                 workgroups = resident;
                 continue;
             }
-            let patience = if same_dispatch { tuning.patience_of(workgroups, resident) } else { 0 };
-            (encoding.settings.spell, encoding.settings.patience) =
-                (if patience > 0 { tuning.spell } else { 0 }, patience);
+            if same_dispatch && tuning.allows_polling(workgroups, resident) {
+                (encoding.settings.spell, encoding.settings.patience) = (tuning.spell, tuning.patience);
+            }
             return Self::new(gpu, handoff, encoding, &instructions, memory, earlier);
         }
     }
 
     /// How many workgroups of this variant run at once.
     fn residents(gpu: &Arc<Gpu>, variant: Variant, memory: &mut Memory) -> Result<u32> {
-        if gpu.tuning.census_polls == 0 {
-            return Ok(gpu.tuning.resident);
+        if let Some(known) = gpu.tuning.known_resident() {
+            return Ok(known);
         }
         gpu.residents(&variant.pipeline(gpu, variant.orchestration())?, || {
             let mut census = Self::new(

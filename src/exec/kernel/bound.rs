@@ -32,8 +32,9 @@ impl BoundKernel {
     pub(super) fn new(kernel: &Kernel, grid: Grid, arguments: Arguments) -> Result<Self> {
         let Kernel { gpu, settings, profile, .. } = kernel;
         Declarations::new(*profile, None).allow_cores(grid.cores(), settings.notifies).map_err(Error::invalid)?;
-        let pipeline = kernel.pipeline(kernel.form_for(grid), grid, Some(&arguments))?;
-        let plain = Loaded::new(gpu, pipeline, grid, &arguments)?;
+        let resident = kernel.residents(grid, &arguments)?;
+        let pipeline = kernel.pipeline(kernel.form_for(grid, resident), grid, Some(&arguments))?;
+        let plain = Loaded { resident, ..Loaded::new(gpu, pipeline, grid, &arguments)? };
         let (kernel, shuffled, watched, encoded, memory) = (kernel.clone(), None, None, None, None);
         let mut bound = Self { kernel, grid, arguments, is_unproved: true, plain, shuffled, watched, encoded, memory };
         if bound.arguments.own_groups().is_none() {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::bindings::Arguments;
+use super::residency::Residency;
 use crate::exec::BoundKernel;
 use crate::gpu::{Gpu, Handoff};
 use crate::ir::{Declarations, Grid, Profile};
@@ -87,6 +88,7 @@ pub struct Kernel {
     /// The user has not asked for `SameDispatch` by name.
     may_be_lean: bool,
     pipelines: Arc<Pipelines>,
+    pub(super) residency: Arc<Residency>,
 }
 
 /// Those that serve any grid which one dispatch can hold.
@@ -139,10 +141,11 @@ impl Kernel {
         let (module, interface) = rewrite(source, &settings, &gpu.shaders)?;
         let may_be_lean = options.handoff != Handoff::SameDispatch || !interface.same_dispatch;
         let (gpu, source, interface, pipelines) = (gpu.clone(), source.clone(), Arc::new(interface), Arc::default());
-        let kernel = Self { gpu, source, settings, profile, interface, may_be_lean, pipelines };
+        let kernel =
+            Self { gpu, source, settings, profile, interface, may_be_lean, pipelines, residency: Arc::default() };
         // The adapter's refusal is to come now, so the form for the smallest grid is compiled.
         let one = Grid::new([1; 3]).map_err(Error::invalid)?;
-        match kernel.form_for(one) {
+        match kernel.form_for(one, 1) {
             Form::Lean => _ = kernel.pipeline(Form::Lean, one, None)?,
             _ => {
                 _ = kernel.pipelines.general.set(Pipeline::new(
@@ -156,10 +159,10 @@ impl Kernel {
         Ok(kernel)
     }
 
-    /// The fastest form that can run this kernel on `grid`.
-    pub(super) fn form_for(&self, grid: Grid) -> Form {
+    /// The fastest form that can run this kernel on `grid`, where so many cores are `resident`.
+    pub(super) fn form_for(&self, grid: Grid, resident: u32) -> Form {
         let (interface, cores) = (&self.interface, grid.cores());
-        let barriers_take_a_dispatch = !interface.same_dispatch || cores > self.gpu.tuning.resident;
+        let barriers_take_a_dispatch = !interface.same_dispatch || cores > resident;
         if interface.uses_notifies() && cores > self.gpu.tuning.idle_workgroups {
             Form::Worklist
         } else if self.may_be_lean

@@ -25,6 +25,8 @@ pub(super) struct Loaded {
     pub grid: Grid,
     pub launcher: Launcher,
     pub round: Round,
+    /// The cores poll for each other only if they are no more than this.
+    pub resident: u32,
 }
 
 /// The words of the state that hold the status and the cores' records.
@@ -73,7 +75,8 @@ impl Loaded {
             waves.into_iter().map(Workgroups::Direct).map(dispatch).collect()
         };
         let round = Round { dispatches, weight: Weight::Unknown, wipes: Vec::new() };
-        let mut loaded = Self { gpu: gpu.clone(), interface, grid, launcher, round };
+        let resident = gpu.tuning.known_resident().unwrap_or(1);
+        let mut loaded = Self { gpu: gpu.clone(), interface, grid, launcher, round, resident };
         loaded.take(arguments);
         Ok(loaded)
     }
@@ -118,8 +121,8 @@ impl Loaded {
         let (tuning, cores) = (&self.gpu.tuning, self.grid.cores());
         let mut status = [0; STATUS_WORDS as usize];
         status[CANARY_TRIPS as usize] = CANARY_LENGTH;
-        if self.interface.same_dispatch {
-            tuning.allow_polling(&mut status, tuning.kernel_spell, cores);
+        if self.interface.same_dispatch && tuning.allows_polling(cores, self.resident) {
+            (status[SPELL as usize], status[PATIENCE as usize]) = (tuning.kernel_spell, tuning.patience);
         }
         match (self.interface.form, self.interface.waves) {
             (Form::Lean, _) => {
@@ -146,9 +149,14 @@ impl Loaded {
         self.finish(memory, &controls, halt, profile)
     }
 
-    pub(super) fn start<'a>(&mut self, launch: Launch<'a>) -> Controls<'a> {
+    pub(super) fn first_image(&self) -> Vec<u32> {
         let mut image = self.first_status().to_vec();
         image.resize(self.record_words() as usize, 0);
+        image
+    }
+
+    pub(super) fn start<'a>(&mut self, launch: Launch<'a>) -> Controls<'a> {
+        let mut image = self.first_image();
         if launch.seed.is_some() {
             let records = image[CORES as usize..].chunks_mut(core_words(self.interface.notifies) as usize);
             for (turn, (record, core)) in records.zip(launch.start_order(self.grid.cores() as usize)).enumerate() {

@@ -8,6 +8,7 @@ mod encoded;
 mod lean;
 mod loaded;
 mod records;
+mod residency;
 mod resources;
 mod statement;
 mod watched;

@@ -29,7 +29,7 @@ fn not_explored(message: impl Into<String>) -> Finding {
 impl Watched {
     pub(super) fn new(kernel: &Kernel, grid: Grid, arguments: &Arguments) -> Result<Self> {
         let Kernel { gpu, source, settings, interface, .. } = kernel;
-        let form = if kernel.form_for(grid) == Form::Worklist { Form::Worklist } else { Form::General };
+        let form = if kernel.form_for(grid, 1) == Form::Worklist { Form::Worklist } else { Form::General };
         let settings = &Settings { form, ..settings.clone() };
         let saved_words = u64::from(grid.cores()) * interface.saved_words;
         let target = Target {
