@@ -4,14 +4,16 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 mod barriers;
+mod bindings;
 mod bulk;
 mod encode;
+mod inspect;
 mod launch;
+mod load;
 mod machine;
 mod mapping;
 mod options;
 mod placement;
-mod rounds;
 mod settings;
 mod transfers;
 mod variant;
