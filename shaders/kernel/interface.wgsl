@@ -41,7 +41,7 @@ fn coresync_prepare(lane: u32, dispatched: vec3u) {
     coresync_never = dispatched.x == 0xfffffffeu;
 }
 
-// Keeps FXC from dropping the barrier beside it: see src/wgsl/rewrite/fxc_barriers.rs.
+// Keeps FXC from dropping the barrier beside it: see src/wgsl/rewrite/fxc.rs.
 fn coresync_pin() {
     if coresync_never {
         coresync_answer.x = 0u;

@@ -1,4 +1,4 @@
-//! Kernels that FXC takes as they are written, and would refuse once rewritten but for the cures.
+//! Kernels that FXC takes as they are written, but would refuse or get wrong once rewritten, without the cures.
 //!
 //! On DX12 these tests show that the cures work, and anywhere else that they change no result.
 
@@ -128,6 +128,19 @@ fn barriers_stay_where_the_accesses_beside_them_do_not_conflict() {
             WAIT;
         }";
     assert_same_in_every_form("", body);
+}
+
+#[test]
+fn both_arms_of_a_branch_may_update_one_word_twice() {
+    let helpers = "fn note(value: u32) { out[core * 32u + lane] = out[core * 32u + lane] * 31u + value; }
+        fn either(value: u32) -> u32 {
+            if core == 1u { note(value); note(5u); return 1u; } else { note(6u); note(value * value); return 2u; }
+        }";
+    let body = "WAIT;
+        if core == 2u { note(1u); note(2u); } else { note(lane); note(lane * lane); }
+        sum = either(lane);
+        sum += out[core * 32u + lane];";
+    assert_same_in_every_form(helpers, body);
 }
 
 /// How often the kernel's own code has its lanes agree.

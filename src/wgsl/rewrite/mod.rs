@@ -10,7 +10,7 @@ mod continuing;
 mod copy_in_out;
 mod flatten;
 mod fuel;
-mod fxc_barriers;
+mod fxc;
 mod handoff;
 mod indexed_stores;
 mod interface;
@@ -190,9 +190,9 @@ fn make_resumable(
 
     // Work round the faults of drivers and of naga's writers.
     if is_one_lane_in_hlsl {
-        fxc_barriers::keep_only_fences(&mut module);
+        fxc::keep_only_fences(&mut module);
     } else if settings.reader == Reader::Hlsl {
-        fxc_barriers::pin_barriers(&mut module, runtime.pin);
+        fxc::pin_barriers(&mut module, runtime.pin);
     }
     if agreement.is_some() {
         runtime::put_the_runtime_first(&mut module);
@@ -200,6 +200,7 @@ fn make_resumable(
     spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.dispatched);
     copy_in_out::pass_parts_by_copy(&mut module);
     if settings.reader == Reader::Hlsl {
+        fxc::part_arms(&mut module);
         let info = validate(source, &module)?;
         indexed_stores::switch_on_indices(&mut module, &info);
     }

@@ -1,10 +1,10 @@
-//! Works round two faults in what FXC does with barriers.
+//! Works round faults in what FXC does with barriers and branches.
 
-use naga::{Barrier, Block, Expression, Function, Handle, Module, Range, Statement};
+use naga::{Barrier, Block, Expression, Function, Handle, Module, Range, Span, Statement, UnaryOperator};
 
 use super::writer::Writer;
 use crate::wgsl::link::is_ours;
-use crate::wgsl::operands::blocks_of_mut;
+use crate::wgsl::operands::{blocks_of_mut, contains, root_of};
 
 /// FXC refuses the runtime's barriers in a workgroup of one lane. That lane has no other to wait for.
 pub(super) fn keep_only_fences(module: &mut Module) {
@@ -38,6 +38,41 @@ pub(super) fn pin_barriers(module: &mut Module, pin: Handle<Function>) {
             other => other,
         });
     }
+}
+
+/// Within a loop, FXC joins the stores that both arms of an `if` make to one address, and moves them past the arms'
+/// loads. The general form puts all code in a loop, so each such `if` becomes two.
+pub(super) fn part_arms(module: &mut Module) {
+    for function in functions(module).filter(|function| !is_ours(function.name.as_deref())) {
+        replace_statements(function, &|writer, statement| match statement {
+            Statement::If { condition, accept, reject }
+                if may_store(writer.function, &accept) && may_store(writer.function, &reject) =>
+            {
+                writer.push(Statement::If { condition, accept, reject: Block::new() });
+                let condition = writer.emit(Expression::Unary { op: UnaryOperator::LogicalNot, expr: condition });
+                Statement::If { condition, accept: reject, reject: Block::new() }
+            }
+            other => other,
+        });
+        // A compiler may no longer see that one of two arms returns.
+        if let Some(result) = &function.result
+            && !matches!(function.body.last(), Some(Statement::Return { .. }))
+        {
+            let value = Some(function.expressions.append(Expression::ZeroValue(result.ty), Span::UNDEFINED));
+            function.body.push(Statement::Return { value }, Span::UNDEFINED);
+        }
+    }
+}
+
+/// To anything but a local variable.
+fn may_store(function: &Function, block: &Block) -> bool {
+    let stores = |statement: &Statement| match *statement {
+        Statement::Store { pointer, .. } => {
+            !matches!(root_of(&function.expressions, pointer), Expression::LocalVariable(_))
+        }
+        _ => matches!(statement, Statement::Call { .. } | Statement::ImageStore { .. }),
+    };
+    block.iter().any(|statement| contains(statement, &stores))
 }
 
 fn functions(module: &mut Module) -> impl Iterator<Item = &mut Function> {
