@@ -35,10 +35,13 @@ fn coresync_index_in(grid: vec3u, workgroup: vec3u) -> u32 {
 
 var<private> coresync_lane: u32;
 var<private> coresync_never: bool;
+// Once prepared, it seems to differ between lanes. Until then it is a constant.
+var<private> coresync_zero: u32;
 
 fn coresync_prepare(lane: u32, dispatched: vec3u) {
     coresync_lane = lane;
     coresync_never = dispatched.x == 0xfffffffeu;
+    coresync_zero = select(0u, lane, coresync_never);
 }
 
 // Keeps FXC from dropping the barrier beside it: see src/wgsl/rewrite/fxc.rs.

@@ -92,7 +92,8 @@ fn coresync_detect(at: u32, epoch: u32, who_bits: u32, kind: u32, number: u32, l
 
 // Returns where to write so many words. What does not fit goes to the spare words after the log.
 fn coresync_reserve(words: u32) -> u32 {
-    let start = atomicAdd(&coresync_state[CORESYNC_LOG_LENGTH], words);
+    // With many of these at a constant address, FXC tries to unroll the kernel's loop, and fails.
+    let start = atomicAdd(&coresync_state[CORESYNC_LOG_LENGTH + coresync_zero], words);
     coresync_gaps |= select(0u, CORESYNC_GAP_LOG, start + words > CORESYNC_LOG_WORDS);
     return CORESYNC_LOG + min(start, CORESYNC_LOG_WORDS);
 }
