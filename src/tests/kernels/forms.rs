@@ -19,7 +19,10 @@ fn kernel(body: &str) -> String {
 
 #[test]
 fn the_form_follows_the_grid_the_calls_and_the_hand_off() {
-    let device = altered_device(|gpu| (gpu.tuning.resident, gpu.tuning.idle_workgroups) = (4, 10));
+    let device = altered_device(|gpu| {
+        // No census, which could find fewer.
+        (gpu.tuning.resident, gpu.tuning.census_polls, gpu.tuning.idle_workgroups) = (4, 0, 10);
+    });
     let cells = device.0.storage_buffer("cells", 4);
     let form = |body, handoff, cores| {
         let compiled =
