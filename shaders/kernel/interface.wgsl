@@ -33,6 +33,9 @@ fn coresync_index_in(grid: vec3u, workgroup: vec3u) -> u32 {
 
 // The rest is only for FXC and Tint.
 
+// Beside the number of one of WGSL's own barriers, in place of a site that only some lanes came to.
+const CORESYNC_PARTED = 0x80000000u;
+
 var<private> coresync_lane: u32;
 var<private> coresync_never: bool;
 // Once prepared, it seems to differ between lanes. Until then it is a constant.

@@ -73,6 +73,10 @@ fn coresync_vote(lane: u32, own: u32, lanes_return_early: bool) -> u32 {
     return winner;
 }
 
+fn coresync_report_parting(barrier: u32) {
+    coresync_state[coresync_record_of(coresync_core) + CORESYNC_LEAN_DIVERGED] = CORESYNC_PARTED | barrier;
+}
+
 // `call` counts only if the core ran. The lanes from LEAN_DEALT on each save `word` at `address`, unless that is zero.
 //
 // Lavapipe pays for each store in the code, even where no lane makes it, so the lanes share one.
@@ -107,6 +111,7 @@ fn coresync_saved_values() -> u32 {
 @compute @workgroup_size(1)
 fn coresync_anchor() {
     coresync_prepare(0u, vec3(1u));
+    coresync_report_parting(0u);
     let start = coresync_enter(vec3(0u), vec3(1u));
     coresync_leave(start, coresync_any(true), coresync_vote(0u, coresync_call(0u, 0u), false), coresync_saved_values(), 0u, true);
 }

@@ -265,6 +265,10 @@ fn coresync_call(lane: u32, site: u32, kind: u32, a: u32, b: u32, lanes_return_e
     return answer.x;
 }
 
+fn coresync_report_parting(barrier: u32) {
+    atomicStore(&coresync_state[coresync_record_of(coresync_core) + CORESYNC_CORE_DIVERGED], CORESYNC_PARTED | barrier);
+}
+
 // `ran` if `coresync_enter` said GO.
 fn coresync_leave(lane: u32, ran: bool) {
     if lane == 0u {
@@ -300,6 +304,7 @@ fn coresync_saved_values() -> u32 {
 @compute @workgroup_size(1)
 fn coresync_anchor() {
     coresync_prepare(0u, vec3(1u));
+    coresync_report_parting(0u);
     let grid = coresync_grid(vec3(1u));
     let start = coresync_enter(0u, coresync_position(grid), grid, false);
     coresync_leave(coresync_call(start, coresync_saved_values(), 0u, 0u, 0u, false), coresync_any(true));

@@ -7,7 +7,8 @@ struct Piece {
     canary_trips: u32,
 }
 
-@group(0) @binding(4) var<uniform> piece: Piece;
+// Not a uniform, for each value of which Mesa 22 would compile the shader again.
+@group(0) @binding(4) var<storage, read> piece: Piece;
 @group(0) @binding(5) var<storage, read> source: array<vec4u>;
 
 fn coresync_setting(name: u32) -> u32 {

@@ -51,8 +51,9 @@ impl Adapter {
     pub fn find(choice: &str) -> Result<Self> {
         let (mut adapters, wanted) = (Self::list()?, choice.trim().to_lowercase());
         let by_number = wanted.parse().ok().filter(|&number| number < adapters.len());
-        // A digit would match any driver's version.
-        let is_named = |adapter: &Self| wanted.len() > 2 && adapter.to_string().to_lowercase().contains(&wanted);
+        // A small number would match any driver's version.
+        let is_a_name = wanted.len() > 2 || wanted.chars().any(|letter| !letter.is_ascii_digit());
+        let is_named = |adapter: &Self| is_a_name && adapter.to_string().to_lowercase().contains(&wanted);
         match by_number.or_else(|| adapters.iter().position(is_named)) {
             Some(position) => Ok(adapters.swap_remove(position)),
             None => {

@@ -20,7 +20,9 @@ impl Capacity {
     pub(super) fn new(device_type: DeviceType, limits: &wgpu::Limits) -> Self {
         // The other half is for the host's copy of what it reads back.
         let total = (device_type == DeviceType::Cpu).then(overcommitted_memory).flatten().map(|bytes| bytes / 2);
-        Self { buffer: limits.max_buffer_size.min(total.unwrap_or(u64::MAX)) & !15, total }
+        // SwiftShader counts its own header against the largest allocation.
+        let header = if limits.max_buffer_size >= 1 << 30 { 4096 } else { 0 };
+        Self { buffer: (limits.max_buffer_size - header).min(total.unwrap_or(u64::MAX)) & !15, total }
     }
 
     /// Refuses `buffers` if they do not fit beside so many bytes.

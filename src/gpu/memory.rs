@@ -43,11 +43,6 @@ pub(crate) struct Memory {
     window: Option<Window>,
 }
 
-/// A quad for vector access, and for a large buffer whole cache lines.
-fn alignment(buffer: &BufferDecl) -> u64 {
-    if buffer.bytes() < 4096 { 16 } else { 256 }
-}
-
 impl Memory {
     pub(crate) fn empty(gpu: &Arc<Gpu>) -> Result<Self> {
         let submitter = gpu.guard(|| Ok(Submitter::new(gpu)))?;
@@ -82,9 +77,9 @@ impl Memory {
         Ok(memory)
     }
 
-    /// The most that a buffer takes of a block.
+    /// What a buffer takes of a block: whole quads, for vector access.
     pub(crate) fn room_for(buffer: &BufferDecl) -> u64 {
-        buffer.bytes().next_multiple_of(16) + alignment(buffer) - 16
+        buffer.bytes().next_multiple_of(16)
     }
 
     /// The bytes of the shared block that are in use, and the most that it can have.
@@ -96,6 +91,9 @@ impl Memory {
     pub(crate) fn extend(&mut self, buffers: &[BufferDecl], are_shared: &[bool]) -> Result<()> {
         let (gpu, most) = (self.gpu.clone(), self.shared_usage().1);
         gpu.adapter.capacity.allow(buffers, self.held_bytes)?;
+        // A large buffer starts on a cache line, unless that could crowd another out.
+        let shared = buffers.iter().zip(are_shared).filter(|&(_, &is_shared)| is_shared);
+        let is_roomy = self.shared_bytes + shared.map(|(buffer, _)| Self::room_for(buffer) + 256).sum::<u64>() <= most;
         // The bytes in use of the shared block, and then of each new one.
         let (mut ends, mut packed) = (vec![self.shared_bytes], None);
         let mut place = |buffer: &BufferDecl, is_shared: bool| {
@@ -109,7 +107,7 @@ impl Memory {
                     ends.len() - 1
                 }
             };
-            let offset = ends[at].next_multiple_of(alignment(buffer));
+            let offset = ends[at].next_multiple_of(if is_shared && is_roomy && bytes >= 4096 { 256 } else { 16 });
             ends[at] = (offset + bytes).next_multiple_of(16);
             let block = if is_shared { 0 } else { self.blocks.len() + at - 1 };
             Slot { block, offset, bytes, element_type: buffer.element_type }

@@ -150,3 +150,14 @@ fn results_depend_on_no_tuning() {
         }
     }
 }
+
+/// A driver that specialises a shader on its uniforms could unroll the canary.
+#[test]
+fn the_interpreter_notices_a_real_limit_on_loops() {
+    let program = sync::parse("long.sync", "thread t notifies 1\nrepeat 50000\nrecord t 0\nwait 0\nend", &[]).unwrap();
+    let device = altered_device(|gpu| gpu.tuning.fuel = 1 << 20);
+    match device.run(&program) {
+        Ok(outcome) => assert!(outcome.is_ok() && outcome.stats.operations == 100_000, "{outcome:?}"),
+        Err(error) => assert!(error.to_string().contains("ended a loop early"), "{error}"),
+    }
+}

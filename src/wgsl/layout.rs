@@ -95,6 +95,7 @@ shared_constants! {
     KIND_MASK = 7;
     SITE_SHIFT = 3;
     GO = 0x8000_0000;
+    PARTED = 0x8000_0000;
     SAVE = 0x4000_0000;
     // worklist.wgsl
     WORKLIST_WAKES_ALL = 22;

@@ -91,6 +91,13 @@ fn the_device_orders_the_transfers_of_many_small_buffers_that_overflow_a_binding
 }
 
 #[test]
+fn buffers_that_just_fill_a_binding_take_no_round_trips() {
+    let text = "buffer a u32 4\nbuffer b u32 8188 = 1\nbuffer c u32 8192\nthread t\nrepeat 50\ncopy a b[0..4]\ncopy c[0..4] a\nend";
+    let outcome = cramped_device().run(&parse(text)).unwrap();
+    assert!(outcome.is_ok() && outcome.stats.dispatches == 1, "{outcome:?}");
+}
+
+#[test]
 fn a_bulk_transfer_behind_a_hang_is_never_done() {
     let program = parse("buffer x u32 100000 = 1\nthread t notifies 1\nfill x 2\nwait 0\nfill x 3");
     let mut prepared = cramped_device().prepare(&program).unwrap();

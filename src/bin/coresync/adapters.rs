@@ -18,10 +18,14 @@ pub fn devices(printer: &mut Printer) -> Status {
         Ok(adapters) => adapters,
         Err(error) => return printer.failure(error),
     };
+    let default = match std::env::var("CORESYNC_ADAPTER").ok().filter(|choice| !choice.trim().is_empty()) {
+        Some(choice) => Adapter::find(&choice).ok(),
+        None => adapters.first().cloned(),
+    };
     for (index, adapter) in adapters.iter().enumerate() {
         printer.line(&format!(
             "{index}: {adapter}{}\n    {}",
-            if index == 0 { " (default)" } else { "" },
+            if default.as_ref().is_some_and(|default| default.info() == adapter.info()) { " (default)" } else { "" },
             capabilities(adapter)
         ));
     }

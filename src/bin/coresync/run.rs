@@ -123,7 +123,8 @@ fn execute<'a>(arguments: &'a Run, file: &File, values: &Values, kept: &mut Opti
 /// A software driver is fastest with one workgroup. A short program loses only milliseconds in more, and then signals
 /// between them as it would on a GPU.
 fn options(arguments: &Run, device: &Device, program: &Program) -> Options {
-    let is_chosen = arguments.opening.resident.is_some() || std::env::var_os("CORESYNC_RESIDENT").is_some();
+    let is_chosen = arguments.opening.resident.is_some()
+        || std::env::var("CORESYNC_RESIDENT").is_ok_and(|count| !count.trim().is_empty());
     let is_spread = !is_chosen && device.adapter().is_software() && program.operation_count() <= SHORT_OPERATIONS;
     let options = Options::new().handoff(arguments.handoff);
     arguments.workgroups.or(is_spread.then_some(SPREAD_WORKGROUPS)).map_or(options, |most| options.workgroups(most))

@@ -68,7 +68,7 @@ pub(super) struct BulkQueue {
     gpu: Arc<Gpu>,
     /// Each with its pc, and cut down to what is left of it.
     waiting: VecDeque<(u32, Transfer)>,
-    /// The uniform, and the bounce buffer: no copy or dispatch may have one buffer as both source and destination.
+    /// What describes a piece, and the bounce buffer: no copy or dispatch may have one buffer as both source and destination.
     piece: Option<wgpu::Buffer>,
     bounce: Option<wgpu::Buffer>,
 }

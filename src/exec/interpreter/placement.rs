@@ -61,9 +61,8 @@ pub(crate) fn place_program(gpu: &Arc<Gpu>, model: &Model) -> Result<Memory> {
     Ok(memory)
 }
 
-/// Adds a buffer whose use is not known yet. Large ones leave an eighth of the shared block to small ones.
+/// Adds a buffer whose use is not known yet.
 pub(crate) fn place_later(memory: &mut Memory, buffer: &BufferDecl) -> Result<()> {
-    let ((used, most), room) = (memory.shared_usage(), Memory::room_for(buffer));
-    let reserve = if room > most / 128 { most / 8 } else { 0 };
-    memory.extend(std::slice::from_ref(buffer), &[used + room + reserve <= most])
+    let (used, most) = memory.shared_usage();
+    memory.extend(std::slice::from_ref(buffer), &[used + Memory::room_for(buffer) <= most])
 }

@@ -55,6 +55,9 @@ impl Records<'_> {
     }
 
     pub(super) fn place_of(&self, site: u32) -> Option<Place> {
+        if site & PARTED != 0 {
+            return self.interface.barriers.get((site - PARTED) as usize)?.clone();
+        }
         self.interface.sites.get(site as usize)?.place.clone()
     }
 

@@ -11,9 +11,17 @@ impl Schedule {
     /// Takes an `error` of lowering `call` or of preparing it. If that is for lack of memory, the result also names the
     /// largest size that fits `device`.
     pub fn with_size_advice(&self, error: Error, device: &Device, call: Call) -> Error {
-        let is_of_size = matches!(error, Error::TooLarge { .. } | Error::OutOfMemory(_));
-        match is_of_size.then(|| self.size_advice(device, call)) {
-            Some(Ok(Some(advice))) => Error::Unsupported(format!("{error}; {advice}")),
+        let capacity = device.adapter().capacity;
+        let error = match error {
+            // Lowering knows only the limit on a buffer's elements.
+            Error::TooLarge { what, needed, limit } if Some(limit) != capacity.total => {
+                Error::TooLarge { what, needed, limit: limit.min(capacity.buffer) }
+            }
+            Error::TooLarge { .. } | Error::OutOfMemory(_) => error,
+            other => return other,
+        };
+        match self.size_advice(device, call) {
+            Ok(Some(advice)) => Error::Unsupported(format!("{error}; {advice}")),
             _ => error,
         }
     }
@@ -21,19 +29,22 @@ impl Schedule {
     fn size_advice(&self, device: &Device, call: Call) -> Result<Option<String>> {
         let plan = self.plan(call)?;
         let largest = self.largest_that_fits(plan, device.adapter().capacity)?;
+        let size_of = |elements| self.size_of(elements, plan.element_type);
         // A GPU does not tell how much memory it has, so a size is proposed only once it has been allocated.
         let mut elements = if largest < plan.chunk_elements { largest } else { largest / 2 };
         while elements > 0 {
-            let size = self.size_of(elements, plan.element_type);
-            match device.prepare(&self.lower(call.size(size))?) {
+            match device.prepare(&self.lower(call.size(size_of(elements)))?) {
                 Err(Error::OutOfMemory(_)) => elements /= 2,
-                prepared => {
-                    let which = if elements == largest { "the largest size that fits" } else { "a size that fits" };
-                    return prepared.map(|_| Some(format!("{which} is {}, `--size {size}`", byte_size(size))));
-                }
+                Err(error) => return Err(error),
+                Ok(_) => break,
             }
         }
-        Ok(None)
+        // Where memory ran out, half is left for reading the result back.
+        let (which, size) = match elements == largest {
+            true => ("the largest size that fits", size_of(elements)),
+            false => ("a size that fits", size_of(elements / 2)),
+        };
+        Ok((size > 0).then(|| format!("{which} is {}, `--size {size}`", byte_size(size))))
     }
 
     /// The most elements of a chunk, up to those of `plan`. Zero if none fit.

@@ -6,7 +6,8 @@ use super::generator::LANES;
 use super::watched::translate_watched;
 use super::{CORES, kernel_files, launched_for, lean, output, plain_output, translated};
 use crate::exec::{Kernel, KernelOptions};
-use crate::gpu::Handoff;
+use crate::gpu::{Handoff, Launch};
+use crate::report::{FindingKind, Report};
 use crate::tests::support::device;
 use crate::wgsl::{Form, Reader, Settings, Waves};
 
@@ -141,6 +142,35 @@ fn both_arms_of_a_branch_may_update_one_word_twice() {
         sum = either(lane);
         sum += out[core * 32u + lane];";
     assert_same_in_every_form(helpers, body);
+}
+
+/// A software driver runs a workgroup's lanes a few at a time, so the first of them read `out[0]` before it is set.
+/// Where all run at once they agree, and the kernel ends.
+#[test]
+fn lanes_that_part_before_a_barrier_neither_hang_nor_pass() {
+    for (leaves, wait) in [("==", "if i % 2u == 0u { core_barrier(); }"), ("!=", "core_barrier();")] {
+        let wgsl = format!(
+            "@group(0) @binding(0) var<storage, read_write> out: array<atomic<u32>>;
+            @compute @workgroup_size(64) fn main() {{
+                for (var i = 0u; i < 4u; i++) {{
+                    workgroupBarrier();
+                    {wait}
+                    let seen = atomicLoad(&out[0]);
+                    atomicStore(&out[0], 1u);
+                    if i == 0u {{ atomicOr(&out[1], 1u << seen); }}
+                    if seen {leaves} 0u {{ break; }}
+                }}
+            }}"
+        );
+        let kernel = Kernel::compile(device(), "part.wgsl", &wgsl, &for_hlsl().handoff(Handoff::NextDispatch)).unwrap();
+        for launch in [Launch::new(), Launch::new().seed(1)] {
+            let mut report = Report::default();
+            let seen =
+                output(|out| report = kernel.bind(1, &[(0, 0, out)]).unwrap().launch_with(launch).unwrap().report)[1];
+            assert_eq!(report.has(FindingKind::Race), seen == 3, "{report}");
+            assert!(report.findings().iter().all(|finding| matches!(finding.lines()[..], [4] | [5])), "{report}");
+        }
+    }
 }
 
 /// How often the kernel's own code has its lanes agree.

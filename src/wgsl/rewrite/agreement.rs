@@ -2,16 +2,18 @@
 //!
 //! They can see that in the plain kernel, but not once a loop's counter has been restored from a buffer, or `next` has
 //! been set in a branch that only some lanes take. So a condition that decides whether a barrier is reached goes through
-//! `coresync_agree`, whose result they know to be uniform. That changes nothing, since it is done only where our own
-//! analysis has found that all lanes come and have the same value.
+//! `coresync_agree`, whose result they know to be uniform. It is done only where our own analysis has found that all
+//! lanes come and have the same value. A load from one address can still give them different ones, if something writes it
+//! meanwhile. They then follow lane 0, and the host is told.
 //!
 //! It costs two barriers. A loop like `for (var step = 32u; step > 0u; step /= 2u)` is spared them.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use naga::{
     AddressSpace, Arena, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Literal, Module, Scalar,
-    Statement, StorageAccess, SwitchValue, UnaryOperator,
+    Span, Statement, StorageAccess, SwitchValue, UnaryOperator,
 };
 
 use super::flatten::FlatBlock;
@@ -33,7 +35,9 @@ pub(super) struct Agreement<'a> {
     calls: &'a Calls,
     together: &'a Together,
     globals: Arena<GlobalVariable>,
-    /// For each helper of a checked kernel, the detector's site for its first barrier.
+    /// The barriers at which lanes of a kernel that is not checked may be found to differ.
+    barriers: RefCell<Vec<Span>>,
+    /// For each helper, the site of its first barrier: an index of those, or the detector's.
     sites: HashMap<Handle<Function>, u32>,
     /// For each block that has barriers and that lanes run only all together, the same.
     blocks: HashMap<usize, Option<u32>>,
@@ -48,13 +52,22 @@ impl<'a> Agreement<'a> {
         together: &'a Together,
     ) -> Self {
         let globals = module.global_variables.clone();
-        Self { runtime, hooks, calls, together, globals, sites: HashMap::new(), blocks: HashMap::new() }
+        Self {
+            runtime,
+            hooks,
+            calls,
+            together,
+            globals,
+            barriers: RefCell::default(),
+            sites: HashMap::new(),
+            blocks: HashMap::new(),
+        }
     }
 
     pub(super) fn add_to_helpers(&mut self, functions: &mut Arena<Function>) {
         for (handle, function) in functions.iter_mut().filter(|(_, function)| !is_ours(function.name.as_deref())) {
             let mut body = std::mem::take(&mut function.body);
-            let site = self.first_site(function, body.iter());
+            let site = self.first_site(function, body.span_iter());
             self.sites.extend(site.map(|site| (handle, site)));
             if self.calls.extent(&body).has_barriers {
                 let writes = count_writes(function, [&body]);
@@ -81,7 +94,7 @@ impl<'a> Agreement<'a> {
         }
         for (index, FlatBlock { body, .. }) in blocks.iter_mut().enumerate() {
             if body.span_iter().any(|(statement, &span)| self.calls.has_barriers(statement) && self.together.at(span)) {
-                let site = self.first_site(entry, body.iter());
+                let site = self.first_site(entry, body.span_iter());
                 let mut pass =
                     Pass { agreement: self, function: entry, writes: &writes, next: Some(next), counters: Vec::new() };
                 pass.block(body, Skipping::default(), site);
@@ -90,9 +103,24 @@ impl<'a> Agreement<'a> {
         }
     }
 
-    /// The condition under which a block is run.
-    pub(super) fn on_block(&self, writer: &mut Writer, index: usize, is_next: Expr) -> Expr {
-        self.blocks.get(&index).map_or(is_next, |&site| self.on_condition(writer, is_next, site))
+    /// The condition under which a block is run. A lane that alone is at it must `stop`, or it would wait for ever.
+    pub(super) fn on_block(
+        &self,
+        writer: &mut Writer,
+        index: usize,
+        is_next: Expr,
+        stop: impl FnOnce(&mut Writer),
+    ) -> Expr {
+        let Some(&site) = self.blocks.get(&index) else { return is_next };
+        let runs = self.on_condition(writer, is_next, site);
+        let is_skipped = not(writer, runs);
+        let is_stranded = writer.binary(BinaryOperator::And, is_next, is_skipped);
+        writer.when(is_stranded, stop);
+        runs
+    }
+
+    pub(super) fn into_barriers(self) -> Vec<Span> {
+        self.barriers.into_inner()
     }
 
     /// The condition for leaving a loop over these blocks. A lane that is done waits for the others.
@@ -110,30 +138,36 @@ impl<'a> Agreement<'a> {
         writer.with_number(BinaryOperator::NotEqual, agreed, 0)
     }
 
-    /// Lanes can still differ by what they load from an atomic. The detector then sees them miscount a barrier.
+    /// In a checked kernel, a lane that differs miscounts a barrier, which the detector sees.
     fn on_word(&self, writer: &mut Writer, value: Expr, site: Option<u32>) -> Expr {
         let own = writer.emit(Expression::As { expr: value, target: Scalar::U32 });
         let agreed = writer.call(self.runtime.agree, vec![own]);
-        if let Some((count_barrier, site)) = self.count_barrier().zip(site) {
+        if let Some(site) = site {
+            let report = self.hooks.map_or(self.runtime.report_parting, |hooks| hooks.count_barrier);
             let (differs, site) = (writer.binary(BinaryOperator::NotEqual, own, agreed), writer.number(site));
-            writer.when(differs, |writer| writer.perform(count_barrier, vec![site]));
+            writer.when(differs, |writer| writer.perform(report, vec![site]));
         }
         agreed
     }
 
-    fn count_barrier(&self) -> Option<Handle<Function>> {
-        self.hooks.map(|hooks| hooks.count_barrier)
-    }
-
-    fn first_site<'s>(&self, function: &Function, statements: impl IntoIterator<Item = &'s Statement>) -> Option<u32> {
-        let count_barrier = self.count_barrier()?;
-        statements.into_iter().find_map(|statement| match statement {
-            Statement::Call { function: callee, arguments, .. } if *callee == count_barrier => {
+    fn first_site<'s>(
+        &self,
+        function: &Function,
+        statements: impl IntoIterator<Item = (&'s Statement, &'s Span)>,
+    ) -> Option<u32> {
+        let count_barrier = self.hooks.map(|hooks| hooks.count_barrier);
+        statements.into_iter().find_map(|(statement, &span)| match statement {
+            Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. } if count_barrier.is_none() => {
+                let mut barriers = self.barriers.borrow_mut();
+                barriers.push(span);
+                Some(barriers.len() as u32 - 1)
+            }
+            Statement::Call { function: callee, arguments, .. } if Some(*callee) == count_barrier => {
                 let Expression::Literal(Literal::U32(site)) = function.expressions[arguments[0]] else { return None };
                 Some(site)
             }
             Statement::Call { function: callee, .. } => self.sites.get(callee).copied(),
-            _ => blocks_of(statement).into_iter().find_map(|block| self.first_site(function, block.iter())),
+            _ => blocks_of(statement).into_iter().find_map(|block| self.first_site(function, block.span_iter())),
         })
     }
 }
@@ -195,7 +229,7 @@ impl Pass<'_> {
 
         for (mut statement, span) in std::mem::take(block).span_into_iter() {
             if let Some(skipping) = verdicts.pop().flatten().filter(|_| self.agreement.together.at(span)) {
-                let site = self.agreement.first_site(self.function, [&statement]).or(site);
+                let site = self.agreement.first_site(self.function, [(&statement, &span)]).or(site);
                 self.statement(block, &mut statement, skipping, site);
             }
             block.push(statement, span);

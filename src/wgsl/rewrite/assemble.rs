@@ -179,7 +179,12 @@ impl Parts<'_> {
         self.fuel.iter().for_each(|fuel| fuel.charge_pass(writer));
         for &index in indices {
             let is_next = writer.test(registers.next, BinaryOperator::Equal, index as u32);
-            let is_next = self.agreement.map_or(is_next, |agreement| agreement.on_block(writer, index, is_next));
+            let stop = |writer: &mut Writer| {
+                writer.set_number(registers.next, AT_A_CALL);
+                writer.set_number(registers.call[0], 0);
+                writer.set_number(registers.kind(), RETURN);
+            };
+            let is_next = self.agreement.map_or(is_next, |agreement| agreement.on_block(writer, index, is_next, stop));
             let mut accept = Block::new();
             self.blocks[index].parts().into_iter().for_each(|part| accept.extend_block(part.clone()));
             writer.push(Statement::If { condition: is_next, accept, reject: Block::new() });

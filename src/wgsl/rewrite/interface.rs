@@ -31,6 +31,8 @@ pub(crate) struct Interface {
     pub saved_variables: Vec<(String, u64)>,
     /// By the number of the block that follows the site.
     pub sites: Vec<CallSite>,
+    /// WGSL's own, by the number that `coresync_report_parting` gives.
+    pub barriers: Vec<Option<Place>>,
     /// What is wrong with the kernel, although it can run.
     pub warnings: Vec<Finding>,
 }

@@ -181,6 +181,9 @@ fn make_resumable(
     };
     module.entry_points[0].function = assemble::assemble(entry, &parts);
 
+    let has_agreements = agreement.is_some();
+    let barriers = agreement.map(Agreement::into_barriers).unwrap_or_default();
+
     // Fit it to its bindings.
     let resources = interface::resources(linked);
     let state_binding = interface::bind_state(&mut module, &runtime, settings.state_group, &resources);
@@ -194,7 +197,7 @@ fn make_resumable(
     } else if settings.reader == Reader::Hlsl {
         fxc::pin_barriers(&mut module, runtime.pin);
     }
-    if agreement.is_some() {
+    if has_agreements {
         runtime::put_the_runtime_first(&mut module);
     }
     spare_lanes::stop_on_entry(&mut module.entry_points[0], builtins.dispatched);
@@ -225,6 +228,7 @@ fn make_resumable(
         saved_words: save_area.words(),
         saved_variables: save_area.contents(),
         sites: flat.blocks.into_iter().map(|block| block.site).collect(),
+        barriers: barriers.into_iter().map(|span| crate::wgsl::link::place(source, span)).collect(),
         warnings,
     };
     Ok((module, interface))
