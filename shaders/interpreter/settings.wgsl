@@ -5,6 +5,7 @@ struct Settings {
     canary_trips: u32,
     spell: u32,
     patience: u32,
+    reward: u32,
     census_polls: u32,
     // The length of a workgroup's record, and the slots of its inbox less one.
     workgroup_words: u32,
@@ -24,5 +25,6 @@ fn coresync_setting(name: u32) -> u32 {
     var value = settings.canary_trips;
     value = select(value, settings.spell, name == CORESYNC_SPELL);
     value = select(value, settings.patience, name == CORESYNC_PATIENCE);
+    value = select(value, settings.reward, name == CORESYNC_REWARD);
     return select(value, settings.census_polls, name == CORESYNC_CENSUS_POLLS);
 }

@@ -16,13 +16,14 @@ const CORESYNC_CREDIT = 18u;
 // a workgroup may borrow in a dispatch.
 const CORESYNC_SPELL = 6u;
 const CORESYNC_PATIENCE = 28u;
+// Likewise, the spells that a saved dispatch is worth.
+const CORESYNC_REWARD = 14u;
 
-// The spells that a saved dispatch is worth.
-const CORESYNC_REWARD = 8;
 // The bucket fills up to so many times the patience.
-const CORESYNC_MOST_LOANS = 16;
+const CORESYNC_MOST_LOANS = 32;
 
 var<private> coresync_workgroups: u32;
+var<private> coresync_reward: i32;
 var<private> coresync_loan: i32;
 var<private> coresync_gain: i32;
 var<private> coresync_is_full: bool;
@@ -35,6 +36,7 @@ fn coresync_join(workgroups: u32) -> u32 {
     let patience = i32(coresync_setting(CORESYNC_PATIENCE));
     let credit = bitcast<i32>(atomicLoad(&coresync_state[CORESYNC_CREDIT]));
     coresync_workgroups = select(0u, workgroups, spell != 0u);
+    coresync_reward = i32(coresync_setting(CORESYNC_REWARD));
     coresync_loan = select(0, patience, credit >= 0);
     coresync_is_full = credit > patience * CORESYNC_MOST_LOANS;
     let is_last = atomicLoad(&coresync_state[CORESYNC_PRESENCE]) + 1u == workgroups;
@@ -42,7 +44,7 @@ fn coresync_join(workgroups: u32) -> u32 {
 }
 
 fn coresync_after_wait(has_polled: bool) {
-    coresync_gain += select(0, CORESYNC_REWARD, has_polled);
+    coresync_gain += select(0, coresync_reward, has_polled);
 }
 
 // Call it after each spell in vain, and once more when the wait has ended. Returns whether to take another spell.

@@ -23,7 +23,8 @@ pub(crate) struct Tuning {
     pub kernel_spell: u32,
     /// The spells that a workgroup may borrow in a dispatch.
     pub patience: u32,
-    /// What a dispatch costs, in fuel.
+    /// What a dispatch costs, in spells and in fuel.
+    pub reward: u32,
     pub dispatch_fuel: u32,
     /// The largest transfer that a thread's own workgroup does.
     pub small_transfer_bytes: u32,
@@ -58,6 +59,7 @@ impl Tuning {
             spell: 4,
             kernel_spell: 8,
             patience: 128,
+            reward: 8,
             dispatch_fuel: 64,
             small_transfer_bytes: 16 << 10,
             bulk_copy_bytes: 32 << 20,
@@ -86,6 +88,8 @@ impl Tuning {
             kernel_spell: 64,
             // The system may start a second thread of the driver only at its next tick, 4 ms later.
             patience: 1_400,
+            // Polling succeeds only across two processors, and a dispatch that wakes both is a slow one.
+            reward: 40,
             dispatch_fuel: 512,
             small_transfer_bytes: 8 << 10,
             bulk_copy_bytes: 256 << 10,

@@ -19,7 +19,7 @@ fn counting_device(options: &DeviceOptions) -> Device {
     let spell = "let change = (u32(in_vain) - u32(coresync_is_idle)) * CORESYNC_IDLE;";
     let counted = format!("{spell} atomicAdd(&coresync_state[CORESYNC_OPERATIONS], u32(in_vain) * {SPELL_MARK}u);");
     altered_device(|gpu| {
-        gpu.tuning = options.tune(Tuning { patience: 50, ..gpu.tuning }).unwrap();
+        gpu.tuning = options.tune(Tuning { patience: 50, reward: 8, ..gpu.tuning }).unwrap();
         for source in [&mut gpu.shaders.interpreter, &mut gpu.shaders.kernel_runtime] {
             assert!(source.contains(spell));
             *source = source.replace(spell, &counted).into();

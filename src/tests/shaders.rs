@@ -50,7 +50,7 @@ fn the_host_and_the_shaders_agree_on_every_constant_and_offset() {
     assert_twins! {
         Instruction { head a b c }
         Settings {
-            canary_trips spell patience census_polls workgroup_words inbox_mask journal journal_room bulk_queue job_list_words
+            canary_trips spell patience reward census_polls workgroup_words inbox_mask journal journal_room bulk_queue job_list_words
         }
     }
 }

@@ -37,6 +37,7 @@ shared_constants! {
     SPELL = 6;
     CREDIT = 18;
     PATIENCE = 28;
+    REWARD = 14;
     // orchestrate.wgsl
     STEP_ARRIVED = 0x8000_0000;
     // program.wgsl

@@ -51,6 +51,7 @@ impl Machine {
             }
             if same_dispatch && tuning.allows_polling(workgroups, resident) {
                 (encoding.settings.spell, encoding.settings.patience) = (tuning.spell, tuning.patience);
+                encoding.settings.reward = tuning.reward;
             }
             return Self::new(gpu, handoff, encoding, &instructions, memory, earlier);
         }

@@ -8,6 +8,7 @@ pub(crate) struct Settings {
     pub canary_trips: u32,
     pub spell: u32,
     pub patience: u32,
+    pub reward: u32,
     pub census_polls: u32,
     pub workgroup_words: u32,
     pub inbox_mask: u32,

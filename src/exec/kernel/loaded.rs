@@ -123,6 +123,7 @@ impl Loaded {
         status[CANARY_TRIPS as usize] = CANARY_LENGTH;
         if self.interface.same_dispatch && tuning.allows_polling(cores, self.resident) {
             (status[SPELL as usize], status[PATIENCE as usize]) = (tuning.kernel_spell, tuning.patience);
+            status[REWARD as usize] = tuning.reward;
         }
         match (self.interface.form, self.interface.waves) {
             (Form::Lean, _) => {
