@@ -245,9 +245,11 @@ fn ctrl_c_stops_a_long_run_with_positions() {
 
 #[test]
 fn flags_and_variables_choose_the_adapter_the_residency_and_polling() {
-    let ring = project("examples/ring-all-reduce.sync");
+    // With no signals, it is spread in either hand-off mode.
+    let scratch = Scratch::new();
+    let fills = scratch.file("fills.sync", "buffer x u32 9\nfor t in 0..9\nthread t{t}\nfill x[{t}] 1\nend");
     let run = |flags: &[&str], variables: &[(&str, &str)]| {
-        finish(coresync(["run"]).arg(&ring).args(flags).envs(variables.iter().copied()))
+        finish(coresync(["run"]).arg(&fills).args(flags).envs(variables.iter().copied()))
     };
     let listed = coresync::Adapter::list().unwrap();
     let (last, number) = (listed.last().unwrap().to_string(), (listed.len() - 1).to_string());
