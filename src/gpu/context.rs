@@ -18,6 +18,9 @@ const HOW_TO_LEAVE_FXC: &str = if cfg!(all(target_env = "msvc", target_arch = "x
     "the old FXC compiler is in use; put Microsoft's `dxcompiler.dll` beside the program"
 };
 
+/// No adapter asks for more in the offset of a binding.
+pub(crate) const BINDING_ALIGNMENT: u64 = 256;
+
 pub(crate) struct Gpu {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
@@ -172,11 +175,15 @@ impl Gpu {
     }
 
     /// The bind group 0 of one of the project's own pipelines.
-    pub(crate) fn bind_buffers(&self, pipeline: &wgpu::ComputePipeline, buffers: &[(u32, Part)]) -> wgpu::BindGroup {
-        let entries = buffers.iter().map(|(binding, (buffer, bytes))| {
+    pub(crate) fn bind_buffers<'a>(
+        &self,
+        pipeline: &wgpu::ComputePipeline,
+        buffers: impl IntoIterator<Item = (u32, Part<'a>)>,
+    ) -> wgpu::BindGroup {
+        let entries = buffers.into_iter().map(|(binding, (buffer, bytes))| {
             let size = wgpu::BufferSize::new(bytes.end - bytes.start);
             let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset: bytes.start, size });
-            wgpu::BindGroupEntry { binding: *binding, resource }
+            wgpu::BindGroupEntry { binding, resource }
         });
         self.bind_group(pipeline, 0, &entries.collect::<Vec<_>>())
     }

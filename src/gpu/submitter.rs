@@ -28,6 +28,10 @@ const WAKE_INTERVAL: Duration = Duration::from_millis(100);
 /// Bytes of a buffer. The ends are multiples of four.
 pub(crate) type Part<'a> = (&'a wgpu::Buffer, Range<u64>);
 
+pub(crate) fn whole(buffer: &wgpu::Buffer) -> Part<'_> {
+    (buffer, 0..buffer.size())
+}
+
 /// Its methods use wgpu freely, so they are called within [`Gpu::guard`].
 pub(crate) struct Submitter {
     gpu: Arc<Gpu>,
@@ -221,6 +225,6 @@ impl Submitter {
 impl Gpu {
     /// Reads a buffer that no program owns.
     pub(crate) fn read_whole(self: &Arc<Self>, buffer: &wgpu::Buffer) -> Result<Vec<u8>> {
-        self.guard(|| Submitter::new(self).read_to_vec((buffer, 0..buffer.size())))
+        self.guard(|| Submitter::new(self).read_to_vec(whole(buffer)))
     }
 }

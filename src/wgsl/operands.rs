@@ -173,3 +173,8 @@ pub(super) fn root_of(expressions: &naga::Arena<Expression>, mut pointer: Handle
     }
     &expressions[pointer]
 }
+
+/// The helpers, and then the one entry point.
+pub(super) fn functions_mut(module: &mut naga::Module) -> impl Iterator<Item = &mut naga::Function> {
+    module.functions.iter_mut().map(|(_, function)| function).chain([&mut module.entry_points[0].function])
+}

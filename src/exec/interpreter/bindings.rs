@@ -3,24 +3,18 @@
 use super::encode::Encoding;
 use super::settings::Settings;
 use super::variant::Entry;
-use crate::gpu::{Dispatch, Gpu, Group, Memory, Part, Submitter, Workgroups};
+use crate::gpu::{BINDING_ALIGNMENT, Dispatch, Gpu, Group, Memory, Part, Submitter, Workgroups, whole};
 use crate::report::Result;
 use crate::wgsl::layout::*;
 
-/// The settings come before the code in one buffer, which saves a write. No adapter asks for more in an offset.
-const ALIGNMENT: u64 = 256;
-
 pub(super) struct Bindings {
+    /// The settings come before the code in this buffer, which saves a write.
     code: wgpu::Buffer,
     job_lists: wgpu::Buffer,
 }
 
 fn job_list_bytes(gpu: &Gpu) -> u64 {
-    (u64::from(JOBS_FIRST + gpu.tuning.wide_workgroups * JOB_WORDS) * 4).next_multiple_of(ALIGNMENT)
-}
-
-fn whole(buffer: &wgpu::Buffer) -> Part<'_> {
-    (buffer, 0..buffer.size())
+    (u64::from(JOBS_FIRST + gpu.tuning.wide_workgroups * JOB_WORDS) * 4).next_multiple_of(BINDING_ALIGNMENT)
 }
 
 impl Bindings {
@@ -35,7 +29,7 @@ impl Bindings {
         gpu.check_fits("the operations", size_of_val(instructions) as u64)?;
         let settings = Settings { job_list_words: job_list_bytes(gpu) as u32 / 4, ..settings };
         let mut bytes = bytemuck::bytes_of(&settings).to_vec();
-        bytes.resize(ALIGNMENT as usize, 0);
+        bytes.resize(BINDING_ALIGNMENT as usize, 0);
         bytes.extend_from_slice(bytemuck::cast_slice(instructions));
         let (code, job_lists) = earlier.map(|earlier| (earlier.code, earlier.job_lists)).unzip();
         gpu.guard(|| {
@@ -63,10 +57,10 @@ impl Bindings {
         memory: &Memory,
     ) -> Result<Vec<Dispatch>> {
         let bind = |entry: Entry, pipeline, jobs: Part| {
-            let (code, settings) = ((&self.code, ALIGNMENT..self.code.size()), (&self.code, 0..ALIGNMENT));
+            let (code, settings) =
+                ((&self.code, BINDING_ALIGNMENT..self.code.size()), (&self.code, 0..BINDING_ALIGNMENT));
             let buffers = [whole(state), code, whole(memory.shared_block()), settings, jobs];
-            let bound: Vec<_> = entry.bindings().iter().copied().zip(buffers).collect();
-            gpu.guard(|| Ok(gpu.bind_buffers(pipeline, &bound)))
+            gpu.guard(|| Ok(gpu.bind_buffers(pipeline, entry.bindings().iter().copied().zip(buffers))))
         };
         let (variant, entry) = (encoding.variant, encoding.variant.orchestration());
         let pipeline = variant.pipeline(gpu, entry)?;

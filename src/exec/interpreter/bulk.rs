@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::variant::{Entry, Variant};
-use crate::gpu::{Dispatch, Gpu, Group, Launcher, Memory, Part, Workgroups};
+use crate::gpu::{BINDING_ALIGNMENT, Dispatch, Gpu, Group, Launcher, Memory, Part, Workgroups, whole};
 use crate::ir::BufferIdx;
 use crate::report::Result;
 use crate::wgsl::layout::*;
@@ -18,8 +18,6 @@ const BYTES_IN_A_BATCH: u64 = 128 << 20;
 const LEAST_PIECE_BYTES: u64 = 64 << 10;
 /// The most that a piece moves through the bounce buffer, which should stay in a cache.
 const BOUNCE_BYTES: u64 = 4 << 20;
-/// No adapter asks for more in the offset of a binding.
-const WINDOW_ALIGNMENT: u64 = 256;
 /// `Piece` in `bulk.wgsl`.
 const PIECE_WORDS: usize = 8;
 
@@ -82,7 +80,7 @@ pub(super) struct Recorder<'a> {
 
 /// The part of a buffer to bind for these bytes.
 fn window(buffer: &wgpu::Buffer, offset: u64, bytes: u64) -> Part<'_> {
-    (buffer, offset - offset % WINDOW_ALIGNMENT..(offset + bytes).next_multiple_of(16))
+    (buffer, offset - offset % BINDING_ALIGNMENT..(offset + bytes).next_multiple_of(16))
 }
 
 impl BulkQueue {
@@ -169,24 +167,19 @@ impl BulkQueue {
         // A fill reads nothing, but something must be bound.
         let (block, offset) = source.as_ref().map_or((piece, 0), |(block, offset)| (block, *offset));
         let (operand, read) = match src {
-            Operand::Range(_) => ((offset % WINDOW_ALIGNMENT) as u32, bytes),
+            Operand::Range(_) => ((offset % BINDING_ALIGNMENT) as u32, bytes),
             Operand::Word(word) => (word, 16),
         };
         let rows = bytes.div_ceil(u64::from(16 * tuning.wide_lanes));
         let workgroups = rows.min(tuning.wide_workgroups.into()) as u32;
         let words: [u32; PIECE_WORDS] =
-            [head, (dst.offset % WINDOW_ALIGNMENT) as u32, operand, bytes as u32, workgroups, CANARY_LENGTH, 0, 0];
+            [head, (dst.offset % BINDING_ALIGNMENT) as u32, operand, bytes as u32, workgroups, CANARY_LENGTH, 0, 0];
         memory.submitter.write(piece, 0, bytemuck::cast_slice(&words))?;
 
         let (pipeline, state) = (variant.pipeline(gpu, Entry::BulkTransfer)?, launcher.state.buffer());
-        let buffers = [
-            (state, 0..state.size()),
-            window(target, dst.offset, bytes),
-            (piece, 0..piece.size()),
-            window(block, offset, read),
-        ];
-        let bound: Vec<_> = Entry::BulkTransfer.bindings().iter().copied().zip(buffers).collect();
-        let groups = vec![Group::new(0, gpu.bind_buffers(&pipeline, &bound))];
+        let buffers = [whole(state), window(target, dst.offset, bytes), whole(piece), window(block, offset, read)];
+        let bound = Entry::BulkTransfer.bindings().iter().copied().zip(buffers);
+        let groups = vec![Group::new(0, gpu.bind_buffers(&pipeline, bound))];
         let dispatch = Dispatch::new(pipeline, groups, Workgroups::Direct([workgroups, 1, 1]));
         launcher.insert(&dispatch, memory.submitter.encoder());
         Ok(())

@@ -11,7 +11,7 @@ use super::records::Records;
 use crate::exec::{Outcome, Stats, ThreadState};
 use crate::gpu::{
     Controls, Dispatch, Gpu, Group, Halt, Handoff, Launch, LaunchProgress, Launcher, Memory, Round, Tally, Weight,
-    Workgroups,
+    Workgroups, whole,
 };
 use crate::ir::{Grid, Profile};
 use crate::report::{Error, Result};
@@ -192,10 +192,7 @@ pub(super) fn scheduler(gpu: &Gpu, entry_point: &'static str, buffers: &[&wgpu::
     let wgsl = &gpu.shaders.schedule;
     let module = || naga::front::wgsl::parse_str(wgsl).map_err(|error| Error::Backend(error.emit_to_string(wgsl)));
     let pipeline = gpu.cached_pipeline(entry_point, &[], module)?;
-    let resources = buffers.iter().map(|buffer| buffer.as_entire_binding());
-    let entries: Vec<_> =
-        (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-    let group = gpu.guard(|| Ok(gpu.bind_group(&pipeline, 0, &entries)))?;
+    let group = gpu.guard(|| Ok(gpu.bind_buffers(&pipeline, (0..).zip(buffers.iter().copied().map(whole)))))?;
     Ok(Dispatch::new(pipeline, vec![Group::new(0, group)], Workgroups::Direct([1; 3])))
 }
 

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 
 use naga::{
     AddressSpace, Arena, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Literal, Module, Scalar,
-    Span, Statement, StorageAccess, SwitchValue, UnaryOperator,
+    Span, Statement, StorageAccess, SwitchValue,
 };
 
 use super::flatten::FlatBlock;
@@ -113,7 +113,7 @@ impl<'a> Agreement<'a> {
     ) -> Expr {
         let Some(&site) = self.blocks.get(&index) else { return is_next };
         let runs = self.on_condition(writer, is_next, site);
-        let is_skipped = not(writer, runs);
+        let is_skipped = writer.not(runs);
         let is_stranded = writer.binary(BinaryOperator::And, is_next, is_skipped);
         writer.when(is_stranded, stop);
         runs
@@ -128,9 +128,9 @@ impl<'a> Agreement<'a> {
         if !indices.iter().any(|index| self.blocks.contains_key(index)) {
             return is_done;
         }
-        let goes_on = not(writer, is_done);
+        let goes_on = writer.not(is_done);
         let any_goes_on = writer.call(self.runtime.any, vec![goes_on]);
-        not(writer, any_goes_on)
+        writer.not(any_goes_on)
     }
 
     fn on_condition(&self, writer: &mut Writer, condition: Expr, site: Option<u32>) -> Expr {
@@ -170,10 +170,6 @@ impl<'a> Agreement<'a> {
             _ => blocks_of(statement).into_iter().find_map(|block| self.first_site(function, block.span_iter())),
         })
     }
-}
-
-fn not(writer: &mut Writer, expr: Expr) -> Expr {
-    writer.emit(Expression::Unary { op: UnaryOperator::LogicalNot, expr })
 }
 
 /// For each local, the statements that may write it.
@@ -299,7 +295,7 @@ impl Pass<'_> {
             return;
         }
         let writer = &mut Writer { function: self.function, block };
-        let turn = |writer: &mut Writer, value| if leaves { not(writer, value) } else { value };
+        let turn = |writer: &mut Writer, value| if leaves { writer.not(value) } else { value };
         let own = turn(writer, *condition);
         let agreed = self.agreement.on_condition(writer, own, site);
         *condition = turn(writer, agreed);

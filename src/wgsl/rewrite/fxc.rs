@@ -1,14 +1,14 @@
 //! Works round faults in what FXC does with barriers and branches.
 
-use naga::{Barrier, Block, Expression, Function, Handle, Module, Range, Span, Statement, UnaryOperator};
+use naga::{Barrier, Block, Expression, Function, Handle, Module, Range, Span, Statement};
 
 use super::writer::Writer;
 use crate::wgsl::link::is_ours;
-use crate::wgsl::operands::{blocks_of_mut, contains, root_of};
+use crate::wgsl::operands::{blocks_of_mut, contains, functions_mut, root_of};
 
 /// FXC refuses the runtime's barriers in a workgroup of one lane. That lane has no other to wait for.
 pub(super) fn keep_only_fences(module: &mut Module) {
-    for function in functions(module) {
+    for function in functions_mut(module) {
         replace_statements(function, &|writer, statement| match statement {
             Statement::ControlBarrier(barrier) if barrier != Barrier::SUB_GROUP => Statement::MemoryBarrier(barrier),
             Statement::WorkGroupUniformLoad { pointer, result } => {
@@ -26,7 +26,7 @@ pub(super) fn keep_only_fences(module: &mut Module) {
 pub(super) fn pin_barriers(module: &mut Module, pin: Handle<Function>) {
     let pin = || Statement::Call { function: pin, arguments: Vec::new(), result: None };
     let pinned = |barrier| Statement::Block(Block::from_vec(vec![pin(), Statement::ControlBarrier(barrier), pin()]));
-    for function in functions(module).filter(|function| !is_ours(function.name.as_deref())) {
+    for function in functions_mut(module).filter(|function| !is_ours(function.name.as_deref())) {
         replace_statements(function, &|writer, statement| match statement {
             Statement::ControlBarrier(barrier) if barrier.contains(Barrier::WORK_GROUP) => pinned(barrier),
             // Its own two cannot be pinned. Nor can it be taken apart: FXC trusts no other load of an atomic.
@@ -43,13 +43,13 @@ pub(super) fn pin_barriers(module: &mut Module, pin: Handle<Function>) {
 /// Within a loop, FXC joins the stores that both arms of an `if` make to one address, and moves them past the arms'
 /// loads. The general form puts all code in a loop, so each such `if` becomes two.
 pub(super) fn part_arms(module: &mut Module) {
-    for function in functions(module).filter(|function| !is_ours(function.name.as_deref())) {
+    for function in functions_mut(module).filter(|function| !is_ours(function.name.as_deref())) {
         replace_statements(function, &|writer, statement| match statement {
             Statement::If { condition, accept, reject }
                 if may_store(writer.function, &accept) && may_store(writer.function, &reject) =>
             {
                 writer.push(Statement::If { condition, accept, reject: Block::new() });
-                let condition = writer.emit(Expression::Unary { op: UnaryOperator::LogicalNot, expr: condition });
+                let condition = writer.not(condition);
                 Statement::If { condition, accept: reject, reject: Block::new() }
             }
             other => other,
@@ -73,10 +73,6 @@ fn may_store(function: &Function, block: &Block) -> bool {
         _ => matches!(statement, Statement::Call { .. } | Statement::ImageStore { .. }),
     };
     block.iter().any(|statement| contains(statement, &stores))
-}
-
-fn functions(module: &mut Module) -> impl Iterator<Item = &mut Function> {
-    module.functions.iter_mut().map(|(_, function)| function).chain([&mut module.entry_points[0].function])
 }
 
 /// `replace` may also write statements to go before the one that it returns.

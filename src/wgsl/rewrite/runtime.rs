@@ -4,7 +4,7 @@ use naga::{Arena, Block, Expression, Function, GlobalVariable, Handle, Module, S
 
 use crate::report::{Error, Result};
 use crate::wgsl::link::{Form, Linked, is_ours};
-use crate::wgsl::operands::blocks_of_mut;
+use crate::wgsl::operands::{blocks_of_mut, functions_mut};
 
 pub(super) struct Runtime {
     pub core_count: Handle<Function>,
@@ -90,9 +90,7 @@ pub(super) fn put_the_runtime_first(module: &mut Module) {
         }
     }
     let new = |old: Handle<Function>| moved[old.index()].1;
-    for function in
-        module.functions.iter_mut().map(|(_, function)| function).chain([&mut module.entry_points[0].function])
-    {
+    for function in functions_mut(module) {
         renumber(&mut function.body, &new);
         for (_, expression) in function.expressions.iter_mut() {
             if let Expression::CallResult(callee) = expression {

@@ -71,6 +71,10 @@ impl Writer<'_> {
         self.emit(Expression::Binary { op, left, right })
     }
 
+    pub(super) fn not(&mut self, expr: Expr) -> Expr {
+        self.emit(Expression::Unary { op: naga::UnaryOperator::LogicalNot, expr })
+    }
+
     pub(super) fn with_number(&mut self, op: BinaryOperator, left: Expr, right: u32) -> Expr {
         let right = self.number(right);
         self.binary(op, left, right)
