@@ -59,6 +59,7 @@ fn a_schedule_takes_its_flags() {
     with(&["--size", "3K", "--dtype", "bf16", "--op", "max", "--in-place"]).expect(0, &["3 KiB of bf16, in place"]);
     with(&["--out-of-place"]).expect(2, &["only in place"]);
     with(&["--size", "4"]).expect(2, &["the least is 12 bytes"]);
+    with(&["--size", "12G"]).expect(3, &["the adapter holds at most"]);
     with(&["--size", "999999G"]).expect(3, &["the adapter holds at most", "that fits is", "`--size "]);
     finish(&mut coresync(["run", &case("wrong-result"), "--size", "4K"])).expect(2, &["for .xml schedules"]);
 }
