@@ -94,11 +94,9 @@ impl Prepared {
             for expectation in &model.expectations {
                 findings.extend(judge(model, expectation, self.memory.read(expectation.region)?));
             }
-            if findings.is_empty() {
-                findings.clone_from(&model.caveats);
-            }
             outcome.report = findings.into_iter().collect();
         }
+        outcome.report = outcome.report.with_caveats(&model.caveats);
         Ok(outcome)
     }
 

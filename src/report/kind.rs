@@ -41,6 +41,8 @@ named_enum! {
         HostOrder = "host-order",
         /// Two cores' accesses have no order, but with these inputs either order gives the same bits.
         SameValueRace = "same-value-race",
+        /// No runtime would load a schedule, or it would hang in one whose slots were not asked for.
+        Runtime = "runtime",
     }
 }
 
@@ -76,6 +78,7 @@ impl FindingKind {
             Self::SameValueRace => 15,
             Self::UninitialisedRead => 16,
             Self::ReductionOrder => 17,
+            Self::Runtime => 18,
         }
     }
 
@@ -98,7 +101,8 @@ impl FindingKind {
             | Self::BarrierScope
             | Self::SameValueRace
             | Self::UninitialisedRead
-            | Self::ReductionOrder => Severity::Warning,
+            | Self::ReductionOrder
+            | Self::Runtime => Severity::Warning,
         }
     }
 }

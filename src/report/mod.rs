@@ -1,5 +1,6 @@
 //! Findings and errors, and how they are shown. Nothing here knows an operation or a clock.
 
+mod caveats;
 mod error;
 mod finding;
 mod json;

@@ -1,5 +1,5 @@
 <!-- A ring all-reduce on three ranks. -->
-<algo name="ring" proto="Simple" nchannels="1" nchunksperloop="3" ngpus="3" coll="allreduce" inplace="1">
+<algo name="ring" proto="Simple" nchannels="1" nchunksperloop="3" ngpus="3" coll="allreduce" inplace="1" outofplace="0" minBytes="0" maxBytes="134217728">
   <gpu id="0" i_chunks="3" o_chunks="0" s_chunks="0">
     <tb id="0" send="1" recv="2" chan="0">
       <step s="0" type="s" srcbuf="i" srcoff="0" dstbuf="i" dstoff="0" cnt="1" depid="-1" deps="-1" hasdep="0"/>

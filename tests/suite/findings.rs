@@ -4,7 +4,7 @@ use coresync::formats::msccl::{Call, Schedule};
 use coresync::hcomm::Communicator;
 use coresync::{Finding, FindingKind, Options, Profile, Program, Report, ThreadEngine, check};
 
-use crate::schedules::xml;
+use crate::schedules::{without_runtime, xml};
 use crate::streams::fault;
 use crate::support::{assert_says, device, launch, only, parse};
 
@@ -197,7 +197,7 @@ fn a_schedule_counts_the_messages_of_all_slots() {
     let (send, receive) = ("s i0 i0", "r i0 s0");
     let lines = ["gpu", "tb 1 1", send, receive, receive, send, receive, "gpu", "tb 0 0", send, receive, receive, send];
     let text = xml("coll='custom' nchunksperloop='1' inplace='1'", &lines);
-    let found = Schedule::parse("test.xml", &text).unwrap().check(Call::new()).unwrap().report;
+    let found = without_runtime(Schedule::parse("test.xml", &text).unwrap().check(Call::new()).unwrap().report);
     let counts = "rank 0 tb 0 waits 3 times for a message from rank 1 on channel 0, but that is provided 2 times";
     assert_says(only(&found).message(), &[counts]);
     assert!(!found.to_string().contains("notif"), "{found}");

@@ -31,6 +31,7 @@ mod pictures;
 mod profiles;
 mod property;
 mod random_programs;
+mod runtimes;
 mod saved_files;
 mod schedules;
 mod stream_findings;

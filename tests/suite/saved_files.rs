@@ -166,11 +166,13 @@ fn mutations(samples: &[String]) -> impl Strategy<Value = String> {
     )
 }
 
-/// No mutation panics, and where `check` passes one, a launch finds nothing but what only a launch can.
-/// `CORESYNC_FUZZ_SEEDS` asks for another number of them.
+/// No mutation panics, and where `check` passes one, a launch finds nothing but what only a launch can, and
+/// that no runtime would load the file. `CORESYNC_FUZZ_SEEDS` asks for another number of them.
 fn fuzz(samples: &[String], build: impl Fn(&str) -> coresync::Result<(Program, Checked)>, may_be_wrong: bool) {
     let cases = std::env::var("CORESYNC_FUZZ_SEEDS").map_or(10_000, |count| count.parse().unwrap());
-    let is_excused = |finding: &Finding| may_be_wrong && finding.kind() == FindingKind::WrongResult;
+    let is_excused = |finding: &Finding| {
+        finding.kind() == FindingKind::Runtime || (may_be_wrong && finding.kind() == FindingKind::WrongResult)
+    };
     let (refused, passed) = (Cell::new(0), Cell::new(0));
     for_all(cases, (mutations(samples), weighted(1.0 / 16.0)), |(text, launches)| {
         let report = match build(&text) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use coresync::formats::msccl::{Call, Placement};
+use coresync::formats::msccl::{Call, Placement, Runtime};
 use coresync::{Adapter, Device, DeviceOptions, ElementType, Handoff, Operator};
 
 use crate::sweep::Setting;
@@ -187,11 +187,23 @@ pub struct Reading {
     /// The input and the output are separate
     #[arg(long, help_heading = "Schedules")]
     out_of_place: bool,
+    /// Take this runtime's slot sizes, and refuse what it would not load: msccl or rccl
+    #[arg(long, value_name = "NAME", help_heading = "Schedules")]
+    runtime: Option<Runtime>,
+    /// The root of a reduce or a broadcast; by default, any rank for which it is right
+    #[arg(long, value_name = "RANK", help_heading = "Schedules")]
+    root: Option<u32>,
 }
 
 impl Reading {
     pub fn has_schedule_flags(&self) -> bool {
-        self.size.is_some() || self.dtype.is_some() || self.op.is_some() || self.in_place || self.out_of_place
+        self.size.is_some()
+            || self.dtype.is_some()
+            || self.op.is_some()
+            || self.in_place
+            || self.out_of_place
+            || self.runtime.is_some()
+            || self.root.is_some()
     }
 
     pub fn call(&self) -> Call {
@@ -201,6 +213,8 @@ impl Reading {
         let call = self.size.map_or(call, |size| call.size(size));
         let call = self.dtype.map_or(call, |dtype| call.element_type(dtype));
         let call = self.op.map_or(call, |op| call.operator(op));
+        let call = self.runtime.map_or(call, |runtime| call.runtime(runtime));
+        let call = self.root.map_or(call, |root| call.root(root));
         placement.map_or(call, |placement| call.placement(placement))
     }
 }

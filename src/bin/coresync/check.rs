@@ -74,6 +74,7 @@ fn check_file<'a>(
     let sources: Vec<_> = arrays.chain([file.location()]).chain(input.kernel_file()).collect();
     destination::allow(&outputs(arguments), &sources)?;
     let has_expectations = matches!(&input, Input::Program(program) if program.has_expectations());
+    let mut root = None;
     let (checked, summary) = match input {
         Input::Program(program) if program.is_kernel() => {
             let checked = match check_kernel(arguments, &program, device) {
@@ -99,12 +100,15 @@ fn check_file<'a>(
         }
         Input::Schedule(schedule) => {
             let call = arguments.reading.call();
-            (schedule.check(call)?, schedule.describe_check(call)?)
+            let checked = schedule.check(call)?;
+            root = schedule.root(call)?;
+            (checked, schedule.describe_check(call)?)
         }
     };
     let mut verdict = Verdict::new(file.path, checked.report.clone());
     verdict.summary = summary;
     verdict.keys.insert("explored".to_owned(), checked.explored.into());
+    verdict.keys.extend(root.map(|root| ("root".to_owned(), root.into())));
     if has_expectations {
         verdict.summary += "; `expect` lines were not judged (`run` does that)";
         verdict.keys.insert("expect_judged".to_owned(), false.into());

@@ -11,7 +11,7 @@ use crate::sweep::Values;
 
 pub enum Input {
     Program(Program),
-    Schedule(Schedule),
+    Schedule(Box<Schedule>),
 }
 
 impl Input {
@@ -62,7 +62,9 @@ impl<'a> File<'a> {
             return refuse("--set is for .sync files, and this is a schedule");
         }
         if alone && !is_schedule && reading.has_schedule_flags() {
-            return refuse("--size, --dtype, --op and the placement are for .xml schedules, and this is none");
+            return refuse(
+                "--size, --dtype, --op, --runtime, --root and the placement are for .xml schedules, and this is none",
+            );
         }
         Ok(Self { path, is_schedule, piped })
     }
@@ -75,8 +77,8 @@ impl<'a> File<'a> {
     pub fn read(&self, values: &Values) -> Result<Input> {
         let constants: Vec<_> = values.constants.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
         match (&self.piped, self.is_schedule) {
-            (Some(text), true) => Schedule::parse(&name(self.path), text).map(Input::Schedule),
-            (None, true) => Schedule::load(self.path).map(Input::Schedule),
+            (Some(text), true) => Schedule::parse(&name(self.path), text).map(Box::new).map(Input::Schedule),
+            (None, true) => Schedule::load(self.path).map(Box::new).map(Input::Schedule),
             (Some(text), false) => sync::parse_with(&name(self.path), text, &constants).map(Input::Program),
             (None, false) => sync::load_with(self.path, &constants).map(Input::Program),
         }

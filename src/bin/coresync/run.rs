@@ -79,6 +79,7 @@ fn execute<'a>(arguments: &'a Run, file: &File, values: &Values, kept: &mut Opti
         },
     };
     let subject = schedule.as_ref().map(|schedule| schedule.describe(call)).transpose()?;
+    let root = schedule.as_ref().map_or(Ok(None), |schedule| schedule.root(call))?;
     for (name, _) in arguments.inputs.iter().chain(&arguments.outputs) {
         program.element_type(name)?;
     }
@@ -107,6 +108,7 @@ fn execute<'a>(arguments: &'a Run, file: &File, values: &Values, kept: &mut Opti
     };
     let mut verdict = describe(arguments, &device, &program, outcome, times);
     verdict.details.splice(0..0, subject);
+    verdict.keys.extend(root.map(|root| ("root".to_owned(), root.into())));
     differences::report(&mut verdict, comparison, arguments.seed);
     // After a hang the buffers are evidence; after a stop they are nothing in particular.
     if verdict.status <= Status::ProgramAtFault {

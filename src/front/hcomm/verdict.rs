@@ -69,6 +69,7 @@ fn compare(declared: Report, timed: Report) -> Report {
         | FindingKind::NonUniformBarrier
         | FindingKind::LostUpdate
         | FindingKind::SameValueRace
+        | FindingKind::Runtime
         | FindingKind::HostOrder => Some(finding),
     };
     let judged: Report = declared.into_iter().filter_map(judge).collect();

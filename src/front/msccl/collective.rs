@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Area, Placement, Schedule};
+use crate::wording::counted;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Collective {
@@ -10,6 +11,8 @@ pub(super) enum Collective {
     AllGather,
     ReduceScatter,
     AllToAll,
+    Reduce,
+    Broadcast,
     /// It has no definition to compare with.
     Other,
 }
@@ -21,6 +24,8 @@ impl Collective {
             "allgather" => Self::AllGather,
             "reducescatter" | "reduce_scatter" => Self::ReduceScatter,
             "alltoall" => Self::AllToAll,
+            "reduce" => Self::Reduce,
+            "broadcast" => Self::Broadcast,
             _ => Self::Other,
         }
     }
@@ -31,6 +36,8 @@ impl Collective {
             Self::AllGather => "allgather",
             Self::ReduceScatter => "reducescatter",
             Self::AllToAll => "alltoall",
+            Self::Reduce => "reduce",
+            Self::Broadcast => "broadcast",
             Self::Other => "custom collective (no definition to compare with)",
         }
     }
@@ -41,7 +48,11 @@ impl Collective {
     }
 
     pub(super) fn reduces(self) -> bool {
-        !matches!(self, Self::AllGather | Self::AllToAll)
+        !matches!(self, Self::AllGather | Self::AllToAll | Self::Broadcast)
+    }
+
+    pub(super) fn has_root(self) -> bool {
+        matches!(self, Self::Reduce | Self::Broadcast)
     }
 }
 
@@ -51,17 +62,35 @@ pub(super) struct Geometry {
     pub collective: Collective,
     pub ranks: u32,
     pub chunks: u32,
+    /// A collective that has a root defines no output until this is known.
+    pub root: Option<u32>,
 }
 
 impl Schedule {
-    pub(super) fn geometry(&self) -> Geometry {
-        Geometry { collective: self.collective, ranks: self.ranks.len() as u32, chunks: self.chunks }
+    pub(super) fn geometry(&self, root: Option<u32>) -> Geometry {
+        Geometry { collective: self.collective, ranks: self.ranks.len() as u32, chunks: self.chunks, root }
     }
 }
 
 impl Geometry {
     fn share(self) -> u32 {
         self.chunks / self.ranks
+    }
+
+    pub(super) fn allow_root(self) -> Result<(), String> {
+        match self.root {
+            Some(_) if !self.collective.has_root() => {
+                Err(format!("only reduce and broadcast have a root, and this is {}", self.collective.name()))
+            }
+            Some(root) if root >= self.ranks => {
+                Err(format!("the root is {root}, but the schedule has {}", counted(self.ranks, "rank")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn input_and_output_chunks(self) -> [u32; 2] {
+        [Area::Input, Area::Output].map(|area| self.area(area, 0, Placement::OutOfPlace).end)
     }
 
     /// The chunks of its buffer that a rank's input or output takes.
@@ -79,11 +108,15 @@ impl Geometry {
     pub(super) fn same_ranks_until(self, chunk: u32) -> u32 {
         match self.collective {
             Collective::AllGather | Collective::AllToAll => (chunk / self.share() + 1) * self.share(),
-            Collective::AllReduce | Collective::ReduceScatter | Collective::Other => self.chunks,
+            Collective::AllReduce
+            | Collective::ReduceScatter
+            | Collective::Reduce
+            | Collective::Broadcast
+            | Collective::Other => self.chunks,
         }
     }
 
-    /// An output chunk is the reduction of one input chunk over these ranks.
+    /// An output chunk is the reduction of one input chunk over these ranks. `None` if the rank's output may hold anything.
     pub(super) fn definition(self, rank: u32, chunk: u32) -> Option<(Range<u32>, u32)> {
         let owner = || chunk / self.share()..chunk / self.share() + 1;
         match self.collective {
@@ -91,6 +124,8 @@ impl Geometry {
             Collective::ReduceScatter => Some((0..self.ranks, rank * self.share() + chunk)),
             Collective::AllGather => Some((owner(), chunk % self.share())),
             Collective::AllToAll => Some((owner(), rank * self.share() + chunk % self.share())),
+            Collective::Reduce => (self.root == Some(rank)).then_some((0..self.ranks, chunk)),
+            Collective::Broadcast => self.root.map(|root| (root..root + 1, chunk)),
             Collective::Other => None,
         }
     }

@@ -63,10 +63,10 @@ pub(super) fn period(
     operator: Operator,
 ) -> u64 {
     match collective {
-        Collective::AllReduce | Collective::ReduceScatter => {
+        Collective::AllReduce | Collective::ReduceScatter | Collective::Reduce => {
             ranks.div_ceil(terms_shown(ranks, element_type, operator)).into()
         }
-        Collective::AllGather | Collective::AllToAll | Collective::Other => 1,
+        Collective::AllGather | Collective::AllToAll | Collective::Broadcast | Collective::Other => 1,
     }
 }
 
@@ -95,8 +95,12 @@ impl Inputs {
     pub(super) fn unwritten(&self) -> u32 {
         let Plan { element_type, operator, .. } = self.plan;
         match (self.geometry.collective, operator) {
-            (Collective::AllReduce | Collective::ReduceScatter, Operator::Sum) => element_type.encode_integer(3),
-            (Collective::AllReduce | Collective::ReduceScatter, Operator::Max) if is_unsigned(element_type) => {
+            (Collective::AllReduce | Collective::ReduceScatter | Collective::Reduce, Operator::Sum) => {
+                element_type.encode_integer(3)
+            }
+            (Collective::AllReduce | Collective::ReduceScatter | Collective::Reduce, Operator::Max)
+                if is_unsigned(element_type) =>
+            {
                 element_type.encode_integer(-1)
             }
             _ => 0,

@@ -76,7 +76,7 @@ impl<'a> Links<'a> {
         let mut links = Self { threads: members.iter().map(unlinked).collect(), members, fifos: Vec::new() };
         links.connect(schedule, chunks_in_a_message)?;
         links.match_messages(schedule)?;
-        links.add_slot_notifies(schedule.slots as usize);
+        links.add_slot_notifies(schedule.protocol.slots() as usize);
         links.add_dependencies();
         Ok(links)
     }
@@ -154,7 +154,7 @@ impl<'a> Links<'a> {
     }
 
     fn add_dependencies(&mut self) {
-        // For each thread block: its thread, and the positions of its `hasdep` steps.
+        // For each thread block: its thread, and the numbers of its `hasdep` steps.
         let mut providers = HashMap::new();
         for (thread, Member { rank, block }) in self.members.iter_enumerated() {
             let marked: Vec<_> =
@@ -172,9 +172,9 @@ impl<'a> Links<'a> {
                 let meaning = match provider {
                     Some((provider, position)) => {
                         self.threads[provider].released[position].push(NotifyId { owner: thread, index: notify });
-                        format!("tb {id} to finish step {position}")
+                        format!("tb {id} to finish step {}", self.members[provider].block.steps[position].position)
                     }
-                    None => format!("tb {id} to finish a `hasdep` step at position {from} or later"),
+                    None => format!("tb {id} to finish a `hasdep` step with number {from} or higher"),
                 };
                 self.threads[thread].notify_meanings.push(meaning);
             }

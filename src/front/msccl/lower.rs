@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::collective::Collective;
 use super::inputs::Inputs;
 use super::links::{Fifo, Links, Member, messages};
 use super::terms::ScheduleTerms;
@@ -12,7 +11,7 @@ use crate::ir::{
     Action, BufferDecl, BufferIdx, Declarations, Expectation, Model, NotifyId, Profile, Program, Region, Shape,
     ThreadDecl, ThreadEngine, ThreadIdx,
 };
-use crate::report::{Error, Finding, Result};
+use crate::report::{Error, Finding, FindingKind, Report, Result};
 use crate::source::Origin;
 use crate::wording::counted;
 
@@ -20,6 +19,14 @@ pub(super) struct Lowered {
     pub program: Program,
     /// For each rank.
     pub areas: Vec<Areas>,
+}
+
+impl Lowered {
+    /// A rank's output, in chunks.
+    pub(super) fn output(&self, rank: u32) -> Region {
+        let (buffer, chunks) = &self.areas[rank as usize].output;
+        Region { buffer: *buffer, start: chunks.start, len: chunks.len() as u32 }
+    }
 }
 
 /// A buffer, and the chunks of it that an area takes.
@@ -55,19 +62,29 @@ pub(super) fn buffer_chunks(schedule: &Schedule, plan: Plan) -> Result<Vec<u64>>
     Ok(lowering.model.declarations.buffers.iter().map(|buffer| buffer.len.into()).collect())
 }
 
-/// A launch that finds nothing reports the `caveat`.
-pub(super) fn lower(schedule: &Schedule, plan: Plan, caveat: Option<Finding>) -> Result<Lowered> {
+/// A launch reports the `caveats` as `Report::with_caveats` says.
+pub(super) fn lower(schedule: &Schedule, plan: Plan, caveats: Vec<Finding>) -> Result<Lowered> {
+    lower_actions(schedule, plan, caveats, |_| true)
+}
+
+/// Only the records and the waits, which alone decide whether it hangs.
+pub(super) fn lower_signals(schedule: &Schedule, plan: Plan) -> Result<Program> {
+    let is_signal = |action: &Action| action.written().is_none();
+    Ok(lower_actions(schedule, Plan { chunk_elements: 1, ..plan }, Vec::new(), is_signal)?.program)
+}
+
+fn lower_actions(schedule: &Schedule, plan: Plan, caveats: Vec<Finding>, keep: fn(&Action) -> bool) -> Result<Lowered> {
     schedule.allow_lowering(plan)?;
     let links = &Links::new(schedule, plan.chunks_in_a_message)?;
     let mut lowering = Lowering::with_buffers(schedule, plan, links)?;
-    lowering.model.caveats.extend(caveat);
+    lowering.model.caveats = caveats;
     for (Member { rank, block }, own) in links.members.iter().zip(&links.threads) {
         let (name, notifies) = (format!("rank {rank} tb {}", block.id), own.notify_meanings.len() as u32);
         let thread = ThreadDecl::new(name, notifies, ThreadEngine::default(), block.origin);
         lowering.model.add_thread(thread).map_err(|message| schedule.invalid(message, block.origin))?;
     }
     for thread in links.members.keys() {
-        lowering.lower_block(thread)?;
+        lowering.lower_block(thread, keep)?;
     }
     Ok(Lowered { program: lowering.model.finish()?, areas: lowering.areas })
 }
@@ -106,7 +123,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn declare_areas(&mut self) -> Result<()> {
-        let (schedule, geometry, placement) = (self.schedule, self.schedule.geometry(), self.plan.placement);
+        let (schedule, geometry, placement) =
+            (self.schedule, self.schedule.geometry(self.plan.root), self.plan.placement);
         let inputs = Inputs::new(geometry, self.plan);
         for (rank, own) in (0..).zip(&schedule.ranks) {
             let origin = own.origin.unwrap_or(schedule.origin);
@@ -128,9 +146,10 @@ impl<'a> Lowering<'a> {
 
             let elements = self.region(input.0, input.1.clone()).range();
             self.model.declarations.buffers[input.0].initial = Some((elements, inputs.of_rank(rank)));
-            if geometry.collective != Collective::Other {
+            if geometry.definition(rank, 0).is_some() {
                 let (region, values) = (self.region(output.0, output.1.clone()), inputs.expected_of_rank(rank));
-                self.model.expectations.push(Expectation::exact(region, values, schedule.origin));
+                let suspect = schedule.recounted_step(rank, None).unwrap_or(schedule.origin);
+                self.model.expectations.push(Expectation::exact(region, values, suspect));
             }
             for buffer in [output.0].into_iter().chain(scratch) {
                 self.model.declarations.buffers[buffer].filler = inputs.unwritten();
@@ -142,7 +161,8 @@ impl<'a> Lowering<'a> {
 
     fn declare_slots(&mut self, Fifo { from, to, channel, sender, receiver }: &Fifo) -> Result<()> {
         let chunks = sender.messages.iter().chain(&receiver.messages).map(|&(chunks, _)| chunks).max().unwrap_or(1);
-        let used = sender.messages.len().max(receiver.messages.len()).min(self.schedule.slots as usize) as u32;
+        let used =
+            sender.messages.len().max(receiver.messages.len()).min(self.schedule.protocol.slots() as usize) as u32;
         let title = format!("the FIFO from rank {from} to rank {to} on channel {channel}");
         let buffer =
             self.declare(&format!("fifo{from}-{to}.{channel}"), "fifo", title, used * chunks, self.schedule.origin)?;
@@ -175,17 +195,20 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn lower_block(&mut self, thread: ThreadIdx) -> Result<()> {
+    fn lower_block(&mut self, thread: ThreadIdx, keep: fn(&Action) -> bool) -> Result<()> {
         let (schedule, Member { rank, block }, links) =
             (self.schedule, self.links.members[thread], &self.links.threads[thread]);
         let (mut received, mut sent) = (0, 0);
         let mut actions = Vec::new();
         for (position, step) in block.steps.iter().enumerate() {
-            let refuse = |message| schedule.invalid(message, step.origin);
+            let refuse = |message| refusal(schedule, step, message);
             let locate = |operand: Option<Operand>| {
                 operand.filter(|_| step.count > 0).map(|operand| self.locate(rank, operand, step.count)).transpose()
             };
             let (src, dst) = (locate(step.src).map_err(refuse)?, locate(step.dst).map_err(refuse)?);
+            if let Some((src, dst)) = src.as_ref().zip(dst.as_ref()) {
+                allow_overlap(src, dst, self.plan.placement).map_err(refuse)?;
+            }
             let parts = |offset, len| {
                 let part = |(buffer, chunks): &Extent| {
                     self.region(*buffer, chunks.start + offset..chunks.start + offset + len)
@@ -203,25 +226,14 @@ impl<'a> Lowering<'a> {
                     sent += u32::from(step.sends);
                 }
             } else if let (Some(src), Some(dst)) = parts(0, step.count) {
-                self.local(&mut actions, step, src, dst);
+                actions.push(if step.accumulates { self.reduce(dst, src) } else { Action::Copy { dst, src } });
             }
             actions.extend(links.released[position].iter().copied().map(Action::Record));
-            for action in actions.drain(..) {
+            for action in actions.drain(..).filter(keep) {
                 self.model.push(thread, action, step.origin).map_err(refuse)?;
             }
         }
         Ok(())
-    }
-
-    /// `cpy` or `re`. Ranges that partly overlap go chunk by chunk, each read before it is written.
-    fn local(&self, actions: &mut Vec<Action>, step: &Step, src: Region, dst: Region) {
-        let pieces = if src != dst && src.overlap(dst).is_some() { step.count } else { 1 };
-        let len = dst.len / pieces;
-        for piece in 0..pieces {
-            let offset = len * if dst.start > src.start { pieces - 1 - piece } else { piece };
-            let [dst, src] = [dst, src].map(|whole| Region { start: whole.start + offset, len, ..whole });
-            actions.push(if step.accumulates { self.reduce(dst, src) } else { Action::Copy { dst, src } });
-        }
     }
 
     fn reduce(&self, dst: Region, src: Region) -> Action {
@@ -237,7 +249,7 @@ impl<'a> Lowering<'a> {
         (src, dst): (Option<Region>, Option<Region>),
         chunks: u32,
     ) {
-        let (fifos, depth) = (&self.links.fifos, self.schedule.slots);
+        let (fifos, depth) = (&self.links.fifos, self.schedule.protocol.slots());
         let slot = |(fifo, number): (usize, u32)| {
             let first = number % depth * self.slots[fifo].chunks;
             self.region(self.slots[fifo].buffer, first..first + chunks)
@@ -271,6 +283,22 @@ impl<'a> Lowering<'a> {
             actions.extend(sender.notify(number % depth).filter(|_| is_reused).map(Action::Record));
         }
     }
+}
+
+fn allow_overlap((from, src): &Extent, (to, dst): &Extent, placement: Placement) -> Result<(), String> {
+    if from != to || src == dst || src.end <= dst.start || dst.end <= src.start {
+        return Ok(());
+    }
+    Err(format!(
+        "{placement}, the source (chunks {src:?}) and the destination (chunks {dst:?}) partly overlap; the runtimes move \
+         a step's chunks upwards or all at once, so one may be overwritten before it is read"
+    ))
+}
+
+/// The error of a step, with any rule of the runtimes that has changed the step.
+fn refusal(schedule: &Schedule, step: &Step, message: String) -> Error {
+    let report = Report::from_iter([schedule.finding(FindingKind::Invalid, message, step.origin, "")]);
+    report.with_caveats(&schedule.causes()).into_iter().next().expect("a cause removes no finding").into()
 }
 
 fn wait(notify: NotifyId) -> Action {

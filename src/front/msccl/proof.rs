@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-use super::collective::Collective;
+use super::collective::{Collective, Geometry};
 use super::lower::Lowered;
 use super::{Plan, Schedule};
 use crate::analysis::{Exhausted, Provenance, Term};
@@ -15,17 +15,32 @@ const MOST_FINDINGS: usize = 1000;
 
 /// `lowered` has one element a chunk, and `provenance` has run all of it.
 pub(super) struct Proof<'a> {
-    pub schedule: &'a Schedule,
-    pub plan: Plan,
-    pub lowered: &'a Lowered,
-    pub provenance: Provenance<'a>,
+    schedule: &'a Schedule,
+    plan: Plan,
+    lowered: &'a Lowered,
+    provenance: Provenance<'a>,
+    /// The rank of each input buffer.
+    owners: HashMap<BufferIdx, u32>,
 }
 
-impl Proof<'_> {
+impl<'a> Proof<'a> {
+    pub(super) fn new(schedule: &'a Schedule, plan: Plan, lowered: &'a Lowered, provenance: Provenance<'a>) -> Self {
+        let owners = (0..).zip(&lowered.areas).map(|(rank, areas)| (areas.input.0, rank)).collect();
+        Self { schedule, plan, lowered, provenance, owners }
+    }
+
+    /// Whether one rank's output is as `geometry` defines it.
+    pub(super) fn holds_on(&mut self, geometry: Geometry, rank: u32) -> Result<bool, Exhausted> {
+        let mut findings = Vec::new();
+        self.compare_outputs(geometry, rank..rank + 1, &mut findings, 1)?;
+        Ok(findings.is_empty())
+    }
+
     pub(super) fn findings(mut self) -> Result<Vec<Finding>, Exhausted> {
         let mut findings = Vec::new();
         // One wrong chunk is an answer, even if there is no room to look at the others.
-        match self.compare_outputs(&mut findings) {
+        let geometry = self.schedule.geometry(self.plan.root);
+        match self.compare_outputs(geometry, 0..geometry.ranks, &mut findings, MOST_FINDINGS) {
             Err(exhausted) if findings.is_empty() => return Err(exhausted),
             _ => {}
         }
@@ -36,23 +51,22 @@ impl Proof<'_> {
         Ok(findings)
     }
 
-    fn output(&self, rank: u32) -> Region {
-        let (buffer, chunks) = &self.lowered.areas[rank as usize].output;
-        Region { buffer: *buffer, start: chunks.start, len: chunks.len() as u32 }
-    }
-
     /// The chunks of a piece are all right or all wrong, as long as their definition keeps its ranks.
-    fn compare_outputs(&mut self, findings: &mut Vec<Finding>) -> Result<(), Exhausted> {
-        let geometry = self.schedule.geometry();
-        let owners: HashMap<_, _> = (0..).zip(&self.lowered.areas).map(|(rank, areas)| (areas.input.0, rank)).collect();
+    fn compare_outputs(
+        &mut self,
+        geometry: Geometry,
+        of_ranks: Range<u32>,
+        findings: &mut Vec<Finding>,
+        most: usize,
+    ) -> Result<(), Exhausted> {
         let mut proved = HashSet::new();
-        for rank in 0..geometry.ranks {
-            let output = self.output(rank);
+        for rank in of_ranks {
+            let output = self.lowered.output(rank);
             for piece in self.provenance.pieces(output).collect::<Vec<_>>() {
                 let chunks = piece.elements.start - output.start..piece.elements.end - output.start;
                 let mut chunk = chunks.start;
-                while chunk < chunks.end && findings.len() < MOST_FINDINGS {
-                    let Some((ranks, wanted)) = geometry.definition(rank, chunk) else { return Ok(()) };
+                while chunk < chunks.end && findings.len() < most {
+                    let Some((ranks, wanted)) = geometry.definition(rank, chunk) else { break };
                     let (value, end) = (
                         piece.value.moved((chunk - chunks.start).into()),
                         geometry.same_ranks_until(chunk).min(chunks.end),
@@ -61,7 +75,7 @@ impl Proof<'_> {
                     let claim = (value.moved(-i64::from(wanted)), ranks.clone());
                     if !proved.contains(&claim) {
                         let terms = self.provenance.terms(value)?;
-                        match &self.faults(terms, ranks, wanted, &owners)[..] {
+                        match &self.faults(terms, ranks, wanted)[..] {
                             [] => drop(proved.insert(claim)),
                             faults => findings.push(self.wrong_result(rank, chunk..end, faults)),
                         }
@@ -74,16 +88,10 @@ impl Proof<'_> {
     }
 
     /// How `terms` differ from input chunk `wanted` of `ranks`, once each.
-    fn faults(
-        &self,
-        terms: BTreeMap<Term, u64>,
-        ranks: Range<u32>,
-        wanted: u32,
-        owners: &HashMap<BufferIdx, u32>,
-    ) -> Vec<String> {
+    fn faults(&self, terms: BTreeMap<Term, u64>, ranks: Range<u32>, wanted: u32) -> Vec<String> {
         let as_input = |term| {
             let Term::Initial { buffer, index } = term else { return None };
-            let rank = *owners.get(&buffer)?;
+            let rank = *self.owners.get(&buffer)?;
             let chunks = &self.lowered.areas[rank as usize].input.1;
             chunks.contains(&index).then(|| (rank, index - chunks.start))
         };
@@ -117,7 +125,7 @@ impl Proof<'_> {
 
     /// The step that last wrote an output chunk, or else the rank.
     fn last_write(&self, rank: u32, chunk: u32) -> (Site, String) {
-        let (output, model) = (self.output(rank), &self.lowered.program.0);
+        let (output, model) = (self.lowered.output(rank), &self.lowered.program.0);
         match self
             .provenance
             .pieces(Region { start: output.start + chunk, len: 1, ..output })
@@ -135,6 +143,10 @@ impl Proof<'_> {
         let (site, text) = self.last_write(rank, chunks.start);
         let message = format!("output chunk {} of rank {rank} {}", chunks.start, faults.join(", and "));
         let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
+        if let Some(step) = self.schedule.recounted_step(rank, Some(chunks.start)) {
+            finding =
+                finding.at(step.place(Some(&self.schedule.source)), "this step is fused, and loses its own `cnt`");
+        }
         finding.occurrences = chunks.len() as u64;
         finding.with_help(
             "follow the chunk back from here: look for a wrong offset or step type, or a step too many or too few",
@@ -143,10 +155,11 @@ impl Proof<'_> {
 
     fn reduction_order(&self) -> Option<Finding> {
         let first_difference = |rank| {
-            let (chunks, ..) = self.provenance.pairs(self.output(0), self.output(rank)).find(|(_, a, b)| a != b)?;
+            let (chunks, ..) =
+                self.provenance.pairs(self.lowered.output(0), self.lowered.output(rank)).find(|(_, a, b)| a != b)?;
             Some((chunks.start, rank))
         };
-        let (chunk, rank) = (1..self.schedule.geometry().ranks).filter_map(first_difference).min()?;
+        let (chunk, rank) = (1..self.schedule.ranks.len() as u32).filter_map(first_difference).min()?;
         let message = format!(
             "ranks 0 and {rank} add the inputs of chunk {chunk} in different orders, so floats may differ between ranks"
         );

@@ -65,7 +65,7 @@ impl Schedule {
     pub(super) fn resized(&self, plan: Plan, chunk_elements: u64) -> Plan {
         Plan {
             chunk_elements,
-            chunks_in_a_message: self.chunks_in_a_message(chunk_elements, plan.element_type),
+            chunks_in_a_message: self.chunks_in_a_message(chunk_elements, plan.element_type, plan.runtime),
             ..plan
         }
     }

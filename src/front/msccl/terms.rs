@@ -37,8 +37,8 @@ fn start_of(origin: Origin) -> Option<u32> {
 
 impl ScheduleTerms {
     pub(super) fn new(schedule: &Schedule, notify_meanings: PerThread<Vec<String>>) -> Self {
-        let numbered = schedule.blocks().flat_map(|block| block.steps.iter().zip(0..));
-        let mut steps: Vec<_> = numbered.filter_map(|(step, number)| Some((start_of(step.origin)?, number))).collect();
+        let steps = schedule.blocks().flat_map(|block| &block.steps);
+        let mut steps: Vec<_> = steps.filter_map(|step| Some((start_of(step.origin)?, step.position))).collect();
         steps.sort_unstable();
         Self { steps, notify_meanings }
     }

@@ -1,7 +1,7 @@
 //! How much work a schedule asks for. One short step can stand for millions of chunks and messages, so this is
 //! worked out, and held to the limits, before anything is built.
 
-use super::{Placement, Plan, Schedule, Step};
+use super::{Plan, Schedule, Step};
 use crate::limits;
 use crate::report::{FindingKind, Result};
 use crate::wording::counted;
@@ -25,27 +25,13 @@ impl Schedule {
         self.steps().filter(|step| step.sends || step.receives).map(|step| step.count).max().unwrap_or(0)
     }
 
-    /// The parts that the steps fall into: a message each, or a chunk where a local step overlaps itself.
+    /// The parts that the steps fall into: a message each, or a whole local step.
     fn parts(&self, plan: Plan) -> u64 {
-        let geometry = self.geometry();
-        let parts_of = |rank, step: &Step| match step.src.zip(step.dst) {
-            _ if step.sends || step.receives => step.count.div_ceil(plan.chunks_in_a_message),
-            Some((src, dst)) => {
-                let in_place = plan.placement == Placement::InPlace;
-                let shares_a_buffer = src.area == dst.area || (in_place && !src.is_scratch() && !dst.is_scratch());
-                let [from, to] = [src, dst].map(|operand| {
-                    u64::from(geometry.area(operand.area, rank, plan.placement).start) + u64::from(operand.offset)
-                });
-                if shares_a_buffer && (1..step.count.into()).contains(&from.abs_diff(to)) { step.count } else { 1 }
-            }
-            None => 0,
+        let parts_of = |step: &Step| match step.sends || step.receives {
+            true => step.count.div_ceil(plan.chunks_in_a_message),
+            false => u32::from(!step.is_nop()),
         };
-        let mut parts = 0;
-        for (rank, own) in (0..).zip(&self.ranks) {
-            let steps = own.blocks.iter().flat_map(|block| &block.steps);
-            parts += steps.map(|step| u64::from(parts_of(rank, step))).sum::<u64>();
-        }
-        parts
+        self.steps().map(|step| u64::from(parts_of(step))).sum()
     }
 
     pub(super) fn allow_lowering(&self, plan: Plan) -> Result<()> {

@@ -1,21 +1,23 @@
 //! Reads `algo > gpu > tb > step`. Unknown elements and attributes are passed over.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use quick_xml::events::{BytesStart, Event};
+use quick_xml::events::Event;
 
 use super::collective::Collective;
-use super::{Area, Block, Operand, Placement, Rank, Schedule, Step};
+use super::element::Element;
+use super::loader::Loader;
+use super::numbering::number_steps;
+use super::runtime::{Protocol, Runtime};
+use super::{Block, Placement, Rank, Schedule, Step};
 use crate::limits;
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::source::{Origin, Source};
 use crate::wording::{counted, quoted, unknown};
 
 const LEVELS: [&str; 4] = ["algo", "gpu", "tb", "step"];
-const MOST_ATTRIBUTES: usize = 256;
 
 /// Each type of step, with whether it receives, reads `src`, writes `dst` and sends.
 const STEP_TYPES: [(&str, [bool; 4]); 9] = [
@@ -36,6 +38,7 @@ pub(super) fn parse(source: Arc<Source>) -> Result<Schedule> {
     };
     let mut xml = quick_xml::Reader::from_str(&source.text);
     let mut builder = Builder { source: &source, schedule: None, rank: 0, block_ids: HashSet::new() };
+    let mut loaders: Vec<_> = Runtime::ALL.iter().copied().map(Loader::new).collect();
     // The open elements, of which the first `understood` are levels of the schedule.
     let mut open = Vec::new();
     let mut understood = 0;
@@ -46,6 +49,8 @@ pub(super) fn parse(source: Arc<Source>) -> Result<Schedule> {
             refuse(at..at, format!("the XML is malformed: {error}"))
         })?;
         let span = start..xml.buffer_position() as usize;
+        let text = source.text.get(span.clone()).unwrap_or_default();
+        loaders.iter_mut().for_each(|loader| loader.read_syntax(&event, text, span.clone()));
         match &event {
             Event::Start(tag) | Event::Empty(tag) => {
                 if open.len() == limits::NESTING {
@@ -53,10 +58,11 @@ pub(super) fn parse(source: Arc<Source>) -> Result<Schedule> {
                 }
                 let known = open.len() == understood && LEVELS.get(understood) == Some(&tag.local_name().as_ref());
                 if known {
-                    let element = Element::new(tag, span.clone());
-                    element
-                        .and_then(|element| builder.add(understood, &element))
-                        .map_err(|message| refuse(span.clone(), message))?;
+                    let refuse = |message| refuse(span.clone(), message);
+                    let element = Element::new(tag, span.clone()).map_err(refuse)?;
+                    builder.add(understood, &element).map_err(refuse)?;
+                    let schedule = builder.schedule.as_ref().expect("the first element begins the schedule");
+                    loaders.iter_mut().for_each(|loader| loader.read_element(LEVELS[understood], &element, schedule));
                 } else if open.is_empty() {
                     let name = quoted(tag.name().as_ref());
                     return Err(refuse(span, format!("the root element of a schedule is `algo`, not {name}")));
@@ -83,71 +89,16 @@ pub(super) fn parse(source: Arc<Source>) -> Result<Schedule> {
     if let Some(span) = open.pop() {
         return Err(refuse(span, "the file ends before this element is closed".to_owned()));
     }
-    let schedule = builder.schedule.ok_or_else(|| refuse(0..0, "the file has no `algo` element".to_owned()))?;
+    let mut schedule = builder.schedule.ok_or_else(|| refuse(0..0, "the file has no `algo` element".to_owned()))?;
     if schedule.ranks.iter().all(|rank| rank.blocks.is_empty()) {
         return Err(schedule.invalid("the schedule has no `tb` element".to_owned(), schedule.origin));
     }
+    number_steps(&mut schedule);
+    for mut loader in loaders {
+        loader.finish(&schedule);
+        schedule.refusals.extend(loader.refusal.map(|refusal| (loader.runtime, refusal)));
+    }
     Ok(schedule)
-}
-
-struct Element<'a> {
-    attributes: Vec<(&'a str, Cow<'a, str>)>,
-    span: Range<usize>,
-}
-
-impl<'a> Element<'a> {
-    fn new(tag: &'a BytesStart, span: Range<usize>) -> Result<Self, String> {
-        let mut attributes = Vec::with_capacity(12);
-        for attribute in tag.attributes() {
-            let attribute = attribute.map_err(|error| format!("the XML is malformed: {error}"))?;
-            if attributes.len() == MOST_ATTRIBUTES {
-                return Err(format!("the element passes the limit of {MOST_ATTRIBUTES} attributes"));
-            }
-            // A name with a bare `&` is no reason to refuse a schedule that MSCCL loads.
-            let value = attribute.normalized_value(quick_xml::XmlVersion::Implicit1_0).unwrap_or(attribute.value);
-            attributes.push((attribute.key.0, value));
-        }
-        Ok(Self { attributes, span })
-    }
-
-    fn text(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value.trim())
-    }
-
-    fn required(&self, name: &str) -> Result<&str, String> {
-        self.text(name).ok_or_else(|| format!("the attribute `{name}` is missing"))
-    }
-
-    fn number<T: TryFrom<i128>>(&self, name: &str, default: Option<T>) -> Result<T, String> {
-        let text = match (self.text(name), default) {
-            (None, Some(default)) => return Ok(default),
-            _ => self.required(name)?,
-        };
-        let number: i128 =
-            text.parse().map_err(|_| format!("`{name}` must be a whole number, not {}", quoted(text)))?;
-        T::try_from(number).map_err(|_| {
-            format!("`{name}` is {number}, which is {}", if number < 0 { "negative" } else { "too large" })
-        })
-    }
-
-    /// An index for which a negative number means none.
-    fn index(&self, name: &str) -> Result<Option<u32>, String> {
-        Ok(u32::try_from(self.number::<i32>(name, Some(-1))?).ok())
-    }
-
-    fn flag(&self, name: &str, default: bool) -> Result<bool, String> {
-        Ok(self.number::<i64>(name, Some(default.into()))? != 0)
-    }
-
-    fn operand(&self, buffer: &str, offset: &str) -> Result<Operand, String> {
-        let area = match self.required(buffer)? {
-            "i" => Area::Input,
-            "o" => Area::Output,
-            "s" => Area::Scratch,
-            other => return Err(format!("`{buffer}` is `i`, `o` or `s`, not {}", quoted(other))),
-        };
-        Ok(Operand { area, offset: self.number(offset, None)? })
-    }
 }
 
 struct Builder<'a> {
@@ -216,13 +167,7 @@ fn algorithm(source: &Arc<Source>, element: &Element) -> Result<Schedule, String
             collective.name()
         ));
     }
-    let protocol = element.text("proto").unwrap_or("Simple");
-    let (slots, slot_bytes) = match &*protocol.to_ascii_lowercase() {
-        "simple" => (2, 2 << 20),
-        "ll" => (8, 32 << 10),
-        "ll128" => (8, 576_000),
-        _ => return Err(unknown("protocol", protocol, ["Simple", "LL", "LL128"])),
-    };
+    let protocol = Protocol::from_name(element.text("proto").unwrap_or("Simple"))?;
     let in_place = element.flag("inplace", false)?;
     let declared = [(in_place, Placement::InPlace), (element.flag("outofplace", !in_place)?, Placement::OutOfPlace)];
     let placements: Vec<_> =
@@ -239,11 +184,13 @@ fn algorithm(source: &Arc<Source>, element: &Element) -> Result<Schedule, String
         origin: Origin::text(element.span.clone()),
         collective,
         chunks,
-        slots,
-        slot_bytes,
+        protocol,
         placements,
         sizes: element.number("minBytes", Some(0))?..=most,
         ranks: (0..ranks).map(|_| Rank::default()).collect(),
+        refusals: Vec::new(),
+        surprises: Vec::new(),
+        roots: Mutex::default(),
     })
 }
 
@@ -262,6 +209,7 @@ fn step(block: &Block, element: &Element) -> Result<Step, String> {
         None => None,
     };
     Ok(Step {
+        position: block.steps.len() as u32,
         receives,
         sends,
         accumulates: name == "re",
