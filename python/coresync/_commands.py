@@ -1,6 +1,7 @@
 """`check` and `run`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -23,20 +24,23 @@ def check(
     dtype: DTypeLike | None = None,
     op: str | None = None,
     placement: str | None = None,
+    runtime: str | None = None,
+    root: int | None = None,
 ) -> CheckResult:
     """Finds every hang, lost record and race that any interleaving has. Expectations are not judged.
 
     `source` is a `.sync` file, an MSCCL `.xml` schedule or a `Program`. Only a WGSL kernel needs an adapter: it runs
     once on `inputs`, for at most `deadline` seconds. With no adapter it gets a `not-explored` warning.
 
-    `constants` override a file's `const` lines. `size`, `dtype`, `op` and `placement` are a schedule's call.
+    `constants` override a file's `const` lines. `size`, `dtype`, `op`, `placement`, `runtime` (`msccl` or `rccl`) and
+    `root` are a schedule's call.
     """
     limit = duration("deadline", deadline)
-    loaded = load(source, constants, size, dtype, op, placement)
+    loaded = load(source, constants, size, dtype, op, placement, runtime, root)
     if named("inputs", inputs) and not (isinstance(loaded, _core.Program) and loaded.is_kernel):
         raise InvalidError("`inputs` is for a kernel: no other verdict depends on the buffers' values")
     if isinstance(loaded, _core.Schedule):
-        return loaded.check()
+        return replace(loaded.check(), root=loaded.root())
     return loaded.check(_packed(loaded, inputs), limit)
 
 
@@ -55,6 +59,8 @@ def run(
     dtype: DTypeLike | None = None,
     op: str | None = None,
     placement: str | None = None,
+    runtime: str | None = None,
+    root: int | None = None,
 ) -> RunResult:
     """Launches a `.sync` file, an MSCCL `.xml` schedule or a `Program` once on the GPU, and judges its expectations.
 
@@ -65,13 +71,15 @@ def run(
     limit = duration("deadline", deadline)
     seed = None if seed is None else whole("seed", seed, bits=64)
     workgroups = None if workgroups is None else whole("workgroups", workgroups, least=1)
-    program = load(source, constants, size, dtype, op, placement)
+    program = load(source, constants, size, dtype, op, placement, runtime, root)
     schedule = None
     if isinstance(program, _core.Schedule):
         if named("inputs", inputs):
             raise InvalidError("a schedule takes no `inputs`: it is judged on inputs whose result is exact")
         schedule, program = program, program.lower()
-    return program.run(_packed(program, inputs), _wanted(program, outputs), seed, limit, handoff, workgroups, schedule)
+    packed, wanted = _packed(program, inputs), _wanted(program, outputs)
+    result = program.run(packed, wanted, seed, limit, handoff, workgroups, schedule)
+    return result if schedule is None else replace(result, root=schedule.root())
 
 
 def _packed(program: _core.Program, inputs: Mapping[str, ArrayLike] | None) -> list[tuple[str, bytes]]:

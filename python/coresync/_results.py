@@ -52,6 +52,8 @@ class Result:
     """Errors first."""
     explored: bool
     """False where something was not looked at. A finding then says what."""
+    root: int | None = None
+    """For a schedule of `reduce` or `broadcast`, the root that it was judged for."""
     _shown: object = field(repr=False)
 
     def __bool__(self) -> bool:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from numpy.typing import DTypeLike
 
 from coresync import _core
-from coresync._arguments import byte_count, instance, named, number_text
+from coresync._arguments import byte_count, instance, named, number_text, whole
 from coresync._arrays import element_type
 from coresync._builder import Program, ProgramBuilder
 from coresync._errors import InvalidError
@@ -22,6 +22,8 @@ def load(
     dtype: DTypeLike | None,
     op: str | None,
     placement: str | None,
+    runtime: str | None,
+    root: int | None,
 ) -> _core.Program | _core.Schedule:
     if isinstance(source, ProgramBuilder):
         raise TypeError("this is a ProgramBuilder; pass what its `build()` returns")
@@ -43,8 +45,11 @@ def load(
             "f32" if dtype is None else element_type(dtype),
             "sum" if op is None else instance("op", op, str),
             None if placement is None else instance("placement", placement, str).replace("-", " ").replace("_", " "),
+            None if runtime is None else instance("runtime", runtime, str),
+            None if root is None else whole("root", root),
         )
-    for name, value in {"size": size, "dtype": dtype, "op": op, "placement": placement}.items():
+    call = {"size": size, "dtype": dtype, "op": op, "placement": placement, "runtime": runtime, "root": root}
+    for name, value in call.items():
         if value is not None:
             raise InvalidError(f"`{name}` is for .xml schedules, and {subject} is none")
     if isinstance(source, Program):

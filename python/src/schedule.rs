@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use coresync::formats::msccl::{self, Call, Placement};
+use coresync::formats::msccl::{self, Call, Placement, Runtime};
 use coresync::{Device, Error};
 use pyo3::prelude::*;
 
@@ -22,6 +22,7 @@ pub struct Schedule {
 #[pymethods]
 impl Schedule {
     #[staticmethod]
+    #[expect(clippy::too_many_arguments, reason = "they are the keywords of `run` and `check`")]
     fn load(
         py: Python<'_>,
         path: PathBuf,
@@ -29,17 +30,27 @@ impl Schedule {
         dtype: &str,
         op: &str,
         placement: Option<&str>,
+        runtime: Option<&str>,
+        root: Option<u32>,
     ) -> PyResult<Self> {
         let placement = placement.map(|words| parse::<Placement>(py, words)).transpose()?;
+        let runtime = runtime.map(|name| parse::<Runtime>(py, name)).transpose()?;
         let call = Call::new().element_type(parse(py, dtype)?).operator(parse(py, op)?);
         let call = size.map_or(call, |size| call.size(size));
         let call = placement.map_or(call, |placement| call.placement(placement));
+        let call = runtime.map_or(call, |runtime| call.runtime(runtime));
+        let call = root.map_or(call, |root| call.root(root));
         Ok(Self { schedule: Arc::new(interruptibly(py, |_| msccl::Schedule::load(path))?), call })
     }
 
     fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let (schedule, call) = (self.schedule.clone(), self.call);
         results::checked(py, interruptibly(py, move |_| schedule.check(call))?)
+    }
+
+    fn root(&self, py: Python<'_>) -> PyResult<Option<u32>> {
+        let (schedule, call) = (self.schedule.clone(), self.call);
+        interruptibly(py, move |_| schedule.root(call))
     }
 
     fn lower(&self, py: Python<'_>) -> PyResult<Program> {

@@ -183,6 +183,30 @@ def test_a_schedule_is_checked_at_a_size():
     assert kinds(coresync.check(exchange, size=1 << 30)) == {"deadlock"}
 
 
+@pytest.mark.parametrize("command", [coresync.check, coresync.run])
+def test_a_schedule_takes_a_runtime(command, tmp_path):
+    path = tmp_path / "custom.xml"
+    path.write_text(RING_XML.read_text().replace("allreduce", "custom"))
+    assert command(path, runtime="msccl").ok
+    with pytest.raises(coresync.InvalidError, match="RCCL would not load"):
+        command(path, runtime="rccl")
+    path.write_text(RING_XML.read_text().replace("allreduce", "all_reduce"))
+    assert kinds(command(path), "warning") == {"runtime"}
+
+
+@pytest.mark.parametrize("command", [coresync.check, coresync.run])
+def test_a_schedule_takes_a_root(command, tmp_path):
+    # All ranks but 0 add their last chunk where they should store it.
+    head, *ranks = RING_XML.read_text().replace("allreduce", "reduce").split("</gpu>")
+    spoilt = [rank.replace('type="r" ', 'type="rrc" ') for rank in ranks]
+    path = tmp_path / "reduce.xml"
+    path.write_text("</gpu>".join([head, *spoilt]))
+    found = command(path)
+    assert (found.ok, found.root) == (True, 0)
+    assert command(path, root=0).ok
+    assert kinds(command(path, root=1)) == {"wrong-result"}
+
+
 def test_a_schedule_runs_with_its_call():
     def run(op):
         result = coresync.run(RING_XML, size=96, dtype=ml_dtypes.bfloat16, op=op, placement="in-place")
@@ -220,6 +244,10 @@ def test_a_mistake_in_a_file_is_shown_on_its_line(write):
         (RING_XML, {"size": -1}, "`size` must be from 0"),
         (RING_XML, {"size": 1}, "too small"),
         (RING_XML, {"dtype": np.float64}, "cannot hold float64"),
+        (RING_XML, {"runtime": "nccl"}, "runtime `nccl`"),
+        (RING_XML, {"root": 0}, "only reduce and broadcast have a root"),
+        (RING_XML, {"root": -1}, "`root` must be from 0"),
+        (RING, {"root": 0}, "`root` is for .xml schedules"),
         (RING_XML, {"op": "add"}, "operator `add`"),
         (RING_XML, {"placement": "out-of-place"}, "runs only in place"),
     ],
