@@ -61,8 +61,8 @@ pub use front::{hcomm, nki};
 pub use gpu::{Adapter, DeviceOptions, Handoff, Launch, LaunchProgress};
 pub use half::{bf16, f16};
 pub use ir::{
-    Barrier, Buffer, CoreEngine, Element, ElementType, Operations, Operator, Profile, Program, ProgramBuilder, Server,
-    Slice, ThreadEngine, ThreadId,
+    Barrier, Buffer, CoreEngine, Counter, Element, ElementType, Operations, Operator, Profile, Program, ProgramBuilder,
+    Server, Slice, ThreadEngine, ThreadId,
 };
 pub use report::{Error, Finding, FindingKind, Label, Report, Result, Severity};
 pub use selftest::{Trial, selftest};

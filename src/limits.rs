@@ -6,6 +6,10 @@ pub(crate) const THREADS: usize = 1 << 20;
 pub(crate) const NOTIFIES_PER_THREAD: u32 = 1 << 16;
 pub(crate) const NOTIFIES: u64 = 1 << 24;
 pub(crate) const BUFFERS: usize = 1 << 20;
+pub(crate) const COUNTERS: usize = 1 << 20;
+/// On the device a counter shares its word with some flags.
+pub(crate) const COUNTER_VALUE: u32 = (1 << 24) - 1;
+pub(crate) const ASYNC_COPIES: usize = 1 << 20;
 /// At 16 bytes each, with an end for every thread, these fit the smallest binding that wgpu allows.
 pub(crate) const OPERATIONS: u64 = 7_000_000;
 /// Members of all distinct barrier groups together.
@@ -19,6 +23,10 @@ pub(crate) const NESTING: usize = 64;
 pub(crate) const NAME_BYTES: usize = 256;
 /// The vector clocks that `check` holds at one time.
 pub(crate) const CLOCK_BYTES: u64 = 768 << 20;
+/// Steps of the search among interleavings, and as many for finding which signals a wait can do without.
+/// Passing this is `not-explored`.
+pub(crate) const SEARCH_STEPS: u64 = 1 << 26;
+pub(crate) const SEARCH_STEPS_FOR_AN_OPERATION: u64 = 1 << 8;
 /// The accesses and the clocks that the host holds while it checks a kernel with notifies.
 pub(crate) const TRACE_BYTES: u64 = 1 << 30;
 pub(crate) const RANKS: u32 = 1 << 14;

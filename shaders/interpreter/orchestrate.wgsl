@@ -9,6 +9,9 @@ override LANES: u32;
 override FUEL: i32;
 override USES_NOTIFIES: bool;
 override USES_BARRIERS: bool;
+override USES_COUNTERS: bool;
+override USES_WAITER_LISTS: bool;
+override USES_ASYNC_COPIES: bool;
 override USES_DELAYS: bool;
 override USES_SMALL_TRANSFERS: bool;
 override USES_WIDE_TRANSFERS: bool;
@@ -28,8 +31,9 @@ const STEP_RELAYS = 0x40000000u;
 // It was the last of its team to arrive, and has yet to tell the semaphore.
 const STEP_FORWARDS = 0x20000000u;
 
-// The loop of `run_threads`, and the one in `run_barrier`, which lavapipe enters even under an empty mask.
-override TRIPS_OF_A_TURN = 1 + i32(USES_BARRIERS && !POLLING);
+// The loop of `run_threads`, and those for barriers and waiters, which lavapipe enters even under an empty mask.
+override TRIPS_OF_A_TURN = 1 + i32(USES_BARRIERS && !POLLING) + 2 * i32(USES_WAITER_LISTS);
+override USES_STEPS = USES_BARRIERS || USES_WAITER_LISTS || USES_ASYNC_COPIES || USES_WIDE_TRANSFERS || USES_STRIDED_TRANSFERS;
 override POLLS = PEERS && !CORESYNC_NEXT_DISPATCH;
 override TEAMS = PEERS && !POLLING && USES_BARRIERS;
 
@@ -152,7 +156,7 @@ fn end_of_part(transfer: Instruction) -> u32 {
 
 fn save_position() {
     store(running + THREAD_PC, pc);
-    if USES_BARRIERS || USES_WIDE_TRANSFERS || USES_STRIDED_TRANSFERS {
+    if USES_STEPS {
         store(running + THREAD_STEP, step);
     }
     if USES_DELAYS {
@@ -169,7 +173,7 @@ fn switch_thread() {
     running = next_thread();
     if running != NO_THREAD {
         pc = load(running + THREAD_PC);
-        if USES_BARRIERS || USES_WIDE_TRANSFERS || USES_STRIDED_TRANSFERS {
+        if USES_STEPS {
             step = load(running + THREAD_STEP);
         }
     }
@@ -180,13 +184,19 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
     let is_bulk = USES_BULK_TRANSFERS && opcode == OPCODE_BULK_TRANSFER;
     // The host wakes a thread that sleeps in a delay, or waits for a bulk transfer.
     var verdict = select(GO_ON, PARK, opcode == OPCODE_END || opcode == OPCODE_DELAY || is_bulk);
-    unfinished -= u32(opcode == OPCODE_END);
+    unfinished -= u32(opcode == OPCODE_END) & ~instruction.a;
     if USES_NOTIFIES && opcode == OPCODE_RECORD {
         run_record(instruction, crosses);
     } else if USES_NOTIFIES && opcode == OPCODE_WAIT {
         verdict = after_test(coresync_notify_take(instruction.a, dispatch));
     } else if USES_BARRIERS && opcode == OPCODE_BARRIER {
         verdict = run_barrier(instruction, crosses);
+    } else if USES_COUNTERS && opcode >= OPCODE_COUNT {
+        verdict = run_count(instruction, crosses);
+    } else if USES_ASYNC_COPIES && opcode == OPCODE_START {
+        verdict = run_start(instruction);
+    } else if USES_ASYNC_COPIES && opcode == OPCODE_LAG {
+        verdict = run_lag();
     } else if USES_WIDE_TRANSFERS && opcode == OPCODE_WIDE_TRANSFER {
         verdict = run_wide_transfer(instruction);
     } else if USES_STRIDED_TRANSFERS && opcode == OPCODE_STRIDED_TRANSFER {
@@ -204,7 +214,7 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
         completed += 1u;
     } else if verdict != TRY_AGAIN {
         save_position();
-        if (PEERS || USES_WIDE_TRANSFERS) && verdict == POSTPONE {
+        if (PEERS || USES_WIDE_TRANSFERS || USES_ASYNC_COPIES) && verdict == POSTPONE {
             postpone(running);
         }
         running = NO_THREAD;
@@ -218,10 +228,12 @@ fn publishes(asked: vec4u) -> bool {
 // Runs threads until the whole workgroup is needed.
 fn run_threads() -> vec4u {
     var asked = vec4(REQUEST_EXIT);
+    var is_idle = false;
     while fuel > 0 {
         // A spell has ended; or a long wait has, and the others must learn at once that this one is idle no more.
         if PEERS && (spins > spell || (POLLS && spins == 0u && coresync_is_idle)) {
             asked = vec4(select(REQUEST_FENCE, REQUEST_EXIT, spins != 0u));
+            is_idle = true;
             break;
         }
         fuel -= TRIPS_OF_A_TURN;
@@ -231,6 +243,7 @@ fn run_threads() -> vec4u {
         if running == NO_THREAD {
             // A thread that was postponed needs the dispatch to end.
             if !PEERS || POLLING || unfinished == 0u || later != NO_THREAD {
+                is_idle = true;
                 break;
             }
             spins += 1u;
@@ -262,10 +275,11 @@ fn run_threads() -> vec4u {
             break;
         }
     }
+    busy |= (asked.x == REQUEST_EXIT) & !is_idle;
     // The loops around this call.
     fuel -= 5;
     // To run out of fuel means that work is left, so polling must stop short of that.
-    if POLLS && coresync_after_spell(spins > spell) && fuel > i32(2u * spell + 8u) {
+    if POLLS && coresync_after_spell(spins > spell) && fuel > max(TRIPS_OF_A_TURN, 2) * i32(spell) + 8 {
         spins = 1u;
         asked = vec4(REQUEST_FENCE);
     }
@@ -301,7 +315,7 @@ fn end_dispatch() {
     let unfinished_before = atomicExchange(&coresync_state[own_record + WORKGROUP_UNFINISHED], unfinished);
     atomicAdd(&coresync_state[CORESYNC_FINISHED], unfinished_before - unfinished);
     atomicAdd(&coresync_state[CORESYNC_OPERATIONS], completed);
-    if busy || fuel <= 0 {
+    if busy {
         atomicMax(&coresync_state[CORESYNC_BUSY_AFTER], dispatch);
     }
 }

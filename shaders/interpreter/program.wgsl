@@ -6,6 +6,9 @@ struct Instruction {
     // record:   the notify, its thread, that thread's workgroup
     // wait:     the notify
     // barrier:  the semaphore; the team's word; the members, or those of the team if it arrives as one
+    // count:    the counter, the amount, and its waiter or the list of them, if it may have to wake any
+    // start:    the copy's thread
+    // end:      1 for a copy, which is not counted among the threads
     // transfer: the destination, the source (or the word to fill with) and the length, in bytes
     // strided:  where in `code` its views are, their number of axes, and the number of elements
     a: u32,
@@ -22,7 +25,7 @@ fn fetch(pc: u32) -> Instruction {
 }
 
 // `head` has a byte each for the opcode, a transfer's operator and its element type, and then flags. A barrier has its
-// number of teams in those two bytes.
+// number of teams in those two bytes, and a count its waiter's workgroup.
 const FIELD_MASK = 0xffu;
 const OPERATOR_SHIFT = 8u;
 const TYPE_SHIFT = 16u;
@@ -35,6 +38,8 @@ const RAGGED = 0x02000000u;
 const PUBLISHES = 0x04000000u;
 // The thread is its team's leader at this barrier.
 const LEADS = 0x08000000u;
+// The counter has a list of waiters.
+const LISTED = 0x10000000u;
 // The element type of a strided transfer's source.
 const SOURCE_TYPE_SHIFT = 28u;
 
@@ -48,6 +53,10 @@ const OPCODE_WIDE_TRANSFER = 6u;
 const OPCODE_SKIP = 7u;
 const OPCODE_STRIDED_TRANSFER = 8u;
 const OPCODE_BULK_TRANSFER = 9u;
+const OPCODE_START = 10u;
+const OPCODE_LAG = 11u;
+// Plus the verb. These come last.
+const OPCODE_COUNT = 12u;
 
 fn opcode_of(instruction: Instruction) -> u32 {
     return instruction.head & FIELD_MASK;
@@ -63,6 +72,10 @@ fn type_of(transfer: Instruction) -> u32 {
 
 fn teams_of(barrier: Instruction) -> u32 {
     return (barrier.head >> TEAMS_SHIFT) & 0xffffu;
+}
+
+fn workgroup_of(count: Instruction) -> u32 {
+    return teams_of(count);
 }
 
 // Status words that only programs use.
@@ -86,12 +99,15 @@ const WORKGROUP_INBOX = 64u;
 // A thread's record. A thread is known by the address of it.
 const NO_THREAD = 0u;
 const THREAD_PC = 0u;
-// How far the thread is within a barrier, or a wide or strided transfer; zero before any.
+// How far the thread is within a barrier, a list of waiters, or a wide or strided transfer; zero before any.
 const THREAD_STEP = 1u;
 const THREAD_NEXT = 2u;
-// The complement of the first pc whose record was lost; zero for none.
+// The complement of the first pc whose record was lost or whose `add` overflowed; zero for none.
 const THREAD_LOST = 3u;
 const THREAD_NOTIFIES = 4u;
+// Where counters have lists, two words lie before the record: its bell, and the value up to which it rings others.
+const THREAD_BACK_TO_BELL = 1u;
+const THREAD_BACK_TO_REACHED = 2u;
 
 // A list of queued wide transfers. It starts with the size of the dispatch that serves it.
 const JOBS_WORKGROUPS = 0u;

@@ -1,6 +1,6 @@
 //! The wording of findings about records.
 
-use crate::ir::{Declarations, OpId, Operation, Phrases, Signal};
+use crate::ir::{Action, Declarations, Model, OpId, Operation, Phrases, Signal};
 use crate::report::{Finding, FindingKind, Site};
 use crate::source::Origin;
 
@@ -40,4 +40,31 @@ pub(crate) fn unpaired_record(phrases: &Phrases, recorder: &str, notify: &str, o
     Finding::new(FindingKind::UnpairedRecord, (phrases.left_over)(recorder, notify, owner))
         .at(site, phrases.left_over_label)
         .with_help(phrases.left_over_help)
+}
+
+/// `wait` is the one that took the `earlier` record in this walk, if any has.
+pub(super) fn may_be_lost(model: &Model, record: OpId, earlier: OpId, wait: Option<OpId>) -> Finding {
+    let line = |at| model.place(at).map(|place| (place.line(), place.file().to_owned()));
+    let place = if line(earlier) == line(record) { "on this line too" } else { "here" };
+    let mut finding = lost_operation(&model.declarations, record, &model[record], false)
+        .at(model.site(earlier), format!("{} recorded it {place}", model.actor(earlier)));
+    if waits_between(model, earlier, record) {
+        finding = finding.with_help(
+            "a notify is one bit, and the wait between these records does not show that the first was taken: it must \
+             take a credit that the owner records after its own wait. Or use another index",
+        );
+    }
+    match wait {
+        Some(wait) => finding.at(model.site(wait), "this wait may not have taken that one yet"),
+        None => finding,
+    }
+}
+
+/// Whether one thread makes both records, and waits shortly before the second.
+fn waits_between(model: &Model, earlier: OpId, record: OpId) -> bool {
+    const NEARBY: usize = 1024;
+    earlier.thread == record.thread && {
+        let between = &model.operations[record.thread][earlier.position as usize..record.position as usize];
+        between.iter().rev().take(NEARBY).any(|operation| matches!(operation.action(), Action::Wait { .. }))
+    }
 }

@@ -149,6 +149,8 @@ impl<'a> Provenance<'a> {
             | Action::Record(_)
             | Action::Wait { .. }
             | Action::Barrier(_)
+            | Action::Count(_)
+            | Action::Start { .. }
             | Action::Delay { .. }
             | Action::Release(_)
             | Action::Acquire(_) => return Ok(()),

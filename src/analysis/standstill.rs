@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::hang::{Counted, Tally};
+use super::counters::left_over;
+use super::hang::{Counted, CounterNeeds, Tally, need_key};
 use super::{Clock, Ending, Need, Snapshot, Standing, ThreadView, unpaired_record};
-use crate::ir::{Blocker, Declarations, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx, WaitPhrases};
+use crate::ir::{
+    Blocker, Declarations, NotifyId, OpId, Operation, PerCounter, PerThread, Signal, ThreadIdx, WaitPhrases,
+};
 use crate::report::{Finding, FindingKind, Identity, Merged, Report, Site};
 use crate::source::Origin;
 use crate::wording::listed;
@@ -23,12 +26,13 @@ impl<'a> Progress<'a> {
     }
 }
 
-/// Threads of which none can run.
+/// Threads of which none can run. Asynchronous copies are not among them: all that were started have landed.
 pub(crate) struct Standstill<'a> {
     pub declarations: &'a Declarations,
     pub threads: PerThread<Progress<'a>>,
     /// Sorted.
     pub set_notifies: Vec<NotifyId>,
+    pub counters: PerCounter<u32>,
     pub clock: &'a Clock,
     /// What a thread without further operations has done.
     pub ended: &'static str,
@@ -42,7 +46,7 @@ impl Standstill<'_> {
     /// `done` has all that each thread has run, so that the counts are totals.
     pub(crate) fn findings(&self, ending: &Ending) -> Report {
         if self.threads.iter().all(|thread| thread.left.is_empty()) {
-            self.unpaired_records()
+            self.unpaired_records().into_iter().chain(self.unpaired_signals()).collect()
         } else {
             self.snapshot_counting(Counted::All).findings(ending)
         }
@@ -55,7 +59,7 @@ impl Standstill<'_> {
         let last = self.last_givers(self.set_notifies.iter().copied().map(Signal::Notify));
         let declarations = self.declarations;
         let finding = |notify: NotifyId, recorders: &[OpId]| {
-            let actor = |&at: &OpId| declarations.actor(at.thread, self.origin(at));
+            let actor = |&at: &OpId| self.actor(at);
             let recorder = match recorders {
                 [only] => actor(only),
                 several => format!("one of {}", listed(several.iter().map(actor))),
@@ -84,6 +88,21 @@ impl Standstill<'_> {
         merged.into_entries().into_iter().collect()
     }
 
+    fn unpaired_signals(&self) -> Vec<Finding> {
+        let declared = &self.declarations.counters;
+        let left: Vec<_> =
+            declared.keys().filter(|&counter| declared[counter].must_end_empty && self.counters[counter] > 0).collect();
+        if left.is_empty() {
+            return Vec::new();
+        }
+        let last = self.last_givers(left.iter().copied().map(Signal::Counter));
+        let finding = |counter| {
+            let &at = last[&Signal::Counter(counter)].first()?;
+            Some(left_over(self.declarations, counter, &self.actor(at), self.site(at)))
+        };
+        left.into_iter().filter_map(finding).collect()
+    }
+
     /// For threads whose `done` is only a digest.
     pub(crate) fn snapshot(&self) -> Snapshot {
         self.snapshot_counting(Counted::Left)
@@ -98,7 +117,7 @@ impl Standstill<'_> {
             let standing = match next.map(|operation| operation.action().blocks_on()) {
                 None => Standing::Finished,
                 Some(Some(Blocker::Signal { signal, .. })) => {
-                    let need = *need_of.entry(signal).or_insert(waiters.len());
+                    let need = *need_of.entry(need_key(signal, progress.left[0].action())).or_insert(waiters.len());
                     if need == waiters.len() {
                         waiters.push((signal, Vec::new()));
                     }
@@ -124,7 +143,9 @@ impl Standstill<'_> {
         let notify = |signal| if let Signal::Notify(notify) = signal { Some(notify) } else { None };
         let notifies: Vec<_> = signals().filter_map(notify).collect();
         let mut tallies = Tally::of_each(&notifies, self.declarations, &self.threads, counted);
+        let counter_needs = CounterNeeds::new(self, &threads);
         let need = |(signal, waiters)| match signal {
+            Signal::Counter(_) => counter_needs.need(waiters),
             Signal::Notify(notify) => Need {
                 tally: tallies.remove(&notify),
                 ..self.notify_need(notify, waiters, &next[&signal], &last[&signal], &finished)
@@ -217,11 +238,15 @@ impl Standstill<'_> {
         found
     }
 
-    fn sites(&self, operations: &[OpId]) -> Vec<(ThreadIdx, Site)> {
+    pub(super) fn sites(&self, operations: &[OpId]) -> Vec<(ThreadIdx, Site)> {
         operations.iter().map(|&at| (at.thread, self.site(at))).collect()
     }
 
-    fn site(&self, at: OpId) -> Site {
+    pub(super) fn actor(&self, at: OpId) -> String {
+        self.declarations.actor(at.thread, self.origin(at))
+    }
+
+    pub(super) fn site(&self, at: OpId) -> Site {
         Site { mark: Some(at.into()), ..self.declarations.site(self.origin(at)) }
     }
 

@@ -3,15 +3,20 @@
 //! A program has no control flow that depends on data. If every record is ordered after the wait that takes
 //! the record before it, the k-th record meets the k-th wait in every interleaving, so one walk with vector
 //! clocks decides hangs and races for all of them. Where that fails, the finding is `lost-record`.
+//!
+//! The same holds for counters unless they are contested. `counters` tests that on the way, and `explore` acts on it.
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::order::{ThreadClock, VectorClock};
+use super::barriers::{meeting, mismatch};
+use super::counters::{Attempt, Counters, Survey, overflow, unawaited_copy};
+use super::notifies::may_be_lost;
+use super::order::{Edges, HoldBack, ThreadClock, VectorClock};
 use super::races::Races;
-use super::{Clock, Ending, Progress, Stall, Standstill, lost_operation};
-use crate::ir::{Action, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx};
+use super::{Clock, Ending, Progress, Stall, Standstill, Walked};
+use crate::ir::{Action, CounterOp, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx};
 use crate::limits;
 use crate::report::{Finding, FindingKind, Identity, Merged, Report};
 use crate::wording::{byte_size, counted};
@@ -24,14 +29,22 @@ pub(crate) enum Event<'a> {
         wait: OpId,
         signal: OpId,
     },
+    /// An operation on a counter, which can tell whether one that has run happens before it.
+    Counted {
+        at: OpId,
+        follows: &'a dyn Fn(OpId) -> bool,
+    },
     /// The current operations of these threads, which are one barrier.
     Met(&'a [ThreadIdx]),
 }
 
-pub(crate) struct Walked {
-    pub findings: Vec<Finding>,
-    /// False if the walk was given up at a limit. One of the findings says so.
-    pub is_complete: bool,
+/// The findings of one walk, and what `Counters` says of their worth.
+pub(super) struct Pass {
+    pub walked: Walked,
+    pub is_loose: bool,
+    pub is_too_tight: bool,
+    pub is_contested: bool,
+    pub tight_cuts: Vec<Vec<bool>>,
 }
 
 /// A notify or a link: it holds one signal at a time, for one thread.
@@ -50,32 +63,58 @@ struct Walk<'a> {
     threads: PerThread<ThreadClock>,
     mailboxes: HashMap<Signal, Mailbox>,
     arrivals: PerGroup<usize>,
+    counters: Counters<'a>,
+    edges: Edges,
+    hold_back: HoldBack<'a>,
+    /// The join of the user's threads that have finished, in a program with asynchronous copies.
+    ended: Option<VectorClock>,
     ready: VecDeque<ThreadIdx>,
     clock: Clock,
     races: Races<'a>,
     findings: Merged<Finding>,
 }
 
-pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
-    let zero = VectorClock::zero(model.operations.len());
+pub(super) fn walk_once(model: &Model, survey: &Survey, edges: Edges, observe: &mut dyn FnMut(Event)) -> Pass {
+    let zero = VectorClock::zero(survey.entries);
     let mut walk = Walk {
         model,
         observe,
         threads: model.operations.keys().map(|thread| ThreadClock::new(OpId::new(thread, 0), zero.clone())).collect(),
         mailboxes: HashMap::default(),
         arrivals: vec![0; model.declarations.groups.len()].into(),
-        ready: model.operations.keys().collect(),
+        counters: Counters::new(model, survey, edges, &zero),
+        edges,
+        hold_back: HoldBack::new(model),
+        ended: (model.user_threads() < model.operations.len()).then(|| zero.clone()),
+        ready: model.operations.keys().take(model.user_threads()).collect(),
         clock: Clock::default(),
-        races: Races::new(model, &zero),
+        races: Races::new(model, edges, &zero),
         findings: Merged::new(),
         zero,
     };
     let (is_complete, ending) = match walk.run_to_end() {
-        Ok(ending) => (true, walk.standstill().findings(&ending)),
-        Err(at) => (false, Report::from_iter([too_much_order(model, at)])),
+        Ok(ending) => (true, walk.conclude(&ending)),
+        Err(limit) => (false, Report::from_iter([*limit])),
     };
-    let findings = walk.findings.into_entries().into_iter().chain(ending).chain(walk.races.into_findings());
-    Walked { findings: findings.collect(), is_complete }
+    let Walk { findings, races, counters, hold_back, .. } = walk;
+    let undecided = hold_back.undecided.map(|pair| undecided(model, pair));
+    let is_complete = is_complete && undecided.is_none();
+    let findings = findings.into_entries().into_iter().chain(ending).chain(races.into_findings()).chain(undecided);
+    Pass {
+        walked: Walked { findings: findings.collect(), is_complete, witness: None, has_varying_order: false },
+        is_loose: counters.is_loose,
+        is_too_tight: counters.is_too_tight,
+        is_contested: counters.is_contested,
+        tight_cuts: counters.tight_cuts(),
+    }
+}
+
+fn undecided(model: &Model, [later, earlier]: [OpId; 2]) -> Finding {
+    let message = "a race may be missing: too many pairs of operations are ordered only by waits that some signals can pass without";
+    Finding::new(FindingKind::NotExplored, message)
+        .at(model.site(later), "it is not known whether this can run")
+        .at(model.site(earlier), "before this has")
+        .with_help("check the same pattern with fewer threads or copies, or wait for all that has been signalled")
 }
 
 fn too_much_order(model: &Model, at: OpId) -> Finding {
@@ -92,9 +131,9 @@ fn too_much_order(model: &Model, at: OpId) -> Finding {
         .with_help("check the same pattern with fewer threads; `run` has no such limit")
 }
 
-impl Walk<'_> {
-    /// Fails at the operation where the clocks pass their limit.
-    fn run_to_end(&mut self) -> Result<Ending, OpId> {
+impl<'a> Walk<'a> {
+    /// Fails where the clocks or a counter pass their limit.
+    fn run_to_end(&mut self) -> Result<Ending, Box<Finding>> {
         loop {
             let mut hosts = Vec::new();
             while let Some(thread) = self.ready.pop_front() {
@@ -121,7 +160,7 @@ impl Walk<'_> {
     }
 
     /// Hosts take their turn together, so that which of them called first does not decide what a finding names.
-    fn run_hosts(&mut self, mut hosts: Vec<ThreadIdx>) -> Result<(), OpId> {
+    fn run_hosts(&mut self, mut hosts: Vec<ThreadIdx>) -> Result<(), Box<Finding>> {
         let mut woken = Vec::new();
         while let Some(host) = hosts.pop() {
             self.run(host)?;
@@ -134,19 +173,62 @@ impl Walk<'_> {
         Ok(())
     }
 
+    fn conclude(&mut self, ending: &Ending) -> Report {
+        let model = self.model;
+        let mut has_finished = true;
+        for clock in self.threads.iter().take(model.user_threads()) {
+            if let Some(next) = model.get(clock.now) {
+                has_finished = false;
+                next.action().counter_op().into_iter().for_each(|op| self.counters.abandon(op, clock));
+            }
+        }
+        if let Some(ended) = self.ended.take().filter(|_| has_finished) {
+            let copies = model.operations.keys().skip(model.user_threads());
+            copies
+                .map(|copy| OpId::new(copy, 0))
+                .filter(|&copy| !ended.includes(copy))
+                .for_each(|copy| self.test_awaited(copy));
+        }
+        self.standstill().findings(ending)
+    }
+
+    /// For a copy that no thread's clock includes at its end.
+    fn test_awaited(&mut self, copy: OpId) {
+        let (model, identity) = (self.model, Identity::new(FindingKind::UnawaitedCopy, self.model.place(copy)));
+        let mut ends = model.operations.iter_enumerated().take(model.user_threads());
+        if self.findings.get_mut(&identity).is_none()
+            && self
+                .exact_order()
+                .is_none_or(|order| ends.all(|(thread, own)| order.can_overtake(OpId::new(thread, own.len()), copy)))
+        {
+            self.findings.entry(identity, || unawaited_copy(model, copy.thread));
+        }
+    }
+
+    fn exact_order(&mut self) -> Option<&mut HoldBack<'a>> {
+        self.is_in_doubt().then_some(&mut self.hold_back)
+    }
+
+    /// Whether the clocks may lack order, in a walk whose findings will be kept.
+    fn is_in_doubt(&self) -> bool {
+        let Counters { is_loose, is_too_tight, is_contested, .. } = self.counters;
+        is_loose && !is_too_tight && !is_contested && self.edges == Edges::All
+    }
+
     fn standstill(&self) -> Standstill<'_> {
         let set_notify = |(signal, mailbox): (&Signal, &Mailbox)| match *signal {
             Signal::Notify(notify) => mailbox.sender.is_some().then_some(notify),
-            Signal::Arrival(_) | Signal::Link(_) => None,
+            Signal::Arrival(_) | Signal::Link(_) | Signal::Counter(_) => None,
         };
         let mut set_notifies: Vec<_> = self.mailboxes.iter().filter_map(set_notify).collect();
         set_notifies.sort_unstable();
-        let threads = self.model.operations.iter().zip(&self.threads);
+        let threads = self.model.operations.iter().zip(&self.threads).take(self.model.user_threads());
         let threads = threads.map(|(own, clock)| Progress::at(own, clock.now.position as usize)).collect();
         Standstill {
             declarations: &self.model.declarations,
             threads,
             set_notifies,
+            counters: self.counters.values(),
             clock: &self.clock,
             ended: "finished",
         }
@@ -158,16 +240,18 @@ impl Walk<'_> {
     }
 
     /// Runs a thread until it finishes or blocks.
-    fn run(&mut self, thread: ThreadIdx) -> Result<(), OpId> {
-        self.clock.cancel(thread);
+    fn run(&mut self, thread: ThreadIdx) -> Result<(), Box<Finding>> {
         while let Some(operation) = self.model.get(self.threads[thread].now) {
             let (at, action) = (self.threads[thread].now, operation.action());
             if self.zero.bytes_of_all() > limits::CLOCK_BYTES {
-                return Err(at);
+                return Err(too_much_order(self.model, at).into());
             }
             let event = match *action {
                 Action::Fill { .. } | Action::Read { .. } | Action::Copy { .. } | Action::Reduce { .. } => {
-                    action.accesses().for_each(|access| self.races.access(access, &self.threads[thread]));
+                    for access in action.accesses() {
+                        let exact_order = self.is_in_doubt().then_some(&mut self.hold_back);
+                        self.races.access(access, &self.threads[thread], exact_order);
+                    }
                     Some(Event::Ran(at))
                 }
                 Action::Tensor(ref op) => {
@@ -181,8 +265,20 @@ impl Walk<'_> {
                     self.races.after_link(&self.threads[thread]);
                 }),
                 Action::Barrier(Meeting { group, .. }) => {
+                    self.clock.cancel(thread);
                     self.arrive(group);
                     return Ok(());
+                }
+                Action::Count(op) => match self.count(thread, op) {
+                    Attempt::Passed => continue,
+                    Attempt::Blocked => None,
+                    Attempt::Overflows => return Err(overflow(self.model, at).into()),
+                },
+                Action::Start { copy, .. } => {
+                    let (copy, starter) = (self.model.thread_of(copy), self.threads[thread].clone());
+                    self.threads[copy].acquire(starter);
+                    self.ready.push_back(copy);
+                    Some(Event::Ran(at))
                 }
                 Action::Delay { .. } => None,
             };
@@ -192,9 +288,24 @@ impl Walk<'_> {
             };
             self.complete(thread, event);
         }
+        self.clock.cancel(thread);
         // Nothing asks for the clock of a thread that has finished.
-        self.threads[thread].others = self.zero.clone();
+        let last = std::mem::replace(&mut self.threads[thread].others, self.zero.clone());
+        if let Some(ended) = self.ended.as_mut().filter(|_| self.model.start_of(thread).is_none()) {
+            *ended = ended.join(&last);
+        }
         Ok(())
+    }
+
+    fn count(&mut self, thread: ThreadIdx, op: CounterOp) -> Attempt {
+        let clock = &mut self.threads[thread];
+        let attempt = self.counters.attempt(op, clock);
+        self.ready.extend(self.counters.wake(op.counter));
+        if let Attempt::Passed = attempt {
+            (self.observe)(Event::Counted { at: clock.now, follows: &|earlier| clock.includes(earlier) });
+            clock.now.position += 1;
+        }
+        attempt
     }
 
     fn send(&mut self, thread: ThreadIdx, signal: Signal) -> Event<'static> {
@@ -207,7 +318,10 @@ impl Walk<'_> {
         mailbox.sender.get_or_insert_with(|| clock.clone());
         self.ready.extend(mailbox.parked.take());
         let at = clock.now;
-        if let Some((earlier, wait)) = rival {
+        let is_real = |&(_, wait): &(_, Option<OpId>)| {
+            wait.zip(self.exact_order()).is_none_or(|(wait, order)| order.can_overtake(at, wait))
+        };
+        if let Some((earlier, wait)) = rival.filter(is_real) {
             self.report(FindingKind::LostRecord, [at, earlier], |model| may_be_lost(model, at, earlier, wait));
         }
         Event::Ran(at)
@@ -235,11 +349,10 @@ impl Walk<'_> {
         let first = self.threads[members[0]].now;
         for &member in members {
             let at = self.threads[member].now;
-            let (expected, own) = (meeting(model, first), meeting(model, at));
-            if (expected.data, &expected.name) != (own.data, &own.name) {
-                self.report(FindingKind::BarrierMismatch, [first, at], |model| mismatch(model, first, at));
+            if let Some(word) = mismatch(model, first, at) {
+                self.report(FindingKind::BarrierMismatch, [first, at], |_| word());
             }
-            self.races.after_barrier(own.data, &self.threads[member]);
+            self.races.after_barrier(meeting(model, at).data, &self.threads[member]);
             self.threads[member].now.position += 1;
         }
         self.ready.extend(members);
@@ -251,55 +364,4 @@ impl Walk<'_> {
         let identity = Identity::new(kind, pair.into_iter().filter_map(|at| self.model.place(at)));
         self.findings.entry(identity, || finding(self.model));
     }
-}
-
-fn meeting(model: &Model, at: OpId) -> &Meeting {
-    model[at].action().meeting().expect("all members of a barrier that opens stand at it")
-}
-
-/// `wait` is the one that took the `earlier` record in this walk, if any has.
-fn may_be_lost(model: &Model, record: OpId, earlier: OpId, wait: Option<OpId>) -> Finding {
-    let line = |at| model.place(at).map(|place| (place.line(), place.file().to_owned()));
-    let place = if line(earlier) == line(record) { "on this line too" } else { "here" };
-    let mut finding = lost_operation(&model.declarations, record, &model[record], false)
-        .at(model.site(earlier), format!("{} recorded it {place}", model.actor(earlier)));
-    if waits_between(model, earlier, record) {
-        finding = finding.with_help(
-            "a notify is one bit, and the wait between these records does not show that the first was taken: it must \
-             take a credit that the owner records after its own wait. Or use another index",
-        );
-    }
-    match wait {
-        Some(wait) => finding.at(model.site(wait), "this wait may not have taken that one yet"),
-        None => finding,
-    }
-}
-
-/// Whether one thread makes both records, and waits shortly before the second.
-fn waits_between(model: &Model, earlier: OpId, record: OpId) -> bool {
-    const NEARBY: usize = 1024;
-    earlier.thread == record.thread && {
-        let between = &model.operations[record.thread][earlier.position as usize..record.position as usize];
-        between.iter().rev().take(NEARBY).any(|operation| matches!(operation.action(), Action::Wait { .. }))
-    }
-}
-
-fn mismatch(model: &Model, a: OpId, b: OpId) -> Finding {
-    let meetings = [a, b].map(|at| meeting(model, at));
-    let [here, there] = meetings.map(|meeting| model.declarations.describe_barrier(meeting));
-    let (difference, help) = match model.declarations.groups.pipe(meetings[0].group) {
-        Some(_) => {
-            ("tiles", "calls on a pipe meet by count: both cores must exchange the same tiles in the same order")
-        }
-        None => (
-            if meetings[0].data == meetings[1].data { "names" } else { "data" },
-            "barriers meet by count, not by name: make all members pass the same ones in the same order",
-        ),
-    };
-    let message =
-        format!("{} at {here} meets {} at {there}: the {difference} must agree", model.actor(a), model.actor(b));
-    Finding::new(FindingKind::BarrierMismatch, message)
-        .at(model.site(a), format!("{} arrives here", model.actor(a)))
-        .at(model.site(b), format!("{} arrives here", model.actor(b)))
-        .with_help(help)
 }

@@ -46,7 +46,7 @@ pub fn check(program: &Program) -> Checked {
             |warnings| Checked::not_run(warnings, cause),
         );
     }
-    let Walked { findings, is_complete } = walk(&program.0, &mut |_| {});
+    let Walked { findings, is_complete, .. } = walk(&program.0, &mut |_| {});
     let report = Report::from_iter(findings);
     Checked { report: report.clone(), explored: is_complete, pictured: Some((program.clone(), report)) }
 }
@@ -113,7 +113,7 @@ impl Checked {
         let Some(pictured) = &self.pictured else {
             return Err(Error::invalid(format!("a kernel has no {what}, since its waits depend on its data")));
         };
-        if !self.explored {
+        if !self.explored && self.report.has(FindingKind::Invalid) {
             return Err(Error::invalid(format!("there is no {what}, since the check did not get to the end")));
         }
         Ok(pictured)

@@ -14,7 +14,7 @@ named_enum! {
         Finished = "finished",
         /// It could still run; the launch was stopped.
         Running = "running",
-        /// It was waiting for a notify.
+        /// It was waiting for a notify or a counter.
         Waiting = "waiting",
         /// It was waiting at a barrier.
         AtBarrier = "at-barrier",

@@ -48,7 +48,7 @@ impl<'a> Launch<'a> {
         Self::default()
     }
 
-    /// Shuffles the order in which threads or cores are started.
+    /// Shuffles the order in which threads or cores are started, and varies when asynchronous copies land.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }
@@ -84,6 +84,12 @@ impl<'a> Launch<'a> {
         let mut order: Vec<_> = (0..count).map(ThreadIdx::from).collect();
         self.shuffle(&mut order);
         order
+    }
+
+    /// For each asynchronous copy, the dispatches by which it is late. With no seed, each is late by one.
+    pub(crate) fn lags(&self) -> impl Iterator<Item = u32> + use<> {
+        let mut rng = self.seed.map(|seed| fastrand::Rng::with_seed(!seed));
+        std::iter::repeat_with(move || rng.as_mut().map_or(1, |rng| rng.u32(0..4)))
     }
 
     /// Orders threads that become ready together, if there is a seed.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{BufferIdx, CoreEngine, GroupIdx, LinkIdx, NotifyId, Operator, TensorOp};
+use super::{BufferIdx, CopyIdx, CoreEngine, CounterIdx, CounterOp, GroupIdx, LinkIdx, NotifyId, Operator, TensorOp};
 
 /// Elements of one buffer. Never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +53,12 @@ pub(crate) enum Action {
         timeout_ms: u32,
     },
     Barrier(Meeting),
+    Count(CounterOp),
+    /// Starts a copy, which will add 1 to the counter.
+    Start {
+        copy: CopyIdx,
+        counter: CounterIdx,
+    },
     Delay {
         ms: u32,
     },
@@ -91,6 +97,7 @@ pub(crate) enum Signal {
     Notify(NotifyId),
     Arrival(GroupIdx),
     Link(LinkIdx),
+    Counter(CounterIdx),
 }
 
 /// What can keep a thread from completing an action.
@@ -116,6 +123,8 @@ impl Action {
             | Self::Record(_)
             | Self::Wait { .. }
             | Self::Barrier(_)
+            | Self::Count(_)
+            | Self::Start { .. }
             | Self::Delay { .. }
             | Self::Release(_)
             | Self::Acquire(_) => [None, None],
@@ -139,6 +148,8 @@ impl Action {
             Self::Record(notify) => Some(Signal::Notify(notify)),
             Self::Barrier(Meeting { group, .. }) => Some(Signal::Arrival(group)),
             Self::Release(link) => Some(Signal::Link(link)),
+            Self::Count(op) => op.may_raise().then_some(Signal::Counter(op.counter)),
+            Self::Start { counter, .. } => Some(Signal::Counter(counter)),
             Self::Fill { .. }
             | Self::Read { .. }
             | Self::Copy { .. }
@@ -152,11 +163,10 @@ impl Action {
 
     pub(crate) fn blocks_on(&self) -> Option<Blocker> {
         let forever = |signal| Some(Blocker::Signal { signal, timeout_ms: None });
+        let within = |signal, ms| Some(Blocker::Signal { signal, timeout_ms: (ms > 0).then_some(ms) });
         match *self {
-            Self::Wait { notify, timeout_ms } => Some(Blocker::Signal {
-                signal: Signal::Notify(notify),
-                timeout_ms: (timeout_ms > 0).then_some(timeout_ms),
-            }),
+            Self::Wait { notify, timeout_ms } => within(Signal::Notify(notify), timeout_ms),
+            Self::Count(op) => within(Signal::Counter(op.counter), op.timeout_ms).filter(|_| op.may_block()),
             Self::Barrier(Meeting { group, .. }) => forever(Signal::Arrival(group)),
             Self::Acquire(link) => forever(Signal::Link(link)),
             Self::Delay { ms } => Some(Blocker::Sleep { ms }),
@@ -166,6 +176,7 @@ impl Action {
             | Self::Reduce { .. }
             | Self::Tensor(_)
             | Self::Record(_)
+            | Self::Start { .. }
             | Self::Release(_) => None,
         }
     }
@@ -175,6 +186,10 @@ impl Action {
             Blocker::Signal { signal, .. } => Some(signal),
             Blocker::Sleep { .. } => None,
         }
+    }
+
+    pub(crate) fn counter_op(&self) -> Option<CounterOp> {
+        if let Self::Count(op) = *self { Some(op) } else { None }
     }
 
     pub(crate) fn meeting(&self) -> Option<&Meeting> {

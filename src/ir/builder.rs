@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Action, Barrier, Buffer, BufferDecl, Declarations, Element, ElementType, Expectation, Model, NotifyId, OpId,
-    Operator, Profile, Program, Shape, Slice, ThreadDecl, ThreadEngine, ThreadId, Values,
+    Barrier, Buffer, BufferDecl, Counter, CounterDecl, Declarations, Element, ElementType, Expectation, Model, OpId,
+    Operations, Profile, Program, Shape, Slice, ThreadDecl, ThreadEngine, ThreadId, Values,
 };
 use crate::report::{Error, Result};
 use crate::source::Origin;
@@ -16,7 +16,7 @@ use crate::wording::counted;
 pub struct ProgramBuilder {
     model: Model,
     /// Barriers of all threads, whose group is known only at the end.
-    open_barriers: Vec<(OpId, Barrier)>,
+    pub(super) open_barriers: Vec<(OpId, Barrier)>,
     pub(crate) mistake: Option<Error>,
     /// Stands in for the Rust caller, where the real one is in another language.
     pub(crate) call_site: Option<Origin>,
@@ -62,6 +62,14 @@ impl ProgramBuilder {
         let index = self.attempt(|model, origin| model.add_thread(ThreadDecl::new(name, notifies, engine, origin)));
         let (owner, index) = self.handle(index);
         ThreadId { owner, index }
+    }
+
+    /// Adds a counting semaphore, which holds a number from 0 to 2^24 - 1. Only the generic profile has them.
+    #[track_caller]
+    pub fn counter(&mut self, name: &str, initial: u32) -> Counter {
+        let index = self.attempt(|model, _| model.declarations.add_counter(CounterDecl::new(name, initial)));
+        let (owner, index) = self.handle(index);
+        Counter { owner, index }
     }
 
     /// Adds a shared buffer with no initial value. It reads as zero.
@@ -170,89 +178,5 @@ fn values_for(element_type: ElementType, len: u32, bytes: &[u8]) -> Result<Value
         1 => Ok(Values::Each(element_type.read(bytes, 0))),
         count if count == len as usize => Ok(Values::List(Arc::new(bytes.to_vec()))),
         count => Err(format!("{} given for {}", counted(count, "value"), counted(len, "element"))),
-    }
-}
-
-/// Appends operations to one thread; see [`ProgramBuilder::on`].
-pub struct Operations<'a> {
-    builder: &'a mut ProgramBuilder,
-    thread: ThreadId,
-}
-
-impl Operations<'_> {
-    #[track_caller]
-    fn push(&mut self, action: impl FnOnce(&mut Declarations) -> Result<Action, String>) -> Option<OpId> {
-        let thread = self.thread;
-        self.builder.attempt(|model, origin| {
-            let thread = model.declarations.resolve_thread(thread)?;
-            let action = action(&mut model.declarations)?;
-            model.push(thread, action, origin)
-        })
-    }
-
-    /// Sets every element of `dst` to `value`.
-    #[track_caller]
-    pub fn fill<T: Element>(&mut self, dst: impl Into<Slice<T>>, value: T) -> &mut Self {
-        self.push(|declarations| {
-            Ok(Action::Fill { dst: declarations.resolve(dst)?, bits: ElementType::bits_of(value) })
-        });
-        self
-    }
-
-    /// Copies `src` to `dst`. The ranges are equally long, and disjoint or identical.
-    #[track_caller]
-    pub fn copy<T: Element>(&mut self, dst: impl Into<Slice<T>>, src: impl Into<Slice<T>>) -> &mut Self {
-        self.push(|declarations| Ok(Action::Copy { dst: declarations.resolve(dst)?, src: declarations.resolve(src)? }));
-        self
-    }
-
-    /// Sets `dst` to `operator(dst, src)`, element by element.
-    #[track_caller]
-    pub fn reduce<T: Element>(
-        &mut self,
-        operator: Operator,
-        dst: impl Into<Slice<T>>,
-        src: impl Into<Slice<T>>,
-    ) -> &mut Self {
-        self.push(|declarations| {
-            Ok(Action::Reduce { operator, dst: declarations.resolve(dst)?, src: declarations.resolve(src)? })
-        });
-        self
-    }
-
-    /// Sets notify `index` of `dst`, and never blocks. All that this thread wrote before is visible
-    /// after the wait that takes it. A record onto a notify that is still set is lost.
-    #[track_caller]
-    pub fn record(&mut self, dst: ThreadId, index: u32) -> &mut Self {
-        self.push(|declarations| Ok(Action::Record(NotifyId { owner: declarations.resolve_thread(dst)?, index })));
-        self
-    }
-
-    /// Blocks until this thread's notify `index` is set, then clears it. A timeout of 0 waits forever.
-    #[track_caller]
-    pub fn wait(&mut self, index: u32, timeout_ms: u32) -> &mut Self {
-        let notify = NotifyId { owner: self.thread.index, index };
-        self.push(|_| Ok(Action::Wait { notify, timeout_ms }));
-        self
-    }
-
-    /// Blocks until every member has arrived. All that members wrote before is visible after it.
-    #[track_caller]
-    pub fn barrier(&mut self, barrier: impl Into<Barrier>) -> &mut Self {
-        let barrier = barrier.into();
-        if barrier.members.is_some() {
-            self.push(|declarations| declarations.resolve_barrier(&barrier));
-        } else if let Some(at) = self.push(|_| Ok(Action::Delay { ms: 0 })) {
-            // The delay only holds the place until `build`.
-            self.builder.open_barriers.push((at, barrier));
-        }
-        self
-    }
-
-    /// Sleeps on the device clock, to model a late peer. It orders nothing.
-    #[track_caller]
-    pub fn delay(&mut self, ms: u32) -> &mut Self {
-        self.push(|_| Ok(Action::Delay { ms }));
-        self
     }
 }

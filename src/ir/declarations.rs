@@ -1,4 +1,4 @@
-//! The threads, buffers and barrier groups of a program, within its limits.
+//! The threads, buffers, counters and barrier groups of a program, within its limits.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,7 +7,10 @@ use foldhash::HashMap;
 
 use super::groups::Groups;
 use super::terms::PlainTerms;
-use super::{BufferDecl, BufferIdx, GroupIdx, PerBuffer, PerThread, Profile, Terms, ThreadEngine, ThreadIdx};
+use super::{
+    BufferDecl, BufferIdx, CounterDecl, CounterIdx, GroupIdx, PerBuffer, PerCounter, PerThread, Profile, Terms,
+    ThreadEngine, ThreadIdx,
+};
 use crate::limits;
 use crate::report::{Error, Finding, FindingKind, Site};
 use crate::source::{Loops, Origin, Place, Source, Trip};
@@ -21,11 +24,13 @@ pub(crate) struct ThreadDecl {
     pub origin: Origin,
     /// It stands for a host, which neither records nor waits.
     pub is_host: bool,
+    /// For an asynchronous copy, the thread that starts it.
+    pub starter: Option<ThreadIdx>,
 }
 
 impl ThreadDecl {
     pub(crate) fn new(name: impl Into<String>, notifies: u32, engine: ThreadEngine, origin: Origin) -> Self {
-        Self { name: name.into(), notifies, engine, origin, is_host: false }
+        Self { name: name.into(), notifies, engine, origin, is_host: false, starter: None }
     }
 }
 
@@ -39,9 +44,11 @@ pub(crate) struct Declarations {
     pub terms: Arc<dyn Terms>,
     pub threads: PerThread<ThreadDecl>,
     pub buffers: PerBuffer<BufferDecl>,
+    pub counters: PerCounter<CounterDecl>,
     pub groups: Groups,
     thread_names: HashMap<String, ThreadIdx>,
     buffer_names: HashMap<String, BufferIdx>,
+    counter_names: HashMap<String, CounterIdx>,
     notify_count: u64,
 }
 
@@ -56,9 +63,11 @@ impl Declarations {
             terms: Arc::new(PlainTerms),
             threads: PerThread::new(),
             buffers: PerBuffer::new(),
+            counters: PerCounter::new(),
             groups: Groups::default(),
             thread_names: HashMap::default(),
             buffer_names: HashMap::default(),
+            counter_names: HashMap::default(),
             notify_count: 0,
         }
     }
@@ -142,6 +151,17 @@ impl Declarations {
         Ok(self.buffers.push_and_get_key(buffer))
     }
 
+    pub(crate) fn add_counter(&mut self, counter: CounterDecl) -> Result<CounterIdx, String> {
+        self.profile.allow_counters()?;
+        if self.counters.len() == limits::COUNTERS {
+            return Err(format!("the program passes the limit of {} counters", limits::COUNTERS));
+        }
+        allow_name(&self.counter_names, "counter", &counter.name)?;
+        allow_count(counter.initial)?;
+        self.counter_names.insert(counter.name.clone(), self.counters.next_key());
+        Ok(self.counters.push_and_get_key(counter))
+    }
+
     /// The group of these threads; for `None`, of all that there are so far.
     pub(crate) fn group(&mut self, members: Option<Vec<ThreadIdx>>) -> Result<GroupIdx, String> {
         match members {
@@ -160,6 +180,12 @@ impl Declarations {
         self.buffer_names.get(name).copied().ok_or_else(|| unknown("buffer", name, known()))
     }
 
+    pub(crate) fn counter_named(&self, name: &str) -> Result<CounterIdx, String> {
+        self.profile.allow_counters()?;
+        let known = || self.counters.iter().map(|counter| &*counter.name);
+        self.counter_names.get(name).copied().ok_or_else(|| unknown("counter", name, known()))
+    }
+
     pub(crate) fn place(&self, origin: Origin) -> Option<Place> {
         origin.place(self.source.as_ref())
     }
@@ -173,6 +199,13 @@ impl Declarations {
     pub(crate) fn invalid(&self, message: String, origin: Origin) -> Error {
         Finding::new(FindingKind::Invalid, message).at(self.place(origin), "").into()
     }
+}
+
+pub(super) fn allow_count(count: u32) -> Result<(), String> {
+    if count > limits::COUNTER_VALUE {
+        return Err(format!("{count} passes the limit of {} for a counter's value", limits::COUNTER_VALUE));
+    }
+    Ok(())
 }
 
 fn allow_name<T>(names: &HashMap<String, T>, what: &str, name: &str) -> Result<(), String> {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
-use super::{Action, BufferIdx, CoreEngine, Declarations, Element, GroupIdx, Meeting, Region, ThreadIdx};
+use super::{Action, BufferIdx, CoreEngine, CounterIdx, Declarations, Element, GroupIdx, Meeting, Region, ThreadIdx};
 
 /// A thread of one program or communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,13 @@ impl ThreadId {
     pub fn index(self) -> usize {
         self.index.into()
     }
+}
+
+/// A counting semaphore of one program. Any of its threads may use it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Counter {
+    pub(crate) owner: u64,
+    pub(crate) index: CounterIdx,
 }
 
 /// A buffer of `T` in one program or communicator.
@@ -127,6 +134,10 @@ impl Declarations {
 
     pub(crate) fn resolve_thread(&self, thread: ThreadId) -> Result<ThreadIdx, String> {
         self.owns(thread.owner, "thread").map(|()| thread.index)
+    }
+
+    pub(crate) fn resolve_counter(&self, counter: Counter) -> Result<CounterIdx, String> {
+        self.owns(counter.owner, "counter").map(|()| counter.index)
     }
 
     pub(crate) fn resolve<T: Element>(&self, slice: impl Into<Slice<T>>) -> Result<Region, String> {

@@ -32,10 +32,14 @@ indices! {
     GroupIdx;
     /// One edge of order that comes from outside the device.
     LinkIdx;
+    CounterIdx;
+    /// An asynchronous copy.
+    CopyIdx;
 }
 
 pub(crate) type PerThread<T> = TiVec<ThreadIdx, T>;
 pub(crate) type PerBuffer<T> = TiVec<BufferIdx, T>;
+pub(crate) type PerCounter<T> = TiVec<CounterIdx, T>;
 pub(crate) type PerGroup<T> = TiVec<GroupIdx, T>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -6,6 +6,7 @@
 mod action;
 mod buffer;
 mod builder;
+mod counter;
 mod declarations;
 mod element;
 mod footprint;
@@ -13,6 +14,7 @@ mod grid;
 mod groups;
 mod handles;
 mod ids;
+mod operations;
 mod profile;
 mod program;
 mod rules;
@@ -22,13 +24,18 @@ mod values;
 
 pub(crate) use action::{Access, Action, Blocker, Meeting, Region, Signal};
 pub(crate) use buffer::{BufferDecl, Shape};
-pub use builder::{Operations, ProgramBuilder};
+pub use builder::ProgramBuilder;
+pub(crate) use counter::{AsyncCopy, CounterDecl, CounterOp, Verb};
 pub(crate) use declarations::{Declarations, ThreadDecl};
 pub use element::{Element, ElementType, Operator};
 pub(crate) use footprint::{Axis, Footprint};
 pub(crate) use grid::Grid;
-pub use handles::{Barrier, Buffer, Slice, ThreadId};
-pub(crate) use ids::{BufferIdx, GroupIdx, LinkIdx, NotifyId, OpId, PerBuffer, PerGroup, PerThread, ThreadIdx};
+pub use handles::{Barrier, Buffer, Counter, Slice, ThreadId};
+pub(crate) use ids::{
+    BufferIdx, CopyIdx, CounterIdx, GroupIdx, LinkIdx, NotifyId, OpId, PerBuffer, PerCounter, PerGroup, PerThread,
+    ThreadIdx,
+};
+pub use operations::Operations;
 pub use profile::{CoreEngine, Profile, Server, ThreadEngine};
 pub use program::Program;
 pub(crate) use program::{Expectation, KernelDecl, Model};

@@ -189,6 +189,13 @@ impl Profile {
         }
     }
 
+    pub(crate) fn allow_counters(self) -> Result<(), String> {
+        match self == Self::Generic {
+            true => Ok(()),
+            false => Err(format!("profile `{self}` has no counters and no asynchronous copies; `generic` has")),
+        }
+    }
+
     /// Whether every wait has the product's timeout, whatever it asks for.
     pub(crate) fn fixes_timeouts(self) -> bool {
         self == Self::Atlas350

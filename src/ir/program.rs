@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{
-    Action, Buffer, BufferIdx, Declarations, Element, ElementType, Grid, OpId, Operation, PerThread, Profile,
-    ProgramBuilder, Region, ThreadDecl, ThreadIdx, Values,
+    Action, AsyncCopy, Buffer, BufferIdx, CopyIdx, CounterIdx, CounterOp, Declarations, Element, ElementType, Grid,
+    OpId, Operation, PerThread, Profile, ProgramBuilder, Region, ThreadDecl, ThreadEngine, ThreadIdx, Values, Verb,
 };
 use crate::limits;
 use crate::report::{Error, Finding, Result, Site};
@@ -21,6 +21,7 @@ pub(crate) struct Model {
     pub declarations: Declarations,
     pub operations: PerThread<Vec<Operation>>,
     pub operation_count: u64,
+    copies: Vec<AsyncCopy>,
     pub expectations: Vec<Expectation>,
     /// What the expectations cannot show. A launch that meets them says so.
     pub caveats: Vec<Finding>,
@@ -63,6 +64,7 @@ impl Model {
             declarations,
             operations,
             operation_count: 0,
+            copies: Vec::new(),
             expectations: Vec::new(),
             caveats: Vec::new(),
             kernel: None,
@@ -89,6 +91,25 @@ impl Model {
         Ok(OpId::new(thread, own.len() - 1))
     }
 
+    /// Appends the start of an asynchronous copy to a thread, if the rules allow it.
+    pub(crate) fn push_async(
+        &mut self,
+        thread: ThreadIdx,
+        [dst, src]: [Region; 2],
+        counter: CounterIdx,
+        origin: Origin,
+    ) -> Result<(), String> {
+        if self.copies.len() == limits::ASYNC_COPIES {
+            return Err(format!("the program passes the limit of {} asynchronous copies", limits::ASYNC_COPIES));
+        }
+        let actions = [Action::Copy { dst, src }, Action::Count(CounterOp::new(Verb::Add, counter, 1))];
+        let [copy, add] = actions.map(|action| self.declarations.admit(thread, action, origin));
+        let operations = vec![copy?, add?];
+        let start = self.push(thread, Action::Start { copy: self.copies.len().into(), counter }, origin)?;
+        self.copies.push(AsyncCopy { start, origin, operations });
+        Ok(())
+    }
+
     /// Puts another action in an operation's place, if the rules allow it.
     pub(super) fn replace(&mut self, at: OpId, action: Action) -> Result<(), String> {
         self.operations[at.thread][at.position as usize] =
@@ -113,7 +134,34 @@ impl Model {
         self.declarations.actor(at.thread, self[at].origin)
     }
 
-    pub(crate) fn finish(self) -> Result<Program> {
+    /// How many of a finished program's threads are the user's. The asynchronous copies follow them.
+    pub(crate) fn user_threads(&self) -> usize {
+        self.operations.len() - self.copies.len()
+    }
+
+    pub(crate) fn thread_of(&self, copy: CopyIdx) -> ThreadIdx {
+        (self.user_threads() + usize::from(copy)).into()
+    }
+
+    /// The operation that starts a thread, if that is an asynchronous copy.
+    pub(crate) fn start_of(&self, thread: ThreadIdx) -> Option<OpId> {
+        Some(self.copies[usize::from(thread).checked_sub(self.user_threads())?].start)
+    }
+
+    /// Every operation, thread by thread.
+    pub(crate) fn actions(&self) -> impl Iterator<Item = (OpId, &Action)> {
+        self.operations.iter_enumerated().flat_map(|(thread, own)| {
+            own.iter().enumerate().map(move |(position, operation)| (OpId::new(thread, position), operation.action()))
+        })
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Program> {
+        for AsyncCopy { start, origin, operations } in &mut self.copies {
+            let name = format!("async copy of {}", self.declarations.threads[start.thread].name);
+            let thread = ThreadDecl::new(name, 0, ThreadEngine::default(), *origin);
+            self.declarations.add_described_thread(ThreadDecl { starter: Some(start.thread), ..thread });
+            self.operations.push(std::mem::take(operations));
+        }
         if self.operations.is_empty() && self.kernel.is_none() {
             return Err(Error::invalid("the program has no thread and no kernel"));
         }
@@ -157,7 +205,7 @@ impl Program {
 
     /// The number of threads, or of a kernel's cores.
     pub fn thread_count(&self) -> usize {
-        self.0.kernel.as_ref().map_or(self.0.operations.len(), |kernel| kernel.grid.cores() as usize)
+        self.0.kernel.as_ref().map_or(self.0.user_threads(), |kernel| kernel.grid.cores() as usize)
     }
 
     /// The number of operations in all threads; zero for a kernel.

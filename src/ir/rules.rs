@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::declarations::allow_count;
 use super::{Action, BufferIdx, Declarations, Meeting, NotifyId, Region, TensorAccess, TensorOp, ThreadIdx};
 use crate::source::Origin;
 use crate::wording::counted;
@@ -41,7 +42,8 @@ impl Declarations {
                 self.allow_notify(*notify)?;
             }
             Action::Barrier(meeting) => self.allow_meeting(thread, meeting)?,
-            Action::Delay { .. } | Action::Release(_) | Action::Acquire(_) => {}
+            Action::Count(op) => allow_count(op.amount)?,
+            Action::Start { .. } | Action::Delay { .. } | Action::Release(_) | Action::Acquire(_) => {}
         }
         Ok(Operation { action, origin })
     }

@@ -1,6 +1,6 @@
 //! The words in which findings speak. A front end whose users never wrote threads and notifies gives its own.
 
-use super::{CoreEngine, Declarations, Meeting, NotifyId, ThreadIdx};
+use super::{CoreEngine, CounterIdx, Declarations, Meeting, NotifyId, ThreadIdx};
 use crate::source::Origin;
 
 pub(crate) trait Terms: Send + Sync {
@@ -114,6 +114,19 @@ impl WaitPhrases {
         ..Self::BARRIER
     };
 
+    pub(crate) const COUNTER: Self = Self {
+        preposition: "for",
+        without: "without adding to it",
+        without_again: "without adding more",
+        never: "will add no more",
+        unmet_help: "add what is missing, or wait for less; `take` removes what it waits for, and `await` leaves it",
+        joint: ", held up by",
+        did: None,
+        would: Some("change it"),
+        cycle_help: "break the cycle: one of them must add ahead of the wait at which it stands, or wait for less, or the \
+                     counter must start higher",
+    };
+
     pub(crate) const LINK: Self = Self {
         preposition: "for",
         without: "without finishing it",
@@ -130,7 +143,15 @@ impl WaitPhrases {
 impl Declarations {
     /// A thread as findings name it, while it is at the operation from `origin`.
     pub(crate) fn actor(&self, thread: ThreadIdx, origin: Origin) -> String {
-        self.terms.actor(&self.threads[thread].name, origin)
+        match self.threads[thread].starter {
+            Some(starter) => format!("an async copy of {}", self.actor(starter, origin)),
+            None => self.terms.actor(&self.threads[thread].name, origin),
+        }
+    }
+
+    pub(crate) fn describe_counter(&self, counter: CounterIdx) -> String {
+        let counter = &self.counters[counter];
+        if counter.meaning.is_some() { counter.name.clone() } else { format!("counter `{}`", counter.name) }
     }
 
     pub(crate) fn describe_notify(&self, notify: NotifyId) -> String {

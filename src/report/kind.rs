@@ -43,6 +43,8 @@ named_enum! {
         SameValueRace = "same-value-race",
         /// No runtime would load a schedule, or it would hang in one whose slots were not asked for.
         Runtime = "runtime",
+        /// All threads can end while an asynchronous copy is still under way.
+        UnawaitedCopy = "unawaited-copy",
     }
 }
 
@@ -58,7 +60,7 @@ named_enum! {
 
 impl FindingKind {
     /// Its place in a report. The order of declaration is public, so a new kind cannot go between others.
-    pub(super) fn rank(self) -> u8 {
+    pub(crate) fn rank(self) -> u8 {
         match self {
             Self::Invalid => 0,
             Self::Device => 1,
@@ -77,12 +79,13 @@ impl FindingKind {
             Self::BarrierScope => 14,
             Self::SameValueRace => 15,
             Self::UninitialisedRead => 16,
-            Self::ReductionOrder => 17,
-            Self::Runtime => 18,
+            Self::UnawaitedCopy => 17,
+            Self::ReductionOrder => 18,
+            Self::Runtime => 19,
         }
     }
 
-    pub(super) fn severity(self) -> Severity {
+    pub(crate) fn severity(self) -> Severity {
         match self {
             Self::Invalid
             | Self::Device
@@ -101,8 +104,9 @@ impl FindingKind {
             | Self::BarrierScope
             | Self::SameValueRace
             | Self::UninitialisedRead
-            | Self::ReductionOrder
-            | Self::Runtime => Severity::Warning,
+            | Self::Runtime
+            | Self::UnawaitedCopy
+            | Self::ReductionOrder => Severity::Warning,
         }
     }
 }

@@ -72,6 +72,9 @@ fn every_shader_translates_and_the_fences_and_coherence_are_pinned() {
     let all = Variant {
         notifies: true,
         barriers: true,
+        counters: true,
+        waiter_lists: true,
+        async_copies: true,
         delays: true,
         small_transfers: true,
         wide_transfers: true,
@@ -131,7 +134,7 @@ const MIXED: &str = "
 #[test]
 fn results_depend_on_no_tuning() {
     let starved = Tuning {
-        fuel: 11,
+        fuel: 9,
         spell: 1,
         resident: 99,
         wide_workgroups: 3,

@@ -30,6 +30,14 @@ shared_constants! {
     // barrier.wgsl
     BARRIER_COUNT = 0x001f_ffff;
     BARRIER_GENERATION = 0x0020_0000;
+    // counter.wgsl and counters.wgsl
+    COUNTER_VALUE = crate::limits::COUNTER_VALUE;
+    ADD = 0;
+    SET = 1;
+    AWAIT_AT_LEAST = 2;
+    AWAIT_EXACTLY = 3;
+    TAKE = 4;
+    WAITER_WORDS = 3;
     // census.wgsl
     RESIDENT = 30;
     CENSUS_POLLS = 31;
@@ -49,6 +57,7 @@ shared_constants! {
     RAGGED = 0x0200_0000;
     PUBLISHES = 0x0400_0000;
     LEADS = 0x0800_0000;
+    LISTED = 0x1000_0000;
     OPCODE_END = 0;
     OPCODE_RECORD = 1;
     OPCODE_WAIT = 2;
@@ -59,6 +68,9 @@ shared_constants! {
     OPCODE_SKIP = 7;
     OPCODE_STRIDED_TRANSFER = 8;
     OPCODE_BULK_TRANSFER = 9;
+    OPCODE_START = 10;
+    OPCODE_LAG = 11;
+    OPCODE_COUNT = 12;
     SOURCE_TYPE_SHIFT = 28;
     STATUS_BULK_LENGTH = 8;
     STATUS_JOURNAL_LENGTH = 16;
@@ -73,6 +85,7 @@ shared_constants! {
     THREAD_NEXT = 2;
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;
+    THREAD_BACK_TO_REACHED = 2;
     JOBS_WORKGROUPS = 0;
     JOBS_FIRST = 5;
     JOB_WORDS = 3;

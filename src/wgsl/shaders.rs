@@ -30,6 +30,7 @@ pub(crate) struct Shaders {
 impl Default for Shaders {
     fn default() -> Self {
         let interpreter = after_the_protocol!(
+            "protocol/counter.wgsl",
             "interpreter/program.wgsl",
             "interpreter/settings.wgsl",
             "transfers/elements.wgsl",
@@ -39,6 +40,7 @@ impl Default for Shaders {
             "transfers/wide.wgsl",
             "interpreter/jobs.wgsl",
             "interpreter/queues.wgsl",
+            "interpreter/counters.wgsl",
             "interpreter/orchestrate.wgsl"
         );
         let bulk = files!(

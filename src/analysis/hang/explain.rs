@@ -89,7 +89,8 @@ impl Snapshot {
         }
         let reason = if reasons.is_empty() { need.otherwise.clone() } else { reasons.join(", and ") };
 
-        let mut finding = Finding::new(kind, format!("{}, but {reason}", self.waiting(need))).with_help(unmet_help);
+        let mut finding = Finding::new(kind, format!("{}, but {reason}", self.waiting(need)))
+            .with_help(need.help.unwrap_or(unmet_help));
         match &need.tally {
             Some(tally) if tally.waits > tally.records => finding.message += &format!("; {}", tally.text),
             // There were records enough, so only a lost one can be missing.
@@ -100,7 +101,9 @@ impl Snapshot {
             }
             None => {}
         }
-        need.defaulters.iter().take(SHOWN).fold(self.label_waiters(finding, need), |finding, (thread, last)| {
+        let labelled = |finding: Finding, (site, text): &(Site, String)| finding.at(site.clone(), text);
+        let finding = need.labels.iter().fold(self.label_waiters(finding, need), labelled);
+        need.defaulters.iter().take(SHOWN).fold(finding, |finding, (thread, last)| {
             let view = &self.threads[*thread];
             let (site, text) = match (last.as_ref().zip(did), &view.standing) {
                 (Some((last, did)), _) => (last, format!("{did} here")),

@@ -4,10 +4,12 @@
 //! will meet, one whose provider sleeps, or a cycle of needs. All other threads are only stuck behind one.
 
 mod causes;
+mod counters;
 mod explain;
 mod tally;
 
 use self::causes::Causes;
+pub(super) use self::counters::{CounterNeeds, need_key};
 pub(super) use self::tally::{Counted, Tally};
 use crate::analysis::Ending;
 use crate::ir::{PerThread, ThreadIdx, WaitPhrases};
@@ -41,6 +43,9 @@ pub(crate) struct Need {
     /// Why it is not met, where no thread can be named.
     pub otherwise: String,
     pub notes: Vec<String>,
+    /// More lines to point at, and better help than that of `phrases`, where it is not met.
+    pub labels: Vec<(Site, String)>,
+    pub help: Option<&'static str>,
     /// The records and waits of a notify, where they are known.
     pub tally: Option<Tally>,
     pub has_fixed_timeout: bool,
@@ -48,8 +53,22 @@ pub(crate) struct Need {
 
 impl Need {
     pub(crate) fn new(phrases: &'static WaitPhrases, what: String, waiters: Vec<ThreadIdx>) -> Self {
-        let (providers, provided, defaulters, otherwise, notes, tally, has_fixed_timeout) = Default::default();
-        Self { phrases, what, waiters, providers, provided, defaulters, otherwise, notes, tally, has_fixed_timeout }
+        let (providers, provided, defaulters, otherwise, notes, labels, help, tally, has_fixed_timeout) =
+            Default::default();
+        Self {
+            phrases,
+            what,
+            waiters,
+            providers,
+            provided,
+            defaulters,
+            otherwise,
+            notes,
+            labels,
+            help,
+            tally,
+            has_fixed_timeout,
+        }
     }
 }
 

@@ -36,7 +36,7 @@ impl Tally {
             slots.flat_map(|(slot, &notify)| alike(declarations, notify).map(move |one| (one, slot))).collect();
         let slot_of = |signal| match signal {
             Some(Signal::Notify(notify)) => slots.get(&notify).copied(),
-            Some(Signal::Arrival(_) | Signal::Link(_)) | None => None,
+            Some(Signal::Arrival(_) | Signal::Link(_) | Signal::Counter(_)) | None => None,
         };
         let mut counts = vec![(0, 0); notifies.len()];
         for &Progress { done, left } in threads {

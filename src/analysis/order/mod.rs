@@ -5,11 +5,21 @@
 //! every other thread, the operations that happen before its current one. A signal carries a copy of the
 //! sender's clock, and the receiver joins that into its own.
 
+mod hold_back;
 mod vector_clock;
 
+pub(super) use hold_back::HoldBack;
 pub(super) use vector_clock::VectorClock;
 
 use crate::ir::{OpId, PerThread, ThreadIdx};
+
+/// The signals that give order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Edges {
+    All,
+    /// Only those that make writes visible, which relaxed ones do not.
+    Publishing,
+}
 
 /// A thread's current operation, and all that happens before it.
 #[derive(Clone)]

@@ -83,13 +83,17 @@ impl VectorClock {
 
     /// Whether the operation is among those that it counts.
     pub(crate) fn includes(&self, operation: OpId) -> bool {
-        let (mut node, thread) = (&self.0, usize::from(operation.thread));
+        operation.position < self.count(operation.thread)
+    }
+
+    pub(crate) fn count(&self, thread: ThreadIdx) -> u32 {
+        let (mut node, thread) = (&self.0, usize::from(thread));
         loop {
             match &node.entries {
-                Entries::Leaf(counts) => return operation.position < counts[thread % LEAF],
+                Entries::Leaf(counts) => return counts[thread % LEAF],
                 Entries::Inner(children) => match &children[Node::slot(node.span, thread)] {
                     Some(child) => node = child,
-                    None => return false,
+                    None => return 0,
                 },
             }
         }

@@ -1,7 +1,7 @@
 //! The fix for a race: one that the profile allows, and that the threads do not have already.
 
 use super::conflicts::Use;
-use crate::ir::{Model, OpId, Operation, Signal};
+use crate::ir::{CounterIdx, Model, OpId, Operation, Signal};
 
 /// How far from an access the advice looks for signals. A thousand races must not each scan a whole thread.
 const NEARBY: usize = 1024;
@@ -20,7 +20,16 @@ pub(super) fn for_race(model: &Model, uses: [Use; 2], buffer: &str, is_across_it
     }
 
     let [first, second] = uses;
+    if let Some(advice) = with_counters(model, first, second).or_else(|| with_counters(model, second, first)) {
+        return advice;
+    }
     let [a, b] = uses.map(|one| model.actor(one.operation));
+    if !declarations.counters.is_empty() && uses.iter().all(|&one| thread(one).notifies == 0) {
+        return match is_across_iterations {
+            true => format!("hand `{buffer}` back in each iteration: {a} adds to a counter after it {}, and {b} waits for that", first.verb()),
+            false => "add to a counter after the first access and wait for it before the second, or put a barrier between them".to_owned(),
+        };
+    }
     let can_wait = |one: Use| profile.allow_wait(thread(one).engine, 0).is_ok();
     let has_barriers = profile.allow_barrier(2).is_ok();
     if !has_barriers && !can_wait(second) && (is_across_iterations || !can_wait(first)) {
@@ -75,6 +84,44 @@ fn around(model: &Model, at: OpId) -> [Vec<(OpId, &Operation)>; 2] {
     ]
 }
 
+/// For an asynchronous copy, or for threads that do signal after `first` and wait for that counter before `second`.
+fn with_counters(model: &Model, first: Use, second: Use) -> Option<String> {
+    let ([_, after], [before, _]) = (around(model, first.operation), around(model, second.operation));
+    let waited = |counter: CounterIdx| {
+        before.iter().find(|(_, operation)| operation.action().awaits() == Some(Signal::Counter(counter)))
+    };
+    let mut signals =
+        after.iter().filter_map(|(_, operation)| operation.action().counter_op().filter(|op| op.may_raise()));
+    let is_async = |one: Use| model.start_of(one.operation.thread).is_some();
+    let (a, b) = (model.actor(first.operation), model.actor(second.operation));
+    let signal = if is_async(first) {
+        signals.next()?
+    } else {
+        signals.take(8).find(|op| !is_async(second) && waited(op.counter).is_some())?
+    };
+    let counter = model.declarations.describe_counter(signal.counter);
+    Some(match (waited(signal.counter), is_async(first)) {
+        (Some(&(wait, _)), true) => format!(
+            "the wait for {counter}{} can pass before this copy has landed, since copies land in any order: wait for all that \
+             have been started, or give this one a counter of its own",
+            on_line(model, wait)
+        ),
+        (Some(&(wait, _)), false) => format!(
+            "the wait of {b} for {counter}{} can pass without the signal that follows the access of {a}: wait for more, or use \
+             a counter for each signaller and each meaning; or, if {b} is to go first, let {a} wait for it",
+            on_line(model, wait)
+        ),
+        (None, _) => format!(
+            "a copy may land at any time after its start: wait for {counter} before the other access, or before the signal \
+             that allows it; or, if that access is to go first, start the copy after it"
+        ),
+    })
+}
+
+fn on_line(model: &Model, at: OpId) -> String {
+    model.place(at).map_or(String::new(), |place| format!(" on line {}", place.line()))
+}
+
 /// For threads that do record after `first` and wait for it. As they race, the wait is late, or takes another record.
 fn wrong_record(model: &Model, first: Use, second: Use) -> Option<String> {
     let ([_, after], [before, later]) = (around(model, first.operation), around(model, second.operation));
@@ -82,7 +129,7 @@ fn wrong_record(model: &Model, first: Use, second: Use) -> Option<String> {
         |signal: &Signal| matches!(signal, Signal::Notify(notify) if notify.owner == second.operation.thread);
     let (record, signal) =
         after.iter().find_map(|(at, operation)| Some((*at, operation.action().signals().filter(is_for_second)?)))?;
-    let line = |at| model.place(at).map_or(String::new(), |place| format!(" on line {}", place.line()));
+    let line = |at| on_line(model, at);
     let (a, b) = (model.actor(first.operation), model.actor(second.operation));
     let waits_for_it = |(_, operation): &&(OpId, &Operation)| operation.action().awaits() == Some(signal);
     let Some(&(wait, _)) = before.iter().find(waits_for_it) else {

@@ -13,7 +13,7 @@ const MOST_RANGES: usize = 1024;
 
 /// An operation as a reader or as a writer of a buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Use {
+pub(crate) struct Use {
     pub operation: OpId,
     pub writes: bool,
 }
@@ -54,19 +54,23 @@ struct Conflict {
     elements: Vec<Range<u32>>,
 }
 
-pub(super) struct Conflicts<'a> {
+pub(crate) struct Conflicts<'a> {
     model: &'a Model,
     merged: Merged<Conflict>,
     by_kind: HashMap<FindingKind, usize>,
 }
 
 impl<'a> Conflicts<'a> {
-    pub(super) fn new(model: &'a Model) -> Self {
+    pub(crate) fn new(model: &'a Model) -> Self {
         Self { model, merged: Merged::new(), by_kind: HashMap::new() }
     }
 
+    pub(super) fn has_race(&mut self, uses: [Use; 2]) -> bool {
+        self.merged.get_mut(&identity(self.model, FindingKind::Race, uses)).is_some()
+    }
+
     /// An uninitialised read gives its one use twice.
-    pub(super) fn add(&mut self, kind: FindingKind, uses: [Use; 2], buffer: BufferIdx, elements: Range<u32>) {
+    pub(crate) fn add(&mut self, kind: FindingKind, uses: [Use; 2], buffer: BufferIdx, elements: Range<u32>) {
         let identity = identity(self.model, kind, uses);
         let Some(known) = self.merged.get_mut(&identity) else {
             let count = self.by_kind.entry(kind).or_default();
@@ -88,7 +92,7 @@ impl<'a> Conflicts<'a> {
     }
 
     /// `is_partial` where some accesses were followed only to their first race.
-    pub(super) fn into_findings(self, is_partial: bool) -> Vec<Finding> {
+    pub(crate) fn into_findings(self, is_partial: bool) -> Vec<Finding> {
         let conflicts = self.merged.into_entries();
         let races = conflicts.iter().filter(|conflict| conflict.kind == FindingKind::Race);
         let racing: HashSet<_> =

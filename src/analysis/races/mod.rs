@@ -8,12 +8,13 @@ mod scope;
 mod tensors;
 mod unwritten;
 
-use self::conflicts::{Conflicts, Use};
+pub(super) use self::conflicts::{Conflicts, Use};
 use self::history::{History, Probe};
 use self::scope::Scopes;
 use self::tensors::TensorRaces;
 use self::unwritten::Unwritten;
-use super::order::{ThreadClock, VectorClock};
+pub(super) use self::unwritten::gaps;
+use super::order::{Edges, HoldBack, ThreadClock, VectorClock};
 use crate::ir::{Access, Action, BufferIdx, Model, OpId, PerBuffer, TensorOp, ThreadIdx};
 use crate::report::{Finding, FindingKind};
 
@@ -29,6 +30,7 @@ struct Watched {
 
 pub(super) struct Races<'a> {
     model: &'a Model,
+    edges: Edges,
     zero: VectorClock,
     buffers: PerBuffer<Watched>,
     scopes: Option<Scopes>,
@@ -39,7 +41,7 @@ pub(super) struct Races<'a> {
 }
 
 impl<'a> Races<'a> {
-    pub(super) fn new(model: &'a Model, zero: &VectorClock) -> Self {
+    pub(super) fn new(model: &'a Model, edges: Edges, zero: &VectorClock) -> Self {
         let declarations = &model.declarations;
         let watch = |(usage, buffer): (Usage, _)| {
             let history = usage.into_bounds().map(History::new);
@@ -50,6 +52,7 @@ impl<'a> Races<'a> {
             declarations.profile.neuron_cores().is_some() && actions.any(|action| matches!(action, Action::Tensor(_)));
         Self {
             model,
+            edges,
             zero: zero.clone(),
             buffers: survey(model).into_iter().zip(&declarations.buffers).map(watch).collect(),
             scopes: declarations.profile.scopes_barriers().then(|| Scopes::new(declarations, zero)),
@@ -79,8 +82,13 @@ impl<'a> Races<'a> {
         self.scopes.iter_mut().for_each(|scopes| scopes.after_link(clock));
     }
 
-    /// `clock` is that of the operation which makes the access.
-    pub(super) fn access(&mut self, Access { region, reads, writes }: Access, clock: &ThreadClock) {
+    /// `clock` is that of the operation which makes the access. With an `exact_order`, it may lack some order.
+    pub(super) fn access(
+        &mut self,
+        Access { region, reads, writes }: Access,
+        clock: &ThreadClock,
+        mut exact_order: Option<&mut HoldBack>,
+    ) {
         let Watched { history, unwritten } = &mut self.buffers[region.buffer];
         let this = Use { operation: clock.now, writes };
         let mut has_raced = false;
@@ -94,6 +102,20 @@ impl<'a> Races<'a> {
                     .filter(|access| access.writes == earlier.writes)
                     .find_map(|access| access.region.overlap(region));
                 let Some(elements) = common else { return false };
+                if self.edges == Edges::Publishing && !earlier.writes {
+                    return false;
+                }
+                if let Some(order) = &mut exact_order {
+                    // One true race is enough for a pair of lines.
+                    let is_worth_it =
+                        order.knows(earlier.operation.thread) || !self.conflicts.has_race([earlier, this]);
+                    if !is_worth_it {
+                        return true;
+                    }
+                    if !order.can_overtake(this.operation, earlier.operation) {
+                        return false;
+                    }
+                }
                 let kind = if is_race { FindingKind::Race } else { FindingKind::BarrierScope };
                 self.conflicts.add(kind, [earlier, this], region.buffer, elements);
                 is_race
@@ -109,6 +131,8 @@ impl<'a> Races<'a> {
             has_raced = probe.has_raced;
         }
         if reads {
+            // A clock that lacks order cannot tell which writes may come too late.
+            let has_raced = has_raced && exact_order.is_none();
             for gap in unwritten.read(region.range(), clock, has_raced, &mut self.patience_for_gaps) {
                 self.conflicts.add(FindingKind::UninitialisedRead, [this; 2], region.buffer, gap);
             }

@@ -62,7 +62,7 @@ impl Unwritten {
 }
 
 /// The parts of `whole` that no range covers.
-fn gaps(whole: Range<u32>, mut covered: Vec<Range<u32>>) -> Vec<Range<u32>> {
+pub(crate) fn gaps(whole: Range<u32>, mut covered: Vec<Range<u32>>) -> Vec<Range<u32>> {
     covered.retain(|range| !range.is_empty());
     covered.sort_unstable_by_key(|range| range.start);
     let (mut gaps, mut from) = (Vec::new(), whole.start);

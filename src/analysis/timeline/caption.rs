@@ -1,7 +1,7 @@
 //! What the pictures call an operation.
 
 use super::steps::{State, Steps};
-use crate::ir::{Action, CoreEngine, Declarations, Meeting, OpId, Region, TensorOp};
+use crate::ir::{Action, CoreEngine, CounterOp, Declarations, Meeting, OpId, Region, TensorOp, Verb};
 use crate::source::Place;
 
 pub(super) struct Caption {
@@ -65,8 +65,33 @@ fn words(declarations: &Declarations, action: &Action) -> (&'static str, String,
             let data = &declarations.buffers[*data].name;
             ("barrier", verb, vec![name.as_ref().map_or(data.clone(), |name| format!("{name}: {data}"))])
         }
+        Action::Count(op) => counter_words(declarations, *op),
+        Action::Start { counter, .. } => {
+            ("signal", "start copy".to_owned(), vec![format!("async {}", declarations.counters[*counter].name)])
+        }
         Action::Delay { ms } => ("delay", "delay".to_owned(), vec![format!("{ms} ms")]),
     }
+}
+
+fn counter_words(declarations: &Declarations, op: CounterOp) -> (&'static str, String, Vec<String>) {
+    let (counter, amount) = (&declarations.counters[op.counter], op.amount);
+    let (verb, operand) = match (&counter.meaning, op.verb) {
+        (Some(_), verb) => {
+            let verb = format!(
+                "{}{}",
+                if op.is_relaxed { "relaxed " } else { "" },
+                if verb.blocks() { "wait" } else { "signal" }
+            );
+            (verb, counter.name.clone())
+        }
+        (None, Verb::Add) => (format!("add {amount}"), format!("to {}", counter.name)),
+        (None, Verb::Take) => (format!("take {amount}"), format!("from {}", counter.name)),
+        (None, Verb::Set) => ("set".to_owned(), format!("{} = {amount}", counter.name)),
+        (None, Verb::AwaitAtLeast) => ("await".to_owned(), format!("{} \u{2265} {amount}", counter.name)),
+        (None, Verb::AwaitExactly) => ("await".to_owned(), format!("{} = {amount}", counter.name)),
+    };
+    let timeout = (op.timeout_ms > 0).then(|| format!("timeout {} ms", op.timeout_ms));
+    ("signal", verb, [operand].into_iter().chain(timeout).collect())
 }
 
 /// Each operand is shown as the box around it.

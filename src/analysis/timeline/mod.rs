@@ -1,6 +1,7 @@
 //! Pictures of a program: a close-up in SVG, and all of it as a trace for Perfetto.
 
 mod caption;
+mod counters;
 mod layout;
 mod perfetto;
 mod routes;

@@ -2,8 +2,10 @@
 
 use std::cmp::Ordering;
 
+use super::counters::CounterSteps;
+use crate::analysis::search::replay;
 use crate::analysis::{Event, walk};
-use crate::ir::{Model, OpId, PerThread, ThreadIdx};
+use crate::ir::{Model, OpId, PerCounter, PerThread, ThreadIdx};
 use crate::report::Finding;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,18 +26,35 @@ pub(super) struct Steps<'a> {
     pub model: &'a Model,
     /// The operations that a walk completes.
     done: PerThread<Vec<Done>>,
+    counters: PerCounter<CounterSteps>,
 }
 
 impl<'a> Steps<'a> {
     pub(super) fn of(model: &'a Model) -> Self {
-        let mut steps = Self { model, done: vec![Vec::new(); model.operations.len()].into() };
-        walk(model, &mut |event| steps.note(&event));
+        let mut steps = Self::before_any(model);
+        if let Some(witness) = walk(model, &mut |event| steps.note(&event)).witness {
+            steps = Self::before_any(model);
+            replay(model, &witness, &mut |event| steps.note(&event));
+        }
         steps
+    }
+
+    fn before_any(model: &'a Model) -> Self {
+        let counters = model.declarations.counters.iter().map(|counter| CounterSteps::new(counter.initial)).collect();
+        Self { model, done: vec![Vec::new(); model.operations.len()].into(), counters }
     }
 
     fn note(&mut self, event: &Event) {
         let (threads, earliest, released_by) = match *event {
-            Event::Ran(ref at) => (std::slice::from_ref(&at.thread), 0, None),
+            Event::Ran(ref at) => {
+                (std::slice::from_ref(&at.thread), 0, self.model.start_of(at.thread).filter(|_| at.position == 0))
+            }
+            Event::Counted { ref at, .. } => {
+                let (op, earliest) =
+                    (self.model[*at].action().counter_op().expect("it is counted"), self.next_step(at.thread));
+                let (step, signal) = self.counters[op.counter].place(*at, op, earliest);
+                (std::slice::from_ref(&at.thread), step, signal.filter(|signal| signal.thread != at.thread))
+            }
             Event::Took { ref wait, signal } => {
                 (std::slice::from_ref(&wait.thread), self.step(signal) + 1, Some(signal))
             }
@@ -50,7 +69,8 @@ impl<'a> Steps<'a> {
 
     /// The step after the thread's last completed operation.
     pub(super) fn next_step(&self, thread: ThreadIdx) -> usize {
-        self.done[thread].last().map_or(0, |last| last.step + 1)
+        let start = || self.model.start_of(thread).map(|start| self.step(start));
+        self.done[thread].last().map(|last| last.step).or_else(start).map_or(0, |step| step + 1)
     }
 
     /// The thread's first operation that did not complete. It does not exist if the thread finished.
@@ -67,8 +87,11 @@ impl<'a> Steps<'a> {
     pub(super) fn state(&self, at: OpId) -> State {
         match at.position.cmp(&self.stop(at.thread).position) {
             Ordering::Less => State::Done,
-            Ordering::Equal => State::Blocked,
-            Ordering::Greater => State::NotRun,
+            // A copy that was never started is not stuck.
+            Ordering::Equal if self.model.get(at).is_some_and(|next| next.action().blocks_on().is_some()) => {
+                State::Blocked
+            }
+            Ordering::Equal | Ordering::Greater => State::NotRun,
         }
     }
 

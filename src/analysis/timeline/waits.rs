@@ -25,9 +25,13 @@ impl<'a> Waits<'a> {
         let (model, mut waits) = (steps.model, Self { steps, providers: HashMap::default() });
         let stops = || model.operations.keys().map(|thread| steps.stop(thread));
         waits.providers = stops().filter_map(|stop| Some((waits.awaited(stop)?, Vec::new()))).collect();
-        for stop in stops() {
+        // The start of a copy stands for its signal.
+        for stop in stops().take(model.user_threads()) {
             // A thread that stands at a barrier has given its arrival already.
-            let given = model.get(stop).and_then(|operation| operation.action().signals());
+            let given = model
+                .get(stop)
+                .filter(|next| next.action().meeting().is_some())
+                .and_then(|next| next.action().signals());
             for (position, operation) in model.operations[stop.thread].iter().enumerate().skip(stop.position as usize) {
                 let signal = operation.action().signals().filter(|&signal| Some(signal) != given);
                 if let Some(providers) = signal.and_then(|signal| waits.providers.get_mut(&signal))

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use super::barriers::Barrier;
 use super::bulk::Transfer;
+use super::counters::{Counter, Users};
 use super::settings::Settings;
 use super::transfers::Transfers;
 use super::variant::Variant;
 use crate::gpu::{Memory, Tuning};
-use crate::ir::{Action, Declarations, GroupIdx, Meeting, NotifyId, Operation, PerThread, ThreadIdx};
+use crate::ir::{Action, Declarations, GroupIdx, Meeting, NotifyId, Operation, PerCounter, PerThread, ThreadIdx};
 use crate::wgsl::layout::*;
 
 /// Roughly what an instruction costs, without its transfer.
@@ -29,13 +30,16 @@ impl ThreadSlot {
     }
 }
 
-/// The state is: status, workgroups, threads with their notifies, barriers, the journal and the bulk queue.
+/// The state is: status, workgroups, threads with their notifies, counters, barriers, the journal and the bulk queue.
 pub(super) struct Encoding {
     pub threads: PerThread<ThreadSlot>,
+    /// Those after them are asynchronous copies.
+    pub user_threads: usize,
     pub workgroups: u32,
     pub settings: Settings,
     /// The state at the start, before any thread is made ready.
     pub image: Vec<u32>,
+    pub counters: PerCounter<Counter>,
     pub barriers: HashMap<GroupIdx, Barrier>,
     /// By pc, in ascending order.
     pub bulk: Vec<(u32, Transfer)>,
@@ -60,7 +64,8 @@ pub(super) fn encode(
 ) -> (Encoding, Vec<Instruction>) {
     let peers = workgroups > 1;
     let polling = peers && workgroups as usize == operations.len();
-    let inbox_slots = (operations.len() as u32).div_ceil(workgroups).next_power_of_two();
+    let user_threads = user_threads(declarations, operations);
+    let inbox_slots = (user_threads as u32).div_ceil(workgroups).next_power_of_two();
     let workgroup_words = match peers && !polling {
         true => WORKGROUP_INBOX + inbox_slots.next_multiple_of(tuning.line_words),
         false => WORKGROUP_INBOX_TAIL,
@@ -68,14 +73,22 @@ pub(super) fn encode(
     let mut encoding = Encoding::new(Variant { peers, polling, ..Variant::default() }, workgroups, workgroup_words);
     encoding.settings.inbox_mask = inbox_slots - 1;
     encoding.line_words = if peers { tuning.line_words as usize } else { 1 };
-    let code_length = operations.iter().map(|own| own.len() + 1).sum();
+    encoding.user_threads = user_threads;
+    let users = Users::of_each(declarations.counters.len(), operations);
+    encoding.variant.waiter_lists = !polling && users.iter().any(Users::has_several_waiters);
+    let code_length = operations.iter().map(|own| own.len() + 1).sum::<usize>() + operations.len() - user_threads;
     let mut encoder = Encoder { declarations, transfers: Transfers::new(memory, tuning, code_length), encoding };
     encoder.place_threads(operations);
+    let counters = declarations.counters.iter().zip(users);
+    encoder.encoding.counters =
+        counters.map(|(declared, users)| Counter::place(&mut encoder.encoding, declared, users)).collect();
 
     let mut code = Vec::with_capacity(code_length);
     for (thread, own) in operations.iter_enumerated() {
+        let is_a_copy = usize::from(thread) >= user_threads;
+        code.extend(is_a_copy.then(|| bare(OPCODE_LAG)));
         code.extend(own.iter().map(|operation| encoder.instruction(thread, operation.action())));
-        code.push(bare(OPCODE_END));
+        code.push(Instruction { a: is_a_copy.into(), ..bare(OPCODE_END) });
     }
     if peers {
         mark_publishers(&mut code, polling);
@@ -95,6 +108,10 @@ pub(super) fn encode(
     (encoding, code)
 }
 
+pub(super) fn user_threads(declarations: &Declarations, operations: &PerThread<&[Operation]>) -> usize {
+    declarations.threads.raw[..operations.len()].partition_point(|thread| thread.starter.is_none())
+}
+
 fn bare(head: u32) -> Instruction {
     Instruction { head, a: 0, b: 0, c: 0 }
 }
@@ -104,7 +121,7 @@ fn mark_publishers(code: &mut [Instruction], polling: bool) {
     for pc in 1..code.len() {
         let (opcode, next) = (code[pc - 1].head & FIELD_MASK, code[pc].head);
         // Otherwise a barrier's member first arrives within its workgroup.
-        let signals = next & CROSSES != 0 && (polling || next & FIELD_MASK == OPCODE_RECORD);
+        let signals = next & CROSSES != 0 && (polling || next & FIELD_MASK != OPCODE_BARRIER);
         if signals && matches!(opcode, OPCODE_SMALL_TRANSFER | OPCODE_WIDE_TRANSFER) {
             code[pc - 1].head |= PUBLISHES;
         }
@@ -115,9 +132,11 @@ impl Encoding {
     fn new(variant: Variant, workgroups: u32, workgroup_words: u32) -> Self {
         Self {
             threads: PerThread::new(),
+            user_threads: 0,
             workgroups,
             settings: Settings { canary_trips: CANARY_LENGTH, workgroup_words, ..Settings::default() },
             image: vec![0; (STATUS_WORDS + workgroups * workgroup_words) as usize],
+            counters: PerCounter::new(),
             barriers: HashMap::new(),
             bulk: Vec::new(),
             variant,
@@ -169,16 +188,22 @@ impl Encoder<'_> {
         let mut first_pc = 0;
         for (thread, own) in operations.iter_enumerated() {
             let encoding = &mut self.encoding;
-            let record =
-                encoding.reserve_lines((THREAD_NOTIFIES + self.declarations.threads[thread].notifies) as usize);
-            // Neighbours talk to each other most, so they share a workgroup.
-            let workgroup =
-                (usize::from(thread) as u64 * u64::from(encoding.workgroups) / operations.len() as u64) as u32;
-            let unfinished = encoding.workgroup_record(workgroup) + WORKGROUP_UNFINISHED;
-            encoding.image[unfinished as usize] += 1;
+            let declared = &self.declarations.threads[thread];
+            let before = if encoding.variant.waiter_lists { THREAD_BACK_TO_REACHED } else { 0 };
+            let words = (before + THREAD_NOTIFIES + declared.notifies) as usize;
+            let (record, workgroup) = if let Some(starter) = declared.starter {
+                (encoding.reserve(words) + before, encoding.threads[starter].workgroup)
+            } else {
+                // Neighbours talk to each other most, so they share a workgroup.
+                let workgroup =
+                    (usize::from(thread) as u64 * u64::from(encoding.workgroups) / encoding.user_threads as u64) as u32;
+                let unfinished = encoding.workgroup_record(workgroup) + WORKGROUP_UNFINISHED;
+                encoding.image[unfinished as usize] += 1;
+                (encoding.reserve_lines(words) + before, workgroup)
+            };
             encoding.image[(record + THREAD_PC) as usize] = first_pc;
             encoding.threads.push(ThreadSlot { record, workgroup, first_pc });
-            first_pc += own.len() as u32 + 1;
+            first_pc += own.len() as u32 + 1 + u32::from(declared.starter.is_some());
         }
     }
 
@@ -209,6 +234,16 @@ impl Encoder<'_> {
                     self.encoding.barriers.insert(group, barrier);
                 }
                 self.encoding.barriers[&group].instruction(thread)
+            }
+            Action::Count(op) if op.is_void() => bare(OPCODE_SKIP),
+            Action::Count(op) => {
+                variant.counters = true;
+                self.encoding.counters[op.counter].instruction(op, own.workgroup)
+            }
+            Action::Start { copy, .. } => {
+                variant.async_copies = true;
+                let copy = ThreadIdx::from(self.encoding.user_threads + usize::from(copy));
+                Instruction { a: self.encoding.threads[copy].record, ..bare(OPCODE_START) }
             }
             Action::Delay { .. } => {
                 variant.delays = true;

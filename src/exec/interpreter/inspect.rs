@@ -1,13 +1,14 @@
-//! Reads threads, notifies and barriers from a machine's state, as of its last fetch.
+//! Reads threads, notifies, counters and barriers from a machine's state, as of its last fetch.
 
 use std::collections::HashMap;
 
 use super::Machine;
-use crate::analysis::lost_operation;
 use crate::exec::ThreadState;
 use crate::exec::semaphore::Semaphore;
-use crate::ir::{Action, Blocker, Declarations, GroupIdx, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx};
-use crate::report::{Error, Finding, Result};
+use crate::ir::{
+    Action, Blocker, CounterIdx, Declarations, GroupIdx, NotifyId, Operation, PerCounter, PerThread, Signal, ThreadIdx,
+};
+use crate::report::{Error, Result};
 use crate::source::Origin;
 use crate::wgsl::layout::*;
 
@@ -15,7 +16,21 @@ impl Machine {
     /// How many of its operations a thread has completed.
     pub(crate) fn position(&self, thread: ThreadIdx) -> usize {
         let slot = self.encoding.threads[thread];
-        (self.word(slot.record + THREAD_PC) - slot.first_pc) as usize
+        self.position_at(thread, self.word(slot.record + THREAD_PC))
+    }
+
+    fn position_at(&self, thread: ThreadIdx, pc: u32) -> usize {
+        // A copy starts with an instruction that is none of its operations.
+        let lag = u32::from(usize::from(thread) >= self.encoding.user_threads);
+        (pc - self.encoding.threads[thread].first_pc).saturating_sub(lag) as usize
+    }
+
+    fn value(&self, counter: CounterIdx) -> u32 {
+        self.word(self.encoding.counters[counter].word) & COUNTER_VALUE
+    }
+
+    pub(super) fn counter_values(&self) -> PerCounter<u32> {
+        self.encoding.counters.keys().map(|counter| self.value(counter)).collect()
     }
 
     /// What a thread is doing, given the action at its position.
@@ -27,7 +42,12 @@ impl Machine {
             Some(Blocker::Signal { signal, .. }) => match signal {
                 Signal::Notify(notify) if !self.is_set(notify) => ThreadState::Waiting,
                 Signal::Arrival(group) if self.is_held(thread, group) => ThreadState::AtBarrier,
-                Signal::Notify(_) | Signal::Arrival(_) | Signal::Link(_) => ThreadState::Running,
+                Signal::Counter(counter)
+                    if next.counter_op().and_then(|op| op.apply(self.value(counter))).is_none() =>
+                {
+                    ThreadState::Waiting
+                }
+                Signal::Notify(_) | Signal::Arrival(_) | Signal::Link(_) | Signal::Counter(_) => ThreadState::Running,
             },
         }
     }
@@ -37,9 +57,10 @@ impl Machine {
         &self,
         declarations: &Declarations,
         operations: &PerThread<Vec<Operation>>,
+        is_started: impl Fn(ThreadIdx) -> bool,
     ) -> Result<()> {
         let mut waiting: HashMap<GroupIdx, usize> = HashMap::new();
-        for (thread, own) in operations.iter_enumerated() {
+        for (thread, own) in operations.iter_enumerated().filter(|&(thread, _)| is_started(thread)) {
             let next = own.get(self.position(thread)).map(Operation::action);
             if self.state(thread, next) == ThreadState::Running {
                 let name = declarations.actor(thread, Origin::Unknown);
@@ -69,20 +90,10 @@ impl Machine {
         all.filter(|&notify| self.is_set(notify)).collect()
     }
 
-    /// The finding for the first of the thread's `operations` that was a lost record.
-    pub(crate) fn lost_record(
-        &self,
-        declarations: &Declarations,
-        thread: ThreadIdx,
-        operations: &[Operation],
-    ) -> Option<Finding> {
-        let position = self.lost_position(thread)?;
-        Some(lost_operation(declarations, OpId::new(thread, position), &operations[position], true))
-    }
-
+    /// The first of its operations that was a lost record, or an `add` that overflowed.
     pub(crate) fn lost_position(&self, thread: ThreadIdx) -> Option<usize> {
         let slot = self.encoding.threads[thread];
         let lost = Some(self.word(slot.record + THREAD_LOST)).filter(|&lost| lost != 0)?;
-        Some((!lost - slot.first_pc) as usize)
+        Some(self.position_at(thread, !lost))
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a whole program to its end, and says how that went.
 
-use crate::analysis::{Clock, Ending, Progress, Stall, Standstill};
+use crate::analysis::{Clock, Ending, Progress, Stall, Standstill, lost_operation, overflow};
 use crate::exec::{Machine, Outcome, Stats, ThreadStatus, stopped};
 use crate::gpu::{Controls, Halt, Launch, Memory};
 use crate::ir::{Model, OpId, Operation, PerThread, ThreadIdx};
@@ -18,18 +18,23 @@ pub(crate) fn launch_program(
     launch: Launch,
 ) -> Result<Outcome> {
     let Model { declarations, operations, .. } = model;
-    machine.start(&launch.start_order(operations.len()), &[]);
+    machine.start(&launch.start_order(model.user_threads()), &[]);
+    machine.hold_copies_back(launch.lags());
     let controls = Controls::start(launch);
     let mut clock = Clock::default();
     let end = run(model, machine, memory, &mut clock, &controls)?;
     machine.fetch(memory)?;
     if let End::Ended(_) = end {
-        machine.verify_at_rest(declarations, operations)?;
+        let has_run = |at: OpId| machine.position(at.thread) > at.position as usize;
+        machine.verify_at_rest(declarations, operations, |thread| model.start_of(thread).is_none_or(has_run))?;
     }
     let run_time = controls.started.elapsed();
 
-    let progress: PerThread<_> =
-        operations.iter_enumerated().map(|(thread, own)| Progress::at(own, machine.position(thread))).collect();
+    let progress: PerThread<_> = operations
+        .iter_enumerated()
+        .take(model.user_threads())
+        .map(|(thread, own)| Progress::at(own, machine.position(thread)))
+        .collect();
     let status = |(thread, Progress { done, left }): (ThreadIdx, &Progress)| ThreadStatus {
         name: declarations.threads[thread].name.clone(),
         state: machine.state(thread, left.first().map(Operation::action)),
@@ -38,12 +43,23 @@ pub(crate) fn launch_program(
     };
     let threads: Vec<_> = progress.iter_enumerated().map(status).collect();
 
-    let lost = operations.iter_enumerated().filter_map(|(thread, own)| machine.lost_record(declarations, thread, own));
+    let faults = operations.keys().filter_map(|thread| Some(OpId::new(thread, machine.lost_position(thread)?)));
+    let (overflows, lost): (Vec<_>, Vec<_>) = faults.partition(|&at| model[at].action().counter_op().is_some());
+    let lost = lost.into_iter().map(|at| lost_operation(declarations, at, &model[at], true));
     let ending = match end {
+        // A counter has lost some of its value, so a hang says nothing more.
+        _ if !overflows.is_empty() => overflows.into_iter().map(|add| overflow(model, add)).collect(),
         End::Ended(ending) => {
             let set_notifies = machine.set_notifies(declarations);
-            Standstill { declarations, threads: progress, set_notifies, clock: &clock, ended: "finished" }
-                .findings(&ending)
+            Standstill {
+                declarations,
+                threads: progress,
+                set_notifies,
+                counters: machine.counter_values(),
+                clock: &clock,
+                ended: "finished",
+            }
+            .findings(&ending)
         }
         End::Stopped(reason) => Report::from_iter([stopped(&reason, &threads)]),
     };

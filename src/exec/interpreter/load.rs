@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 
 use super::bindings::Bindings;
 use super::bulk::BulkQueue;
-use super::encode::{Encoding, encode};
+use super::encode::{Encoding, encode, user_threads};
 use super::mapping::is_faster_in_one_workgroup;
 use super::variant::Variant;
 use super::{Machine, Options};
@@ -29,7 +29,7 @@ impl Machine {
         let (handoff, tuning) = (gpu.adapter.resolve(options.handoff)?, &gpu.tuning);
         let mut workgroups = match options.workgroups.unwrap_or(tuning.workgroups) {
             0 => return Err(Error::invalid("at least one workgroup is needed")),
-            most => most.min(operations.len() as u32).min(limits::WORKGROUPS),
+            most => most.min(user_threads(declarations, operations) as u32).min(limits::WORKGROUPS),
         };
         let (may_choose, same_dispatch) = (options.workgroups.is_none(), handoff == Handoff::SameDispatch);
         // Fewer workgroups may need another pipeline, of which fewer still are resident.

@@ -35,7 +35,7 @@ impl Machine {
     pub(crate) fn start(&mut self, order: &[ThreadIdx], set_notifies: &[NotifyId]) {
         let Self { launcher, encoding, bulk, .. } = self;
         bulk.clear();
-        launcher.start(encoding.image.clone(), encoding.journal(), Tally::new(order.len() as u32, false));
+        launcher.start(encoding.image.clone(), encoding.journal(), Tally::new(encoding.threads.len() as u32, false));
         for &NotifyId { owner, index } in set_notifies {
             launcher.state.set_word(encoding.threads[owner].notify(index), NOTIFY_SET);
         }
@@ -49,6 +49,13 @@ impl Machine {
             }
         }
         self.make_ready(order);
+    }
+
+    /// After `start`: the dispatches that each asynchronous copy lets pass before it lands.
+    pub(super) fn hold_copies_back(&mut self, lags: impl Iterator<Item = u32>) {
+        for (slot, lag) in self.encoding.threads.iter().skip(self.encoding.user_threads).zip(lags) {
+            self.launcher.state.set_word(slot.record + THREAD_STEP, lag);
+        }
     }
 
     /// Runs until no thread can, and does the bulk transfers that come up. Threads can be inspected after a [`fetch`](Self::fetch).

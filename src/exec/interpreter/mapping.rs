@@ -5,8 +5,11 @@
 
 use foldhash::HashMap;
 
+use super::counters::verb_of;
 use super::encode::{Encoding, INSTRUCTION_FUEL};
+use crate::analysis::Waiters;
 use crate::gpu::Tuning;
+use crate::ir::{CounterOp, Verb};
 use crate::wgsl::layout::*;
 
 /// The dispatch in which something happens, counted from 0, under each mapping.
@@ -34,13 +37,22 @@ struct Word {
     waiters: Vec<usize>,
 }
 
+#[derive(Default)]
+struct Counter {
+    value: u32,
+    when: When,
+    waiters: Waiters,
+}
+
 struct Walk<'a> {
+    encoding: &'a Encoding,
     code: &'a [Instruction],
     /// Of each semaphore.
     members: HashMap<u32, u32>,
     /// For each thread, its next instruction.
     threads: Vec<(usize, When)>,
     words: HashMap<u32, Word>,
+    counters: HashMap<u32, Counter>,
     ready: Vec<usize>,
 }
 
@@ -55,8 +67,19 @@ impl Walk<'_> {
                 return;
             }
             self.threads[thread].0 += 1;
+            if let Some(verb) = verb_of(head) {
+                self.count(thread, verb, self.code[pc]);
+                if verb.blocks() {
+                    return;
+                }
+            }
             match opcode {
-                OPCODE_WIDE_TRANSFER | OPCODE_BULK_TRANSFER | OPCODE_DELAY => {
+                OPCODE_START => {
+                    let copy = self.encoding.threads.partition_point(|slot| slot.record < a).into();
+                    self.ready.push(copy);
+                    self.threads[copy].1 = now;
+                }
+                OPCODE_WIDE_TRANSFER | OPCODE_BULK_TRANSFER | OPCODE_DELAY | OPCODE_LAG => {
                     self.threads[thread].1 = When { spread: now.spread + 1, together: now.together + 1 };
                 }
                 OPCODE_RECORD | OPCODE_WAIT | OPCODE_BARRIER => {
@@ -82,13 +105,40 @@ impl Walk<'_> {
             }
         }
     }
+
+    fn count(&mut self, thread: usize, verb: Verb, Instruction { head, a, b, .. }: Instruction) {
+        let initial = self.encoding.image[a as usize];
+        let counter = self.counters.entry(a).or_insert_with(|| Counter { value: initial, ..Counter::default() });
+        let op = CounterOp::new(verb, 0.into(), b);
+        if verb.blocks() {
+            counter.waiters.park(op, thread.into());
+        } else {
+            counter.value = op.apply(counter.value).unwrap_or(0).min(COUNTER_VALUE);
+            counter.when = counter.when.max(self.threads[thread].1.after_signal(head));
+        }
+        while let Some(waiter) = counter.waiters.wake(counter.value).map(usize::from) {
+            let (pc, when) = &mut self.threads[waiter];
+            let wait = self.code[*pc - 1];
+            counter.value =
+                counter.value.saturating_sub(if verb_of(wait.head) == Some(Verb::Take) { wait.b } else { 0 });
+            *when = when.max(counter.when);
+            self.ready.push(waiter);
+        }
+    }
 }
 
 fn last_dispatch(encoding: &Encoding, code: &[Instruction]) -> When {
     let threads: Vec<_> = encoding.threads.iter().map(|slot| (slot.first_pc as usize, When::default())).collect();
     let members = encoding.barriers.values().map(|barrier| (barrier.semaphore, barrier.members)).collect();
-    let mut walk =
-        Walk { code, members, ready: (0..threads.len()).rev().collect(), threads, words: HashMap::default() };
+    let mut walk = Walk {
+        encoding,
+        code,
+        members,
+        ready: (0..encoding.user_threads).rev().collect(),
+        threads,
+        words: HashMap::default(),
+        counters: HashMap::default(),
+    };
     for thread in 0..walk.threads.len() {
         loop {
             while let Some(ready) = walk.ready.pop() {

@@ -6,6 +6,7 @@
 mod barriers;
 mod bindings;
 mod bulk;
+mod counters;
 mod encode;
 mod inspect;
 mod launch;

@@ -137,7 +137,7 @@ impl Backlog {
                 self.destroyed_members.insert(group, None);
                 declarations.groups[group].iter().for_each(|&member| self.queues[member].groups.push(group));
             }
-            Some(Signal::Arrival(_) | Signal::Link(_)) | None => {}
+            Some(Signal::Arrival(_) | Signal::Link(_) | Signal::Counter(_)) | None => {}
         }
         let queue = &mut self.queues[thread];
         queue.pending.push_back(operation);
@@ -173,7 +173,7 @@ impl Backlog {
                 }
             }
             Some(Signal::Arrival(group)) => *queue.barriers.entry(group).or_default() += 1,
-            Some(Signal::Link(_)) | None => {}
+            Some(Signal::Link(_) | Signal::Counter(_)) | None => {}
         }
         Some((position, operation))
     }

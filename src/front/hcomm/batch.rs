@@ -68,7 +68,7 @@ impl Backlog {
                 let receivers = match &signal {
                     Signal::Notify(notify) => std::slice::from_ref(&notify.owner),
                     &Signal::Arrival(group) => &declarations.groups[group],
-                    Signal::Link(_) => &[],
+                    Signal::Link(_) | Signal::Counter(_) => &[],
                 };
                 for &receiver in receivers {
                     windows.entry(receiver).or_insert(0);

@@ -6,7 +6,7 @@ use super::backlog::{Backlog, Retired};
 use super::excerpt::Excerpt;
 use super::names::Names;
 use crate::analysis::{Clock, Ending, Progress, Standstill};
-use crate::ir::{Action, Blocker, Declarations, NotifyId, OpId, Operation, PerThread, Signal, ThreadIdx};
+use crate::ir::{Action, Blocker, Declarations, NotifyId, OpId, Operation, PerCounter, PerThread, Signal, ThreadIdx};
 use crate::report::{Finding, Report};
 use crate::wording::listed;
 
@@ -32,7 +32,7 @@ impl Backlog {
                     open.extend(notify.flat_map(|notify| notify.recorders.keys().chain(notify.last_records.keys())));
                 }
                 Some(Signal::Arrival(group)) => open.extend(&declarations.groups[group]),
-                Some(Signal::Link(_)) | None => {}
+                Some(Signal::Link(_) | Signal::Counter(_)) | None => {}
             }
         }
         Some(found.into_iter().collect())
@@ -82,7 +82,7 @@ impl Diagnosis {
                 Some(Signal::Arrival(group)) => *groups
                     .entry(group)
                     .or_insert_with(|| whole.groups[group].iter().all(|&member| excerpt.has(member))),
-                Some(Signal::Link(_)) | None => true,
+                Some(Signal::Link(_) | Signal::Counter(_)) | None => true,
             };
             // Nothing here waits for its signal, so only its place matters.
             if !stays_within {
@@ -113,6 +113,7 @@ impl Diagnosis {
             declarations: &self.excerpt.declarations,
             threads: self.done.iter().zip(&self.left).map(|(done, left)| Progress { done, left }).collect(),
             set_notifies,
+            counters: PerCounter::new(),
             clock: &self.clock,
             ended: "ran out of work",
         }

@@ -86,7 +86,7 @@ impl Engine {
 
 fn read_rest(machine: &Machine, batch: Batch) -> Result<Rest> {
     let (declarations, threads) = (&batch.excerpt.declarations, batch.operations.keys());
-    machine.verify_at_rest(declarations, &batch.operations)?;
+    machine.verify_at_rest(declarations, &batch.operations, |_| true)?;
     Ok(Rest {
         positions: threads.clone().map(|thread| machine.position(thread)).collect(),
         set_notifies: machine.set_notifies(declarations),

@@ -46,6 +46,8 @@ impl Excerpt {
             | Action::Copy { .. }
             | Action::Reduce { .. }
             | Action::Tensor(_)
+            | Action::Count(_)
+            | Action::Start { .. }
             | Action::Delay { .. }
             | Action::Release(_)
             | Action::Acquire(_) => {}

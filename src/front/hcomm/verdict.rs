@@ -70,6 +70,7 @@ fn compare(declared: Report, timed: Report) -> Report {
         | FindingKind::LostUpdate
         | FindingKind::SameValueRace
         | FindingKind::Runtime
+        | FindingKind::UnawaitedCopy
         | FindingKind::HostOrder => Some(finding),
     };
     let judged: Report = declared.into_iter().filter_map(judge).collect();

@@ -117,7 +117,7 @@ impl Schedule {
         let lowered = lower(self, Plan { chunk_elements: 1, ..plan }, Vec::new())?;
         let mut provenance = Provenance::new(&lowered.program.0, pieces_allowed);
         let mut followed = Ok(());
-        let Walked { mut findings, is_complete } = walk(&lowered.program.0, &mut |event| {
+        let Walked { mut findings, is_complete, .. } = walk(&lowered.program.0, &mut |event| {
             if let (Event::Ran(operation), Ok(())) = (event, &followed) {
                 followed = provenance.run(operation);
             }

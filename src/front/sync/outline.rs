@@ -12,6 +12,7 @@ use crate::wording::{quoted, unknown};
 pub(super) enum Keyword {
     Profile,
     Buffer,
+    Counter,
     Thread,
     Kernel,
     Expect,
@@ -21,6 +22,10 @@ pub(super) enum Keyword {
     Record,
     Wait,
     Barrier,
+    Add,
+    Await,
+    Take,
+    Set,
     Delay,
     Const,
     For,
@@ -53,18 +58,23 @@ impl Keywords {
 }
 
 /// Each keyword with the form of its statement.
-const FORMS: [(Keyword, &str); 18] = [
+const FORMS: [(Keyword, &str); 23] = [
     (Keyword::Profile, "profile NAME [server S] [lnc N]"),
     (Keyword::Buffer, "buffer NAME TYPE COUNT [private THREAD] [= VALUES]"),
+    (Keyword::Counter, "counter NAME [= N]"),
     (Keyword::Thread, "thread NAME [notifies N] [engine cpu-ts|aicpu-ts]"),
     (Keyword::Kernel, "kernel PATH cores X [Y [Z]] [notifies N] [entry NAME]"),
     (Keyword::Expect, "expect RANGE = VALUES [within TOLERANCE]"),
     (Keyword::Fill, "fill RANGE NUMBER"),
-    (Keyword::Copy, "copy DST SRC"),
+    (Keyword::Copy, "copy DST SRC [async COUNTER]"),
     (Keyword::Reduce, "reduce sum|prod|max|min DST SRC"),
     (Keyword::Record, "record THREAD INDEX"),
     (Keyword::Wait, "wait INDEX [timeout MS]"),
     (Keyword::Barrier, "barrier BUFFER [cores THREAD...] [engine E] [name NAME]"),
+    (Keyword::Add, "add COUNTER N"),
+    (Keyword::Await, "await COUNTER N [exactly] [timeout MS]"),
+    (Keyword::Take, "take COUNTER N [timeout MS]"),
+    (Keyword::Set, "set COUNTER N"),
     (Keyword::Delay, "delay MS"),
     (Keyword::Const, "const NAME = NUMBER"),
     (Keyword::For, "for NAME in FROM..TO"),

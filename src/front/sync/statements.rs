@@ -10,16 +10,17 @@ use super::outline::{Keyword, Mistake, Outline};
 use super::values::{Given, element, tolerance, values};
 use super::words::{Parsed, Words};
 use crate::ir::{
-    Action, BufferDecl, CoreEngine, Declarations, ElementType, Expectation, Grid, KernelDecl, Meeting, Model, NotifyId,
-    Operator, Profile, Program, Region, ThreadDecl, ThreadEngine, ThreadIdx,
+    Action, BufferDecl, CoreEngine, CounterDecl, CounterIdx, CounterOp, Declarations, ElementType, Expectation, Grid,
+    KernelDecl, Meeting, Model, NotifyId, Operator, Profile, Program, Region, ThreadDecl, ThreadEngine, ThreadIdx,
+    Verb,
 };
 use crate::report::{Error, Result};
 use crate::source::{Origin, Source};
 use crate::wording::{counted, unknown};
 
 pub(super) fn is_operation(keyword: Keyword) -> bool {
-    use Keyword::{Barrier, Copy, Delay, Fill, Record, Reduce, Wait};
-    matches!(keyword, Fill | Copy | Reduce | Record | Wait | Barrier | Delay)
+    use Keyword::{Add, Await, Barrier, Copy, Delay, Fill, Record, Reduce, Set, Take, Wait};
+    matches!(keyword, Fill | Copy | Reduce | Record | Wait | Barrier | Add | Await | Take | Set | Delay)
 }
 
 pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, Number)]) -> Result<Program> {
@@ -38,7 +39,9 @@ pub(super) fn build(outline: &Outline, folder: &Path, constants: &[(&str, Number
             _ => reader.kernel(words, folder),
         }
     })?;
-    expander.walk(|keyword| keyword == Keyword::Buffer, &mut |_, words, _| reader.buffer(words))?;
+    expander.walk(|keyword| matches!(keyword, Keyword::Buffer | Keyword::Counter), &mut |keyword, words, _| {
+        if keyword == Keyword::Buffer { reader.buffer(words) } else { reader.counter(words) }
+    })?;
     let in_order = |keyword| is_operation(keyword) || matches!(keyword, Keyword::Thread | Keyword::Expect);
     let loops = expander.walk_in_loops(in_order, &mut |keyword, words, origin| match keyword {
         Keyword::Thread => {
@@ -117,6 +120,16 @@ impl Reader {
         Ok(())
     }
 
+    fn counter(&mut self, mut words: Words) -> Parsed<()> {
+        if self.model.kernel.is_some() {
+            return Err("counters are for threads; a kernel has notifies and `core_barrier()`".to_owned().into());
+        }
+        let name = words.name("the counter's name")?;
+        let initial = words.option(&["="])?.map(|_| words.amount("the initial value")).transpose()?;
+        self.model.declarations.add_counter(CounterDecl::new(name, initial.unwrap_or(0)))?;
+        words.finish()
+    }
+
     fn expect(&mut self, mut words: Words, origin: Origin) -> Parsed<()> {
         let region = self.region(&mut words, "the range")?;
         words.exactly("=")?;
@@ -138,10 +151,15 @@ impl Reader {
                 let (bits, _) = element(words.word("the number")?, self.element_type(dst))?;
                 Action::Fill { dst, bits }
             }
-            Keyword::Copy => Action::Copy {
-                dst: self.region(&mut words, "the destination")?,
-                src: self.region(&mut words, "the source")?,
-            },
+            Keyword::Copy => {
+                let (dst, src) = (self.region(&mut words, "the destination")?, self.region(&mut words, "the source")?);
+                if words.next_if(|word| word.eq_ignore_ascii_case("async")).is_some() {
+                    let counter = self.counter_named(&mut words)?;
+                    self.async_copy(thread, dst, src, counter, origin)?;
+                    return words.finish();
+                }
+                Action::Copy { dst, src }
+            }
             Keyword::Reduce => Action::Reduce {
                 operator: Operator::from_name(words.word("the operator")?)?,
                 dst: self.region(&mut words, "the destination")?,
@@ -157,6 +175,10 @@ impl Reader {
                 Action::Wait { notify, timeout_ms: timeout.transpose()?.unwrap_or(0) }
             }
             Keyword::Barrier => self.barrier(&mut words)?,
+            Keyword::Add => self.count(Verb::Add, &[], &mut words)?,
+            Keyword::Set => self.count(Verb::Set, &[], &mut words)?,
+            Keyword::Await => self.count(Verb::AwaitAtLeast, &["exactly", "timeout"], &mut words)?,
+            Keyword::Take => self.count(Verb::Take, &["timeout"], &mut words)?,
             Keyword::Delay => Action::Delay { ms: words.integer("the delay in milliseconds")? },
             _ => unreachable!("the caller passes only operations"),
         };
@@ -165,6 +187,37 @@ impl Reader {
             None => drop(self.model.push(thread, action, origin)?),
         }
         words.finish()
+    }
+
+    fn count(&self, verb: Verb, options: &[&'static str], words: &mut Words) -> Parsed<Action> {
+        let mut op = CounterOp::new(verb, self.counter_named(words)?, words.amount("the number")?);
+        while let Some(option) = if options.is_empty() { None } else { words.option(options)? } {
+            match option {
+                "exactly" => op.verb = Verb::AwaitExactly,
+                _ => op.timeout_ms = words.integer("the timeout in milliseconds")?,
+            }
+        }
+        Ok(Action::Count(op))
+    }
+
+    /// An empty copy still adds to its counter, so that a loop's last trip needs no count of its own.
+    fn async_copy(
+        &mut self,
+        thread: ThreadIdx,
+        dst: Region,
+        src: Region,
+        counter: CounterIdx,
+        origin: Origin,
+    ) -> Result<(), String> {
+        let Some(stand_in) = self.stand_in_if_empty(&Action::Copy { dst, src })? else {
+            return self.model.push_async(thread, [dst, src], counter, origin);
+        };
+        self.model.declarations.admit(thread, stand_in, origin)?;
+        self.model.push_async(thread, [Region { len: 1, ..dst }; 2], counter, origin)
+    }
+
+    fn counter_named(&self, words: &mut Words) -> Parsed<CounterIdx> {
+        Ok(self.model.declarations.counter_named(words.word("the counter")?)?)
     }
 
     /// An action on empty ranges is left out, but its types and owners must still be right. The same action on

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::expression::is_identifier;
 use super::number::Number;
 use super::outline::Mistake;
+use crate::limits;
 use crate::wording::{quoted, unknown};
 
 pub(super) type Parsed<T> = Result<T, Mistake>;
@@ -86,6 +87,15 @@ impl<'a> Words<'a> {
 
     pub(super) fn integer<T: Integer>(&mut self, what: &str) -> Parsed<T> {
         integer(self.word(what)?, what)
+    }
+
+    /// A counter's value, or an amount of it.
+    pub(super) fn amount(&mut self, what: &str) -> Parsed<u32> {
+        let word = self.word(what)?;
+        word.parse().map_err(|_| {
+            let (most, hint) = (limits::COUNTER_VALUE, braces_hint(word));
+            Mistake::of_form(format!("{what} must be a whole number from 0 to {most}, not {}{hint}", quoted(word)))
+        })
     }
 
     pub(super) fn number(&mut self, what: &str) -> Parsed<Number> {

@@ -1,0 +1,90 @@
+//! Searches the interleavings of a program whose counters are contested, depth first, visiting each state once.
+
+mod accesses;
+mod faults;
+mod futures;
+mod interleaving;
+mod persistent;
+
+use foldhash::HashSet;
+
+use self::accesses::Accesses;
+use self::faults::Faults;
+pub(super) use self::interleaving::replay;
+use self::persistent::Reduction;
+use super::Walked;
+use super::counters::Survey;
+use super::state::{Budget, State};
+use crate::ir::{Model, ThreadIdx};
+
+/// A state to come back to.
+struct Branch {
+    checkpoint: usize,
+    depth: usize,
+    untried: Vec<ThreadIdx>,
+}
+
+struct Search<'a> {
+    model: &'a Model,
+    state: State<'a>,
+    /// The threads whose steps led here.
+    path: Vec<ThreadIdx>,
+    accesses: Accesses<'a>,
+    reduction: Reduction<'a>,
+    faults: Faults<'a>,
+    budget: Budget,
+    states: u64,
+}
+
+pub(super) fn search(model: &Model, survey: &Survey) -> Walked {
+    let mut search = Search {
+        model,
+        state: State::new(model),
+        path: Vec::new(),
+        accesses: Accesses::new(model),
+        reduction: Reduction::new(model),
+        faults: Faults::new(model, survey),
+        budget: Budget::of(model),
+        states: 0,
+    };
+    let is_complete = search.run().is_some();
+    search.faults.into_result((!is_complete).then_some(search.states))
+}
+
+impl Search<'_> {
+    /// `None` if the budget runs out.
+    fn run(&mut self) -> Option<()> {
+        let (mut branches, mut visited) = (Vec::new(), HashSet::default());
+        let mut moved: Vec<_> = self.model.operations.keys().take(self.model.user_threads()).collect();
+        loop {
+            let hint = moved[0];
+            for thread in moved.drain(..) {
+                let exposed = self.accesses.of_segment(&self.state, thread, &mut self.budget)?;
+                self.faults.on_entering(&self.state, thread, &exposed, &self.path, &mut self.budget)?;
+            }
+            if visited.insert(self.state.fingerprint()) {
+                self.states += 1;
+                self.budget.spend(16)?;
+                let mut untried = self.reduction.choices(&self.state, hint, &mut self.accesses, &mut self.budget)?;
+                if untried.is_empty() {
+                    self.faults.at_rest(&self.state, &self.path, &mut self.budget)?;
+                }
+                untried.reverse();
+                branches.push(Branch { checkpoint: self.state.checkpoint(), depth: self.path.len(), untried });
+            }
+            while moved.is_empty() {
+                let Some(branch) = branches.last_mut() else { return Some(()) };
+                let next = branch.untried.pop();
+                self.state.roll_back(branch.checkpoint);
+                self.path.truncate(branch.depth);
+                branches.pop_if(|branch| branch.untried.is_empty());
+                if let Some(thread) = next
+                    && self.faults.allow_step(&self.state, thread, &self.path, &mut self.budget)?
+                {
+                    self.state.step(thread, &mut moved);
+                    self.path.push(thread);
+                }
+            }
+        }
+    }
+}
