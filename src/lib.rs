@@ -68,7 +68,7 @@ pub use report::{Error, Finding, FindingKind, Label, Report, Result, Severity};
 pub use selftest::{Trial, selftest};
 pub use wgpu;
 
-/// Users' files: `.sync` programs, MSCCL XML schedules and NumPy arrays.
+/// Users' files: `.sync` programs, MSCCL XML schedules, MSCCL++ plans and NumPy arrays.
 pub mod formats {
     pub use crate::front::{msccl, sync};
     pub use crate::io::{npy, read_text, write_displayed, write_whole};

@@ -1,6 +1,6 @@
 //! The most that any input may ask for. `docs/limits.md` lists these for users.
 
-/// Bytes in a `.sync`, XML or WGSL file.
+/// Bytes in a `.sync`, XML, JSON or WGSL file.
 pub(crate) const FILE_BYTES: u64 = 256 << 20;
 pub(crate) const THREADS: usize = 1 << 20;
 pub(crate) const NOTIFIES_PER_THREAD: u32 = 1 << 16;
@@ -18,7 +18,7 @@ pub(crate) const GROUP_MEMBERS: u64 = 1 << 24;
 pub(crate) const STATEMENTS: u64 = 10_000_000;
 /// Text of a `.sync` file, with its loops written out.
 pub(crate) const EXPANDED_BYTES: u64 = 1 << 30;
-/// Loops and conditions in each other, brackets in brackets, and XML elements in elements.
+/// Loops and conditions in each other, brackets in brackets, and XML elements or JSON values in each other.
 pub(crate) const NESTING: usize = 64;
 pub(crate) const NAME_BYTES: usize = 256;
 /// The vector clocks that `check` holds at one time.
@@ -29,6 +29,8 @@ pub(crate) const SEARCH_STEPS: u64 = 1 << 26;
 pub(crate) const SEARCH_STEPS_FOR_AN_OPERATION: u64 = 1 << 8;
 /// The accesses and the clocks that the host holds while it checks a kernel with notifies.
 pub(crate) const TRACE_BYTES: u64 = 1 << 30;
+/// Keys and values of a plan.
+pub(crate) const JSON_TOKENS: usize = 1 << 24;
 pub(crate) const RANKS: u32 = 1 << 14;
 /// Input, output and scratch chunks of all ranks of a schedule.
 pub(crate) const CHUNKS: u64 = 1 << 25;

@@ -36,9 +36,10 @@ def load(
         raise InvalidError(
             f"{path}: a kernel runs from a .sync file, with its buffers and a line `kernel PATH cores N`"
         )
-    if constants and (extension == ".xml" or isinstance(source, Program)):
+    is_schedule = extension in (".xml", ".json")
+    if constants and (is_schedule or isinstance(source, Program)):
         raise InvalidError(f"`constants` is for .sync files, and {subject} is none")
-    if extension == ".xml":
+    if is_schedule:
         return _core.Schedule.load(
             path,
             None if size is None else byte_count("size", size),
@@ -51,7 +52,7 @@ def load(
     call = {"size": size, "dtype": dtype, "op": op, "placement": placement, "runtime": runtime, "root": root}
     for name, value in call.items():
         if value is not None:
-            raise InvalidError(f"`{name}` is for .xml schedules, and {subject} is none")
+            raise InvalidError(f"`{name}` is for .xml schedules and .json plans, and {subject} is none")
     if isinstance(source, Program):
         return source._handle
     return _core.Program.load(path, [(name, number_text(name, value)) for name, value in named("constants", constants)])

@@ -52,9 +52,9 @@ pub fn check(program: &Program) -> Checked {
 }
 
 impl Checked {
-    /// The result of exploring several programs in full, of which the picture shows one.
+    /// The result of exploring several programs, of which the picture shows one.
     pub(crate) fn of_several(report: Report, pictured: (Program, Report)) -> Self {
-        Self { report, explored: true, pictured: Some(pictured) }
+        Self { explored: !report.has(FindingKind::NotExplored), report, pictured: Some(pictured) }
     }
 
     pub(super) fn of_a_kernel(report: Report) -> Self {

@@ -116,6 +116,8 @@ impl BufferDecl {
             Shape::Chunks { label, .. } => label,
             Shape::Flat | Shape::Matrix { .. } | Shape::Tensor { .. } => &self.name,
         };
+        let indexed =
+            |start, end| if end - start == 1 { format!("{name}[{start}]") } else { format!("{name}[{start}..{end}]") };
         match self.shape {
             _ if end - start == self.len => name.to_owned(),
             Shape::Matrix { columns } if start % columns == 0 && end % columns == 0 => {
@@ -131,8 +133,8 @@ impl BufferDecl {
             Shape::Tensor { ref shape, element_bytes } => {
                 format!("{name}{}", subscript(shape, element_bytes, &[start..start + 1, end - 1..end]).0)
             }
-            Shape::Flat | Shape::Chunks { .. } if end - start == 1 => format!("{name}[{start}]"),
-            Shape::Flat | Shape::Chunks { .. } => format!("{name}[{start}..{end}]"),
+            Shape::Chunks { elements, .. } => indexed(start / elements, end.div_ceil(elements)),
+            Shape::Flat => indexed(start, end),
         }
     }
 

@@ -152,13 +152,18 @@ impl Declarations {
     }
 
     pub(crate) fn add_counter(&mut self, counter: CounterDecl) -> Result<CounterIdx, String> {
+        allow_name(&self.counter_names, "counter", &counter.name)?;
+        let name = counter.name.clone();
+        self.add_described_counter(counter).inspect(|&index| _ = self.counter_names.insert(name, index))
+    }
+
+    /// Adds a counter whose name only describes it. Others may have the same.
+    pub(crate) fn add_described_counter(&mut self, counter: CounterDecl) -> Result<CounterIdx, String> {
         self.profile.allow_counters()?;
         if self.counters.len() == limits::COUNTERS {
             return Err(format!("the program passes the limit of {} counters", limits::COUNTERS));
         }
-        allow_name(&self.counter_names, "counter", &counter.name)?;
         allow_count(counter.initial)?;
-        self.counter_names.insert(counter.name.clone(), self.counters.next_key());
         Ok(self.counters.push_and_get_key(counter))
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct Model {
     pub operation_count: u64,
     copies: Vec<AsyncCopy>,
     pub expectations: Vec<Expectation>,
-    /// What the expectations cannot show. A launch that meets them says so.
+    /// What the front end knows beforehand: warnings, and possible causes. See `Report::with_caveats`.
     pub caveats: Vec<Finding>,
     /// In place of threads.
     pub kernel: Option<KernelDecl>,

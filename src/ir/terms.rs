@@ -37,6 +37,8 @@ impl Terms for PlainTerms {}
 pub(crate) struct Phrases {
     /// What a thread is called.
     pub noun: &'static str,
+    /// And each thing that it does.
+    pub operation: &'static str,
     /// Of a wait for a notify.
     pub wait: WaitPhrases,
     /// Why a wait hangs that no thread would ever have released.
@@ -47,6 +49,7 @@ pub(crate) struct Phrases {
     pub left_over_help: &'static str,
     pub race_help: &'static str,
     pub uninitialised_help: &'static str,
+    pub wrong_result_help: &'static str,
 }
 
 /// How a hang speaks of one kind of wait, between a waiter `a` and a provider `b`.
@@ -70,6 +73,7 @@ pub(crate) struct WaitPhrases {
 impl Phrases {
     pub(crate) const THREADS: Self = Self {
         noun: "thread",
+        operation: "operation",
         wait: WaitPhrases {
             preposition: "for",
             without: "without recording it",
@@ -87,6 +91,7 @@ impl Phrases {
         left_over_help: "add the missing wait or remove the record; left set, it would release a later wait too early",
         race_help: "record after the first access and wait before the second, or put a barrier between them",
         uninitialised_help: "give the buffer an initial value or write it first; it reads as zero here, but not on hardware",
+        wrong_result_help: "follow the chunk back from here: look for a wrong index, or an operand or an operation too many or too few",
     };
 }
 

@@ -43,7 +43,7 @@ pub struct Label {
 }
 
 impl Label {
-    /// The `.sync`, XML or WGSL file, or the caller's source file.
+    /// The `.sync`, XML, JSON or WGSL file, or the caller's source file.
     pub fn file(&self) -> &str {
         self.place.file()
     }

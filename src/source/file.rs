@@ -15,7 +15,7 @@ pub(crate) enum Unreadable {
     Refused(String),
 }
 
-/// The text of a `.sync`, XML or WGSL file.
+/// The text of a `.sync`, XML, JSON or WGSL file.
 pub(crate) struct Source {
     pub name: String,
     pub text: String,

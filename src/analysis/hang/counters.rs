@@ -6,7 +6,7 @@ use super::{Need, Standing, ThreadView};
 use crate::analysis::Standstill;
 use crate::ir::{Action, CounterIdx, CounterOp, OpId, PerThread, Signal, ThreadIdx, Verb, WaitPhrases};
 use crate::report::Site;
-use crate::wording::{counted, listed};
+use crate::wording::listed;
 
 /// The most threads that a need names. Thousands may wait, each for its own value, and thousands could add.
 const NAMED: usize = 8;
@@ -167,14 +167,10 @@ impl<'a> CounterNeeds<'a> {
 
     /// For a counter that the user did not write.
     fn count_signals(&self, op: CounterOp, need: &mut Need) {
-        let ledger = &self.accounts[&op.counter].ledger;
-        need.otherwise = match ledger.added {
+        let Account { ledger, most, .. } = &self.accounts[&op.counter];
+        need.otherwise = match ledger.taken + most {
             0 => self.standstill.declarations.terms.phrases().no_recorder.to_owned(),
-            given => format!(
-                "that is provided only {}, and this is wait number {}",
-                counted(given, "time"),
-                ledger.taken + 1
-            ),
+            given => format!("it needs {} in all, and only {given} can come", ledger.taken + u64::from(op.amount)),
         };
         if need.providers.is_empty() {
             self.label(need, &ledger.last_signals, "last provided it");

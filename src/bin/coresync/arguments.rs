@@ -48,7 +48,7 @@ impl Opening {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a .sync program or an MSCCL .xml schedule on the GPU
+    /// Run a .sync program, an MSCCL .xml schedule or an MSCCL++ .json plan on the GPU
     Run(Run),
     /// Find every hang, lost record and race that any interleaving has; only a kernel needs a GPU
     Check(Check),
@@ -62,7 +62,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// A .sync program or an MSCCL .xml schedule; - is standard input
+    /// A .sync program, an MSCCL .xml schedule or an MSCCL++ .json plan; - is standard input
     pub file: PathBuf,
     #[command(flatten)]
     pub printing: Printing,
@@ -95,7 +95,7 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Check {
-    /// .sync programs and MSCCL .xml schedules; - is standard input
+    /// .sync programs, MSCCL .xml schedules and MSCCL++ .json plans; - is standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]

@@ -57,13 +57,14 @@ impl<'a> File<'a> {
         } else {
             Some(read_text(&name(path), std::fs::File::open(path).map_err(unreadable)?)?)
         };
-        let is_schedule = extension == "xml" || piped.as_ref().is_some_and(|text| text.trim_start().starts_with('<'));
+        let is_schedule = matches!(&*extension, "xml" | "json")
+            || piped.as_ref().is_some_and(|text| text.trim_start().starts_with(['<', '{']));
         if alone && is_schedule && !reading.constants.is_empty() {
             return refuse("--set is for .sync files, and this is a schedule");
         }
         if alone && !is_schedule && reading.has_schedule_flags() {
             return refuse(
-                "--size, --dtype, --op, --runtime, --root and the placement are for .xml schedules, and this is none",
+                "--size, --dtype, --op, --runtime, --root and the placement are for .xml schedules and .json plans, and this is none",
             );
         }
         Ok(Self { path, is_schedule, piped })

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Area, Placement, Schedule};
+use super::Placement;
+use super::areas::Area;
 use crate::wording::counted;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,12 +65,6 @@ pub(super) struct Geometry {
     pub chunks: u32,
     /// A collective that has a root defines no output until this is known.
     pub root: Option<u32>,
-}
-
-impl Schedule {
-    pub(super) fn geometry(&self, root: Option<u32>) -> Geometry {
-        Geometry { collective: self.collective, ranks: self.ranks.len() as u32, chunks: self.chunks, root }
-    }
 }
 
 impl Geometry {

@@ -6,15 +6,15 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::call::Case;
 use super::collective::{Collective, Geometry};
-use super::{Plan, Schedule};
 use crate::ir::{ElementType, Operator, Values};
 use crate::report::{Finding, FindingKind};
+use crate::source::Place;
 use crate::wording::counted;
 
 pub(super) struct Inputs {
-    geometry: Geometry,
-    plan: Plan,
+    case: Case,
     /// The output of an all-reduce, which every rank shares.
     reduced: OnceLock<Vec<u32>>,
 }
@@ -71,8 +71,8 @@ pub(super) fn period(
 }
 
 impl Inputs {
-    pub(super) fn new(geometry: Geometry, plan: Plan) -> Arc<Self> {
-        Arc::new(Self { geometry, plan, reduced: OnceLock::new() })
+    pub(super) fn new(case: Case) -> Arc<Self> {
+        Arc::new(Self { case, reduced: OnceLock::new() })
     }
 
     pub(super) fn of_rank(self: &Arc<Self>, rank: u32) -> Values {
@@ -82,7 +82,7 @@ impl Inputs {
 
     pub(super) fn expected_of_rank(self: &Arc<Self>, rank: u32) -> Values {
         let inputs = self.clone();
-        Values::Computed(Arc::new(move |index| match inputs.geometry.collective {
+        Values::Computed(Arc::new(move |index| match inputs.case.geometry.collective {
             Collective::AllReduce => {
                 let all = || (0..inputs.elements()).map(|index| inputs.output(0, index)).collect();
                 inputs.reduced.get_or_init(all)[index]
@@ -93,8 +93,8 @@ impl Inputs {
 
     /// What chunks hold that no step has written: something that changes a result which takes it in.
     pub(super) fn unwritten(&self) -> u32 {
-        let Plan { element_type, operator, .. } = self.plan;
-        match (self.geometry.collective, operator) {
+        let Case { element_type, operator, .. } = self.case;
+        match (self.case.geometry.collective, operator) {
             (Collective::AllReduce | Collective::ReduceScatter | Collective::Reduce, Operator::Sum) => {
                 element_type.encode_integer(3)
             }
@@ -107,38 +107,37 @@ impl Inputs {
         }
     }
 
-    /// Says so if a chunk is too short for every rank to have a turn.
-    pub(super) fn caveat(&self, schedule: &Schedule) -> Option<Finding> {
-        let Plan { element_type, operator, chunk_elements, .. } = self.plan;
-        let needed = period(self.geometry, element_type, operator);
+    /// Says so if a chunk is too short for every rank to have a turn. `size_for` gives a size whose chunks have
+    /// so many elements, if that can run.
+    pub(super) fn caveat(&self, place: Option<Place>, size_for: impl FnOnce(u64) -> Option<u64>) -> Option<Finding> {
+        let Case { element_type, operator, chunk_elements, .. } = self.case;
+        let needed = period(self.case.geometry, element_type, operator);
         (chunk_elements < needed).then(|| {
             let message = format!(
                 "a missing term could go unseen: `{operator}` of {element_type} over {} needs {needed} elements a chunk to \
                  show each one, and has {chunk_elements}",
-                counted(self.geometry.ranks, "rank")
+                counted(self.case.geometry.ranks, "rank")
             );
             let mut help = "use `check`, which proves every term".to_owned();
-            if schedule.runs_anywhere(schedule.resized(self.plan, needed)) {
-                help += &format!(", or `--size {}`", schedule.size_of(needed, element_type));
-            }
-            schedule.finding(FindingKind::NotExplored, message, schedule.origin, "").with_help(help)
+            help.extend(size_for(needed).map(|size| format!(", or `--size {size}`")));
+            Finding::new(FindingKind::NotExplored, message).at(place, "").with_help(help)
         })
     }
 
     fn elements(&self) -> u64 {
-        u64::from(self.geometry.chunks) * self.plan.chunk_elements
+        u64::from(self.case.geometry.chunks) * self.case.chunk_elements
     }
 
     fn output(&self, rank: u32, index: u64) -> u32 {
-        let Plan { element_type, operator, chunk_elements, .. } = self.plan;
-        let (ranks, chunk) = self.geometry.definition(rank, (index / chunk_elements) as u32).unwrap_or_default();
+        let Case { element_type, operator, chunk_elements, .. } = self.case;
+        let (ranks, chunk) = self.case.geometry.definition(rank, (index / chunk_elements) as u32).unwrap_or_default();
         let terms = ranks.map(|rank| self.input(rank, u64::from(chunk) * chunk_elements + index % chunk_elements));
         terms.reduce(|a, b| element_type.combine(operator, a, b)).unwrap_or_default()
     }
 
     fn input(&self, rank: u32, index: u64) -> u32 {
-        let Plan { element_type, operator, .. } = self.plan;
-        let Geometry { collective, ranks, .. } = self.geometry;
+        let Case { element_type, operator, .. } = self.case;
+        let Geometry { collective, ranks, .. } = self.case.geometry;
         let (serial, bits) = (u64::from(rank) * self.elements() + index, exact_bits(element_type));
         let distinct = |bits| scramble(serial, bits) as i64;
         if !collective.reduces() {

@@ -3,30 +3,86 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
+use super::areas::Lowered;
+use super::call::Case;
 use super::collective::{Collective, Geometry};
-use super::lower::Lowered;
-use super::{Plan, Schedule};
-use crate::analysis::{Exhausted, Provenance, Term};
+use crate::analysis::{Event, Exhausted, Provenance, Term, Walked, walk};
 use crate::ir::{BufferIdx, Operator, Region};
-use crate::report::{Finding, FindingKind, Site};
+use crate::limits;
+use crate::report::{Finding, FindingKind, Result, Site};
+use crate::source::Origin;
 use crate::wording::listed;
 
 const MOST_FINDINGS: usize = 1000;
 
-/// `lowered` has one element a chunk, and `provenance` has run all of it.
+/// For a rank and an output chunk that is wrong, one more line to point at.
+pub(super) type Suspect<'a> = &'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>;
+
+/// The pieces that the proofs of a schedule may follow, over all its sizes and placements.
+pub(super) struct Allowance {
+    limit: u64,
+    pub left: u64,
+    origin: Origin,
+}
+
+impl Allowance {
+    /// For a schedule that starts at `origin`.
+    pub(super) fn for_steps(steps: u64, origin: Origin) -> Self {
+        let limit = limits::PIECES_PROVED + limits::PIECES_PROVED_FOR_A_STEP * steps;
+        Self { limit, left: limit, origin }
+    }
+}
+
+impl Lowered {
+    /// Finds hangs and races and, with neither, proves the collective.
+    pub(super) fn examine(&self, allowance: &mut Allowance, suspect: Suspect) -> Result<Vec<Finding>> {
+        let model = &self.program.0;
+        let mut provenance = Provenance::new(model, &mut allowance.left);
+        let mut followed = Ok(());
+        let Walked { mut findings, is_complete, has_varying_order, .. } = walk(model, &mut |event| {
+            if let (Event::Ran(operation), Ok(())) = (event, &followed) {
+                followed = provenance.run(operation);
+            }
+        });
+        if let Some(limit) = findings.iter().find(|finding| !is_complete && finding.kind() == FindingKind::Invalid) {
+            return Err(limit.clone().into());
+        }
+        // After a hang there is no output, and after a race it depends on the interleaving.
+        let has_output =
+            !findings.iter().any(|finding| matches!(finding.kind(), FindingKind::Deadlock | FindingKind::Race));
+        if !has_output || self.case.geometry.collective == Collective::Other {
+            return Ok(findings);
+        }
+        let about_all = |kind, message| Finding::new(kind, message).at(model.declarations.place(allowance.origin), "");
+        let too_many = |Exhausted| {
+            about_all(FindingKind::Invalid, format!("the proof passes the limit of {} pieces", allowance.limit))
+                .note("a piece is a range of chunks that steps have treated alike; a step is followed for each")
+                .with_help("use fewer and larger chunks")
+        };
+        findings.extend(followed.and_then(|()| Proof::new(self, provenance, suspect).findings()).map_err(too_many)?);
+        if has_varying_order {
+            let message =
+                "the result was proved for one interleaving only: blocks take turns at the same chunks, in any order";
+            findings.push(about_all(FindingKind::NotExplored, message.to_owned()));
+        }
+        Ok(findings)
+    }
+}
+
+/// `provenance` has run all of `lowered`. It counts in elements, and findings in chunks.
 pub(super) struct Proof<'a> {
-    schedule: &'a Schedule,
-    plan: Plan,
     lowered: &'a Lowered,
     provenance: Provenance<'a>,
+    suspect: Suspect<'a>,
+    chunk_elements: u32,
     /// The rank of each input buffer.
     owners: HashMap<BufferIdx, u32>,
 }
 
 impl<'a> Proof<'a> {
-    pub(super) fn new(schedule: &'a Schedule, plan: Plan, lowered: &'a Lowered, provenance: Provenance<'a>) -> Self {
+    pub(super) fn new(lowered: &'a Lowered, provenance: Provenance<'a>, suspect: Suspect<'a>) -> Self {
         let owners = (0..).zip(&lowered.areas).map(|(rank, areas)| (areas.input.0, rank)).collect();
-        Self { schedule, plan, lowered, provenance, owners }
+        Self { lowered, provenance, suspect, chunk_elements: lowered.case.chunk_elements as u32, owners }
     }
 
     /// Whether one rank's output is as `geometry` defines it.
@@ -36,22 +92,22 @@ impl<'a> Proof<'a> {
         Ok(findings.is_empty())
     }
 
-    pub(super) fn findings(mut self) -> Result<Vec<Finding>, Exhausted> {
+    fn findings(mut self) -> Result<Vec<Finding>, Exhausted> {
         let mut findings = Vec::new();
         // One wrong chunk is an answer, even if there is no room to look at the others.
-        let geometry = self.schedule.geometry(self.plan.root);
+        let Case { geometry, element_type, operator, .. } = self.lowered.case;
         match self.compare_outputs(geometry, 0..geometry.ranks, &mut findings, MOST_FINDINGS) {
             Err(exhausted) if findings.is_empty() => return Err(exhausted),
             _ => {}
         }
-        let rounds = self.plan.element_type.is_float() && matches!(self.plan.operator, Operator::Sum | Operator::Prod);
-        if findings.is_empty() && rounds && self.schedule.collective == Collective::AllReduce {
+        let rounds = element_type.is_float() && matches!(operator, Operator::Sum | Operator::Prod);
+        if findings.is_empty() && rounds && geometry.collective == Collective::AllReduce {
             findings.extend(self.reduction_order());
         }
         Ok(findings)
     }
 
-    /// The chunks of a piece are all right or all wrong, as long as their definition keeps its ranks.
+    /// The elements of a piece are all right or all wrong, as long as their definition keeps its ranks.
     fn compare_outputs(
         &mut self,
         geometry: Geometry,
@@ -59,59 +115,69 @@ impl<'a> Proof<'a> {
         findings: &mut Vec<Finding>,
         most: usize,
     ) -> Result<(), Exhausted> {
-        let mut proved = HashSet::new();
+        // With each element as a chunk, the definitions are the same.
+        let (geometry, mut proved) =
+            (Geometry { chunks: geometry.chunks * self.chunk_elements, ..geometry }, HashSet::new());
         for rank in of_ranks {
             let output = self.lowered.output(rank);
             for piece in self.provenance.pieces(output).collect::<Vec<_>>() {
-                let chunks = piece.elements.start - output.start..piece.elements.end - output.start;
-                let mut chunk = chunks.start;
-                while chunk < chunks.end && findings.len() < most {
-                    let Some((ranks, wanted)) = geometry.definition(rank, chunk) else { break };
+                let elements = piece.elements.start - output.start..piece.elements.end - output.start;
+                let mut element = elements.start;
+                while element < elements.end && findings.len() < most {
+                    let Some((ranks, wanted)) = geometry.definition(rank, element) else { break };
                     let (value, end) = (
-                        piece.value.moved((chunk - chunks.start).into()),
-                        geometry.same_ranks_until(chunk).min(chunks.end),
+                        piece.value.moved((element - elements.start).into()),
+                        geometry.same_ranks_until(element).min(elements.end),
                     );
-                    // What is proved of one chunk holds wherever the value and the definition move together.
+                    // What is proved of one element holds wherever the value and the definition move together.
                     let claim = (value.moved(-i64::from(wanted)), ranks.clone());
                     if !proved.contains(&claim) {
                         let terms = self.provenance.terms(value)?;
                         match &self.faults(terms, ranks, wanted)[..] {
                             [] => drop(proved.insert(claim)),
-                            faults => findings.push(self.wrong_result(rank, chunk..end, faults)),
+                            faults => findings.push(self.wrong_result(rank, element..end, faults)),
                         }
                     }
-                    chunk = end;
+                    element = end;
                 }
             }
         }
         Ok(())
     }
 
-    /// How `terms` differ from input chunk `wanted` of `ranks`, once each.
+    /// How `terms` differ from input element `wanted` of `ranks`, once each.
     fn faults(&self, terms: BTreeMap<Term, u64>, ranks: Range<u32>, wanted: u32) -> Vec<String> {
         let as_input = |term| {
             let Term::Initial { buffer, index } = term else { return None };
             let rank = *self.owners.get(&buffer)?;
-            let chunks = &self.lowered.areas[rank as usize].input.1;
-            chunks.contains(&index).then(|| (rank, index - chunks.start))
+            let input = self.lowered.case.region(self.lowered.areas[rank as usize].input.clone());
+            input.range().contains(&index).then(|| (rank, index - input.start))
         };
         let (mut present, mut doubled, mut foreign, mut undefined) = (Vec::new(), Vec::new(), Vec::new(), false);
         for (term, count) in terms {
             match as_input(term) {
-                Some((rank, chunk)) if chunk == wanted && ranks.contains(&rank) => {
+                Some((rank, element)) if element == wanted && ranks.contains(&rank) => {
                     present.push(rank);
                     // A maximum or a minimum is the same with a term repeated.
-                    if count > 1 && matches!(self.plan.operator, Operator::Sum | Operator::Prod) {
+                    if count > 1 && matches!(self.lowered.case.operator, Operator::Sum | Operator::Prod) {
                         doubled.push(format!(
                             "rank {rank} {}",
                             if count == 2 { "twice".to_owned() } else { format!("{count} times") }
                         ));
                     }
                 }
-                Some((rank, chunk)) => foreign.push(format!("input chunk {chunk} of rank {rank}")),
+                Some((rank, element)) => {
+                    let part = if element % self.chunk_elements == wanted % self.chunk_elements {
+                        ""
+                    } else {
+                        "another part of "
+                    };
+                    foreign.push(format!("{part}input chunk {} of rank {rank}", element / self.chunk_elements));
+                }
                 None => undefined = true,
             }
         }
+        let wanted = wanted / self.chunk_elements;
         let missing =
             listed(ranks.filter(|rank| present.binary_search(rank).is_err()).map(|rank| format!("rank {rank}")));
         let faults = [
@@ -123,47 +189,50 @@ impl<'a> Proof<'a> {
         faults.into_iter().flatten().collect()
     }
 
-    /// The step that last wrote an output chunk, or else the rank.
-    fn last_write(&self, rank: u32, chunk: u32) -> (Site, String) {
+    /// The step that last wrote an element of an output, or else the rank.
+    fn last_write(&self, rank: u32, element: u32) -> (Site, String) {
         let (output, model) = (self.lowered.output(rank), &self.lowered.program.0);
         match self
             .provenance
-            .pieces(Region { start: output.start + chunk, len: 1, ..output })
+            .pieces(Region { start: output.start + element, len: 1, ..output })
             .find_map(|piece| piece.writer)
         {
             Some(writer) => (model.site(writer), format!("{} writes it last", model.actor(writer))),
             None => {
-                let origin = self.schedule.ranks[rank as usize].origin.unwrap_or(self.schedule.origin);
-                (model.declarations.place(origin).into(), format!("no step of rank {rank} writes it"))
+                let origin = self.lowered.areas[rank as usize].origin;
+                (
+                    model.declarations.place(origin).into(),
+                    format!("no {} of rank {rank} writes it", model.declarations.terms.phrases().operation),
+                )
             }
         }
     }
 
-    fn wrong_result(&self, rank: u32, chunks: Range<u32>, faults: &[String]) -> Finding {
-        let (site, text) = self.last_write(rank, chunks.start);
-        let message = format!("output chunk {} of rank {rank} {}", chunks.start, faults.join(", and "));
+    fn wrong_result(&self, rank: u32, elements: Range<u32>, faults: &[String]) -> Finding {
+        let (declarations, size) = (&self.lowered.program.0.declarations, self.chunk_elements);
+        let ((site, text), chunk) = (self.last_write(rank, elements.start), elements.start / size);
+        let part = if elements.start == chunk * size && elements.len() >= size as usize { "" } else { "part of " };
+        let message = format!("{part}output chunk {chunk} of rank {rank} {}", faults.join(", and "));
         let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
-        if let Some(step) = self.schedule.recounted_step(rank, Some(chunks.start)) {
-            finding =
-                finding.at(step.place(Some(&self.schedule.source)), "this step is fused, and loses its own `cnt`");
+        if let Some((origin, text)) = (self.suspect)(rank, chunk) {
+            finding = finding.at(declarations.place(origin), text);
         }
-        finding.occurrences = chunks.len() as u64;
-        finding.with_help(
-            "follow the chunk back from here: look for a wrong offset or step type, or a step too many or too few",
-        )
+        finding.occurrences = (elements.end.div_ceil(size) - chunk).into();
+        finding.with_help(declarations.terms.phrases().wrong_result_help)
     }
 
     fn reduction_order(&self) -> Option<Finding> {
         let first_difference = |rank| {
-            let (chunks, ..) =
+            let (elements, ..) =
                 self.provenance.pairs(self.lowered.output(0), self.lowered.output(rank)).find(|(_, a, b)| a != b)?;
-            Some((chunks.start, rank))
+            Some((elements.start, rank))
         };
-        let (chunk, rank) = (1..self.schedule.ranks.len() as u32).filter_map(first_difference).min()?;
+        let (element, rank) = (1..self.lowered.case.geometry.ranks).filter_map(first_difference).min()?;
+        let chunk = element / self.chunk_elements;
         let message = format!(
             "ranks 0 and {rank} add the inputs of chunk {chunk} in different orders, so floats may differ between ranks"
         );
-        let sites = [0, rank].map(|rank| self.last_write(rank, chunk));
+        let sites = [0, rank].map(|rank| self.last_write(rank, element));
         let finding = sites
             .into_iter()
             .fold(Finding::new(FindingKind::ReductionOrder, message), |finding, (site, text)| finding.at(site, text));

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{Block, Schedule, Step};
+use super::{Algorithm, Block, Step};
 use crate::ir::{NotifyId, PerThread, ThreadIdx};
 use crate::report::{FindingKind, Result};
 use crate::wording::counted;
@@ -65,7 +65,7 @@ pub(super) fn messages(step: &Step, most: u32) -> impl Iterator<Item = (u32, u32
 }
 
 impl<'a> Links<'a> {
-    pub(super) fn new(schedule: &'a Schedule, chunks_in_a_message: u32) -> Result<Self> {
+    pub(super) fn new(schedule: &'a Algorithm, chunks_in_a_message: u32) -> Result<Self> {
         let ranks = (0..).zip(&schedule.ranks);
         let members: PerThread<_> =
             ranks.flat_map(|(rank, own)| own.blocks.iter().map(move |block| Member { rank, block })).collect();
@@ -81,7 +81,7 @@ impl<'a> Links<'a> {
         Ok(links)
     }
 
-    fn connect(&mut self, schedule: &Schedule, chunks_in_a_message: u32) -> Result<()> {
+    fn connect(&mut self, schedule: &Algorithm, chunks_in_a_message: u32) -> Result<()> {
         let mut known = HashMap::new();
         for (thread, &Member { rank, block }) in self.members.iter_enumerated() {
             for (sends, peer) in [(true, block.send), (false, block.receive)] {
@@ -135,7 +135,7 @@ impl<'a> Links<'a> {
         }
     }
 
-    fn match_messages(&self, schedule: &Schedule) -> Result<()> {
+    fn match_messages(&self, schedule: &Algorithm) -> Result<()> {
         for Fifo { from, to, channel, sender, receiver } in &self.fifos {
             let mut pairs = sender.messages.iter().zip(&receiver.messages);
             if let Some((&(sent, send), &(received, receive))) = pairs.find(|(sent, received)| sent.0 != received.0) {

@@ -7,7 +7,7 @@ use quick_xml::events::Event;
 
 use super::element::Element;
 use super::runtime::{Protocol, Runtime};
-use super::{MOST_CHUNKS_IN_A_MESSAGE, Schedule, Step};
+use super::{Algorithm, MOST_CHUNKS_IN_A_MESSAGE, Step};
 use crate::source::Origin;
 use crate::wording::{quoted, unknown};
 
@@ -116,7 +116,7 @@ impl Loader {
     }
 
     /// `schedule` has taken the element in.
-    pub(super) fn read_element(&mut self, name: &str, element: &Element, schedule: &Schedule) {
+    pub(super) fn read_element(&mut self, name: &str, element: &Element, schedule: &Algorithm) {
         if self.refusal.is_some() {
             return;
         }
@@ -132,7 +132,7 @@ impl Loader {
     }
 
     /// The rules that span several elements. The steps have been fused and numbered.
-    pub(super) fn finish(&mut self, schedule: &Schedule) {
+    pub(super) fn finish(&mut self, schedule: &Algorithm) {
         for rank in &schedule.ranks {
             let mut blocks: Vec<_> = rank.blocks.iter().collect();
             blocks.sort_unstable_by_key(|block| block.id);
@@ -174,7 +174,7 @@ impl Loader {
         Ok(())
     }
 
-    fn gpu(&mut self, element: &Element, schedule: &Schedule) -> Result<(), String> {
+    fn gpu(&mut self, element: &Element, schedule: &Algorithm) -> Result<(), String> {
         require(element, &GPU_ATTRIBUTES)?;
         self.rank = integer(element, "id");
         self.chunks = GPU_ATTRIBUTES.map(|name| integer(element, name));

@@ -65,12 +65,7 @@ impl<'a> Element<'a> {
     }
 
     pub(super) fn operand(&self, buffer: &str, offset: &str) -> Result<Operand, String> {
-        let area = match self.required(buffer)? {
-            "i" => Area::Input,
-            "o" => Area::Output,
-            "s" => Area::Scratch,
-            other => return Err(format!("`{buffer}` is `i`, `o` or `s`, not {}", quoted(other))),
-        };
+        let area = Area::from_letter(buffer, self.required(buffer)?)?;
         Ok(Operand { area, offset: self.number(offset, None)? })
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use super::lower::lower_signals;
-use super::{Call, Plan, Runtime, Schedule};
+use super::{Algorithm, Call, Runtime, Setup};
 use crate::analysis::walk;
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::wording::byte_size;
 
-impl Schedule {
+impl Algorithm {
     /// Refuses a file that the call's runtime would not load.
     pub(super) fn allow_loading(&self, call: Call) -> Result<()> {
         let Some((runtime, refusal)) = self.refusals.iter().find(|(runtime, _)| Some(*runtime) == call.runtime) else {
@@ -32,27 +32,27 @@ impl Schedule {
         })
     }
 
-    /// The warning of a run, whose own plan is not known to finish.
-    pub(super) fn rccl_warning_of_run(&self, call: Call, plan: Plan) -> Option<Finding> {
-        let call = call.size(self.size_of(plan.chunk_elements, plan.element_type));
-        self.rccl_warning(call, &[plan]).filter(|_| self.hang(plan).is_none())
+    /// The warning of a run, whose own setup is not known to finish.
+    pub(super) fn rccl_warning_of_run(&self, call: Call, setup: Setup) -> Option<Finding> {
+        let call = call.size(self.size_of(setup.chunk_elements, setup.element_type));
+        self.rccl_warning(call, &[setup]).filter(|_| self.hang(setup).is_none())
     }
 
-    /// Says from which size RCCL would hang. The plans in `sound` do not, so their splits need no second look.
-    pub(super) fn rccl_warning(&self, call: Call, sound: &[Plan]) -> Option<Finding> {
+    /// Says from which size RCCL would hang. The setups in `sound` do not, so their splits need no second look.
+    pub(super) fn rccl_warning(&self, call: Call, sound: &[Setup]) -> Option<Finding> {
         if call.runtime.is_some() {
             return None;
         }
         let longest = self.longest_transfer();
-        let split = |plan: &Plan| plan.chunks_in_a_message.min(longest);
+        let split = |setup: &Setup| setup.chunks_in_a_message.min(longest);
         let known: HashSet<_> = sound.iter().map(split).collect();
-        let mut plans = self.plans(call, Runtime::Rccl).ok()?;
-        plans.retain(|plan| !known.contains(&split(plan)));
+        let mut setups = self.setups(call, Runtime::Rccl).ok()?;
+        setups.retain(|setup| !known.contains(&split(setup)));
         // Only steps that are too long for RCCL to load pass this limit.
-        self.allow_checking(&plans).ok()?;
-        let (plan, mut finding) = plans.into_iter().find_map(|plan| Some((plan, self.hang(plan)?)))?;
+        self.allow_checking(&setups).ok()?;
+        let (setup, mut finding) = setups.into_iter().find_map(|setup| Some((setup, self.hang(setup)?)))?;
 
-        let size = self.size_of(plan.chunk_elements, plan.element_type);
+        let size = self.size_of(setup.chunk_elements, setup.element_type);
         finding.message = format!("with RCCL's slots it would hang at {}: {}", byte_size(size), finding.message);
         // They are in another program than the one that is pictured.
         finding.marks.clear();
@@ -64,8 +64,8 @@ impl Schedule {
     }
 
     /// A deadlock, or a message whose two ends disagree.
-    fn hang(&self, plan: Plan) -> Option<Finding> {
-        match lower_signals(self, plan) {
+    fn hang(&self, setup: Setup) -> Option<Finding> {
+        match lower_signals(self, setup) {
             Ok(program) => {
                 walk(&program.0, &mut |_| {}).findings.into_iter().find(|found| found.kind() == FindingKind::Deadlock)
             }

@@ -1,11 +1,12 @@
 //! Findings about a schedule speak of ranks, thread blocks, steps and messages, not of the notifies behind them.
 
-use super::Schedule;
+use super::Algorithm;
 use crate::ir::{NotifyId, PerThread, Phrases, Terms, WaitPhrases};
 use crate::source::Origin;
 
 const PHRASES: Phrases = Phrases {
     noun: "tb",
+    operation: "step",
     wait: WaitPhrases {
         preposition: "for",
         without: "without providing it",
@@ -23,6 +24,7 @@ const PHRASES: Phrases = Phrases {
     left_over_help: "add the missing receive on the same peers and channel, or remove the send",
     race_help: "make the later step depend on the earlier one, with `depid`, `deps` and `hasdep`",
     uninitialised_help: "receive or copy into these chunks first; on hardware they hold anything",
+    wrong_result_help: "follow the chunk back from here: look for a wrong offset or step type, or a step too many or too few",
 };
 
 pub(super) struct ScheduleTerms {
@@ -36,7 +38,7 @@ fn start_of(origin: Origin) -> Option<u32> {
 }
 
 impl ScheduleTerms {
-    pub(super) fn new(schedule: &Schedule, notify_meanings: PerThread<Vec<String>>) -> Self {
+    pub(super) fn new(schedule: &Algorithm, notify_meanings: PerThread<Vec<String>>) -> Self {
         let steps = schedule.blocks().flat_map(|block| &block.steps);
         let mut steps: Vec<_> = steps.filter_map(|step| Some((start_of(step.origin)?, step.position))).collect();
         steps.sort_unstable();

@@ -1,12 +1,13 @@
 //! How much work a schedule asks for. One short step can stand for millions of chunks and messages, so this is
 //! worked out, and held to the limits, before anything is built.
 
-use super::{Plan, Schedule, Step};
+use super::{Algorithm, Setup, Step};
+use crate::front::msccl::proof::Allowance;
 use crate::limits;
 use crate::report::{FindingKind, Result};
 use crate::wording::counted;
 
-impl Schedule {
+impl Algorithm {
     fn steps(&self) -> impl Iterator<Item = &Step> {
         self.blocks().flat_map(|block| &block.steps)
     }
@@ -26,18 +27,18 @@ impl Schedule {
     }
 
     /// The parts that the steps fall into: a message each, or a whole local step.
-    fn parts(&self, plan: Plan) -> u64 {
+    fn parts(&self, setup: Setup) -> u64 {
         let parts_of = |step: &Step| match step.sends || step.receives {
-            true => step.count.div_ceil(plan.chunks_in_a_message),
+            true => step.count.div_ceil(setup.chunks_in_a_message),
             false => u32::from(!step.is_nop()),
         };
         self.steps().map(|step| u64::from(parts_of(step))).sum()
     }
 
-    pub(super) fn allow_lowering(&self, plan: Plan) -> Result<()> {
+    pub(super) fn allow_lowering(&self, setup: Setup) -> Result<()> {
         let message = if self.chunks_held() > limits::CHUNKS {
             format!("the ranks' buffers pass the limit of {} chunks", limits::CHUNKS)
-        } else if self.parts(plan) > limits::OPERATIONS / 2 {
+        } else if self.parts(setup) > limits::OPERATIONS / 2 {
             format!("the schedule's messages pass the limit of {} operations", limits::OPERATIONS)
         } else {
             return Ok(());
@@ -45,29 +46,28 @@ impl Schedule {
         Err(self.invalid(message, self.origin))
     }
 
-    /// Refuses to check so many plans.
-    pub(super) fn allow_checking(&self, plans: &[Plan]) -> Result<()> {
-        plans.first().map_or(Ok(()), |&smallest| self.allow_lowering(smallest))?;
+    /// Refuses to check so many setups.
+    pub(super) fn allow_checking(&self, setups: &[Setup]) -> Result<()> {
+        setups.first().map_or(Ok(()), |&smallest| self.allow_lowering(smallest))?;
         let limit = limits::MESSAGES_CHECKED + limits::MESSAGES_CHECKED_FOR_A_STEP * self.steps().count() as u64;
-        let parts: u64 = plans.iter().map(|&plan| self.parts(plan)).sum();
+        let parts: u64 = setups.iter().map(|&setup| self.parts(setup)).sum();
         if parts <= limit {
             return Ok(());
         }
         let message = format!(
             "the steps fall into {parts} messages, over {} of size and placement, which passes the limit of {limit}",
-            counted(plans.len(), "combination")
+            counted(setups.len(), "combination")
         );
         let longest = self
             .steps()
             .max_by_key(|step| (step.count, step.sends || step.receives))
             .map_or(self.origin, |step| step.origin);
         let finding = self.finding(FindingKind::Invalid, message, longest, "this step is the longest");
-        let one_size = if plans.len() > 2 { ", or check one `--size` at a time" } else { "" };
+        let one_size = if setups.len() > 2 { ", or check one `--size` at a time" } else { "" };
         Err(finding.with_help(format!("use fewer and larger chunks{one_size}")).into())
     }
 
-    /// The pieces that the proof may follow, over all plans.
-    pub(super) fn pieces_allowed(&self) -> u64 {
-        limits::PIECES_PROVED + limits::PIECES_PROVED_FOR_A_STEP * self.steps().count() as u64
+    pub(super) fn allowance(&self) -> Allowance {
+        Allowance::for_steps(self.steps().count() as u64, self.origin)
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Area, Block, Schedule, Step};
+use super::{Algorithm, Area, Block, Step};
 use crate::report::{Finding, FindingKind};
 use crate::source::Origin;
 
@@ -39,7 +39,7 @@ impl Surprise {
 }
 
 /// Rewrites every thread block, so that a step's index is its number.
-pub(super) fn number_steps(schedule: &mut Schedule) {
+pub(super) fn number_steps(schedule: &mut Algorithm) {
     for (rank, own) in (0..).zip(&mut schedule.ranks) {
         let mut surprise = |step, cause, kind| schedule.surprises.push(Surprise { rank, step, cause, kind });
         let written: HashMap<_, _> =
@@ -139,7 +139,7 @@ impl Step {
     }
 }
 
-impl Schedule {
+impl Algorithm {
     /// The fused step that is likeliest to have spoilt an output chunk, if fusion has changed any step's `cnt`.
     pub(super) fn recounted_step(&self, rank: u32, chunk: Option<u32>) -> Option<Origin> {
         let all = &self.surprises[..self.surprises.partition_point(|surprise| surprise.recounted_chunks().is_some())];

@@ -6,12 +6,13 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::PoisonError;
 
-use super::collective::Collective;
 use super::fingerprint::{Fingerprint, Fingerprints};
-use super::lower::{Lowered, lower};
-use super::proof::Proof;
-use super::{Call, Placement, Plan, Schedule};
+use super::lower::lower;
+use super::{Algorithm, Call, Placement, Setup};
 use crate::analysis::{Event, Exhausted, Provenance, walk};
+use crate::front::msccl::areas::Lowered;
+use crate::front::msccl::collective::Collective;
+use crate::front::msccl::proof::Proof;
 use crate::ir::Operator;
 use crate::report::{Error, FindingKind, Result};
 
@@ -26,15 +27,13 @@ struct Score {
     terms: u64,
 }
 
-impl Schedule {
-    /// The root that [`lower`](Self::lower) and [`check`](Self::check) take for the call: its own, or else one for
-    /// which the schedule is right, or else the nearest to that. `None` unless this is a `reduce` or a `broadcast`.
-    pub fn root(&self, call: Call) -> Result<Option<u32>> {
-        let plan = self.plan(call)?;
+impl Algorithm {
+    pub(super) fn find_root(&self, call: Call) -> Result<Option<u32>> {
+        let setup = self.setup(call)?;
         if call.root.is_some() || !self.collective.has_root() {
             return Ok(call.root);
         }
-        let search = (call.placement, call.operator, plan.chunks_in_a_message);
+        let search = (call.placement, call.operator, setup.chunks_in_a_message);
         let roots = || self.roots.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&root) = roots().get(&search) {
             return Ok(Some(root));
@@ -42,9 +41,9 @@ impl Schedule {
         let mut scores = Vec::new();
         for placement in self.placements_of(call) {
             // A schedule need work only at the sizes that it declares.
-            let own = match self.scores(Plan { placement, ..plan }) {
+            let own = match self.scores(Setup { placement, ..setup }) {
                 Ok(Some(own)) => Some(own),
-                _ => self.scores(self.plans(call.placement(placement), plan.runtime)?[0])?,
+                _ => self.scores(self.setups(call.placement(placement), setup.runtime)?[0])?,
             };
             scores.extend(own);
         }
@@ -58,8 +57,8 @@ impl Schedule {
     }
 
     /// For each rank as the root. A hang leaves nothing to score.
-    fn scores(&self, plan: Plan) -> Result<Option<Vec<Score>>> {
-        let lowered = lower(self, Plan { chunk_elements: 1, ..plan }, Vec::new())?;
+    fn scores(&self, setup: Setup) -> Result<Option<Vec<Score>>> {
+        let lowered = lower(self, Setup { chunk_elements: 1, ..setup }, Vec::new())?;
         let model = &lowered.program.0;
         let mut order = Vec::new();
         let walked = walk(model, &mut |event| {
@@ -73,7 +72,7 @@ impl Schedule {
         if walked.findings.iter().any(|finding| finding.kind() == FindingKind::Deadlock) {
             return Ok(None);
         }
-        let mut fingerprints = Fingerprints::new(model, self.pieces_allowed());
+        let mut fingerprints = Fingerprints::new(model, self.allowance().left);
         order
             .iter()
             .try_for_each(|&at| fingerprints.run(model[at].action()))
@@ -83,13 +82,13 @@ impl Schedule {
         }
 
         let mut scores = self.reduce_scores(&lowered, &fingerprints);
-        if matches!(plan.operator, Operator::Max | Operator::Min) {
+        if matches!(setup.operator, Operator::Max | Operator::Min) {
             // A repeated term changes a fingerprint but no maximum, so ranks with enough terms need a proof.
             let enough = self.ranks.len() as u64 * u64::from(self.chunks);
-            let mut allowance = self.pieces_allowed();
+            let mut allowance = self.allowance().left;
             let mut provenance = Provenance::new(model, &mut allowance);
             order.iter().try_for_each(|&at| provenance.run(at)).map_err(|Exhausted| self.search_too_long())?;
-            let mut proof = Proof::new(self, plan, &lowered, provenance);
+            let mut proof = Proof::new(&lowered, provenance, &|_, _| None);
             let has_root = scores.iter().any(|score| score.is_right);
             for (rank, score) in (0..).zip(&mut scores).filter(|(_, score)| !score.is_right && score.terms == enough) {
                 match proof.holds_on(self.geometry(Some(rank)), rank) {

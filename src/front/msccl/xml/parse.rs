@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use quick_xml::events::Event;
 
-use super::collective::Collective;
 use super::element::Element;
 use super::loader::Loader;
 use super::numbering::number_steps;
 use super::runtime::{Protocol, Runtime};
-use super::{Block, Placement, Rank, Schedule, Step};
+use super::{Algorithm, Block, Placement, Rank, Step};
+use crate::front::msccl::collective::Collective;
 use crate::limits;
 use crate::report::{Error, Finding, FindingKind, Result};
 use crate::source::{Origin, Source};
@@ -32,7 +32,7 @@ const STEP_TYPES: [(&str, [bool; 4]); 9] = [
     ("nop", [false; 4]),
 ];
 
-pub(super) fn parse(source: Arc<Source>) -> Result<Schedule> {
+pub(crate) fn parse(source: Arc<Source>) -> Result<Algorithm> {
     let refuse = |span: Range<usize>, message: String| {
         Error::from(Finding::new(FindingKind::Invalid, message).at(Origin::text(span).place(Some(&source)), ""))
     };
@@ -103,7 +103,7 @@ pub(super) fn parse(source: Arc<Source>) -> Result<Schedule> {
 
 struct Builder<'a> {
     source: &'a Arc<Source>,
-    schedule: Option<Schedule>,
+    schedule: Option<Algorithm>,
     /// The open `gpu`, and the ids of its thread blocks.
     rank: usize,
     block_ids: HashSet<u32>,
@@ -151,7 +151,7 @@ impl Builder<'_> {
     }
 }
 
-fn algorithm(source: &Arc<Source>, element: &Element) -> Result<Schedule, String> {
+fn algorithm(source: &Arc<Source>, element: &Element) -> Result<Algorithm, String> {
     let ranks: u32 = element.number("ngpus", None)?;
     if !(1..=limits::RANKS).contains(&ranks) {
         return Err(format!("`ngpus` is {ranks}, but must be from 1 to the limit of {}", limits::RANKS));
@@ -179,7 +179,7 @@ fn algorithm(source: &Arc<Source>, element: &Element) -> Result<Schedule, String
         0 => u64::MAX,
         most => most,
     };
-    Ok(Schedule {
+    Ok(Algorithm {
         source: source.clone(),
         origin: Origin::text(element.span.clone()),
         collective,
