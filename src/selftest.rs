@@ -36,13 +36,16 @@ pub struct Trial {
 type Attempt = Box<dyn FnMut(Launch) -> Result<Option<String>>>;
 type Setup = fn(&Device, Handoff) -> Result<Attempt>;
 
-const TRIALS: [(&str, Setup); 14] = [
+const TRIALS: [(&str, Setup); 17] = [
     ("messages between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &messages(6, 100)?)),
     ("messages between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &messages(64, 40)?)),
     ("messages between 128 workgroups", |device, handoff| attempt(device, handoff, 128, &messages(128, 40)?)),
     ("barriers across 2 workgroups", |device, handoff| attempt(device, handoff, 2, &barriers(2, 300)?)),
     ("barriers of 100 across 4 workgroups", |device, handoff| attempt(device, handoff, 4, &barriers(100, 40)?)),
     ("barriers across 8,192 workgroups", |device, handoff| attempt(device, handoff, 8192, &barriers(8192, 4)?)),
+    ("counters between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &counters(2, 200)?)),
+    ("counters between 16 workgroups", |device, handoff| attempt(device, handoff, 16, &counters(40, 10)?)),
+    ("asynchronous copies between 4 workgroups", |device, handoff| attempt(device, handoff, 4, &async_copies(8, 40)?)),
     ("large transfers between 2 workgroups", |device, handoff| attempt(device, handoff, 2, &large_transfers(device)?)),
     ("strided tiles between 2 NeuronCores", interleaved_columns),
     ("a kernel on 2 cores", |device, handoff| kernel(device, handoff, 2, [64, 1, 1], 300)),
@@ -53,8 +56,10 @@ const TRIALS: [(&str, Setup); 14] = [
     ("every element type and operator", |device, handoff| attempt(device, handoff, 16, &elements()?)),
 ];
 
-/// Tries messages with payloads, barriers, large transfers, strided tiles, kernels, the race detector and every element type, in each
-/// hand-off mode that the adapter allows. Each trial runs when it is asked for; all take well under a minute.
+/// Tries messages with payloads, barriers, counters, asynchronous copies, large transfers, strided tiles, kernels, the
+/// race detector and every element type, in each hand-off mode that the adapter allows.
+///
+/// Each trial runs when it is asked for; all take well under a minute.
 pub fn selftest(device: &Device) -> impl Iterator<Item = Trial> + '_ {
     let all =
         device.adapter().handoffs().iter().flat_map(|&handoff| TRIALS.map(|(name, setup)| (name, handoff, setup)));
@@ -124,6 +129,58 @@ fn barriers(threads: i64, rounds: i64) -> Result<Program> {
           expect totals[{t * 8}..{t * 8 + 8}] = {N * R * (R - 1) / 2 + R * (N - 1 - t)}
         end";
     sync::parse("barriers", text, &[("N", threads), ("R", rounds)])
+}
+
+/// In each round all threads add to one total under a lock, and then meet at a counter. The last is a countdown.
+fn counters(threads: i64, rounds: i64) -> Result<Program> {
+    let text = "const N = 0\nconst R = 0
+        buffer total u32 300 = 0
+        buffer seen u32 300
+        counter lock = 1
+        counter arrived
+        counter busy = {N}
+        for t in 0..{N}
+          buffer term{t} u32 300
+          thread t{t}
+            for r in 0..{R}
+              fill term{t} {r * N + t}
+              take lock 1
+              reduce sum total term{t}
+              set lock 1
+              add arrived 1
+              await arrived {(r + 1) * N}
+            end
+            take busy 1
+        end
+        await busy 0 exactly
+        copy seen total
+        expect seen = {N * R * (N * R - 1) / 2}";
+    sync::parse("counters", text, &[("N", threads), ("R", rounds)])
+}
+
+/// Each thread sends to its neighbour through two slots, and refills one when the neighbour gives it back.
+fn async_copies(threads: i64, rounds: i64) -> Result<Program> {
+    let text = "const N = 0\nconst R = 0
+        for t in 0..{N}
+          buffer total{t} u32 300 = 0
+          for s in 0..2
+            buffer outbox{t}.{s} u32 300
+            buffer inbox{t}.{s} u32 300
+            counter free{t}.{s} = 1
+            counter landed{t}.{s}
+          end
+          thread t{t}
+            for r in 0..{R}
+              take free{t}.{r % 2} 1
+              fill outbox{t}.{r % 2} {r * N + t}
+              copy inbox{(t + 1) % N}.{r % 2} outbox{t}.{r % 2} async landed{(t + 1) % N}.{r % 2}
+              take landed{t}.{r % 2} 1
+              reduce sum total{t} inbox{t}.{r % 2}
+              add free{(t - 1) % N}.{r % 2} 1
+            end
+          expect total{t} = {N * R * (R - 1) / 2 + R * ((t - 1) % N)}
+        end";
+    sync::parse("asynchronous copies", text, &[("N", threads), ("R", rounds)])
 }
 
 /// A message goes through the copy engine and the shader for buffers that lie apart, and is then used in a wide transfer.

@@ -29,19 +29,23 @@ pub fn exchange(threads: usize, rounds: usize) -> String {
 fn schedules_in(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let within = |path: PathBuf| if path.is_dir() { schedules_in(&path) } else { vec![path] };
-    entries.flat_map(within).filter(|path| path.extension().is_some_and(|extension| extension == "xml")).collect()
+    entries
+        .flat_map(within)
+        .filter(|path| path.extension().is_some_and(|extension| extension == "xml" || extension == "json"))
+        .collect()
 }
 
 pub fn measure(_: &Device, _: &mut Table) {
     println!("\n| Read and checked | Time | Peak heap |\n| --- | --: | --: |");
-    if let Some(folder) = std::env::var_os("CORESYNC_SCHEDULES") {
+    for (noun, variable) in [("schedule", "CORESYNC_SCHEDULES"), ("plan", "CORESYNC_PLANS")] {
+        let Some(folder) = std::env::var_os(variable) else { continue };
         let check = |path: &Path| Schedule::load(path).and_then(|schedule| schedule.check(Call::new())).is_ok();
         let schedules = schedules_in(Path::new(&folder));
         let largest = schedules.iter().max_by_key(|path| path.metadata().unwrap().len());
         let slowest = schedules.iter().max_by_key(|path| (timed(|| _ = check(path)) * 1e6) as u64);
         for (which, path) in [("Largest", largest), ("Slowest", slowest)] {
-            let path = path.expect("CORESYNC_SCHEDULES holds no schedule");
-            row(&format!("{which} schedule, `{}`", path.file_name().unwrap().display()), || assert!(check(path)));
+            let path = path.unwrap_or_else(|| panic!("{variable} holds no {noun}"));
+            row(&format!("{which} {noun}, `{}`", path.file_name().unwrap().display()), || assert!(check(path)));
         }
     }
     let threads =

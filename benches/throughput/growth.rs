@@ -33,6 +33,24 @@ fn halo_and_barrier(count: usize) -> String {
     )
 }
 
+/// 64 stages hand tiles on through rings of two slots, in about `count` operations on counters.
+fn counter_pipeline(count: usize) -> String {
+    format!(
+        "for s in 0..64\nbuffer ring{{s}} u32 2 = 0\ncounter space{{s}} = 2\ncounter filled{{s}}\nthread s{{s}}\nfor t in 0..{}
+         if {{s > 0}}\ntake filled{{s - 1}} 1\nend\nif {{s < 63}}\ntake space{{s}} 1\nend
+         if {{s > 0}}\ncopy ring{{s}}[{{t % 2}}] ring{{s - 1}}[{{t % 2}}]\nadd space{{s - 1}} 1\nelse\nfill ring0[{{t % 2}}] 1\nend
+         if {{s < 63}}\nadd filled{{s}} 1\nend\nend\nend",
+        count.div_ceil(4 * 63)
+    )
+}
+
+fn copies_in_batches(count: usize) -> String {
+    format!(
+        "buffer x u32 5 = 0\ncounter c\nthread t\nrepeat {}\nfor i in 0..4\ncopy x[{{i}}] x[4] async c\nend\ntake c 4\nfill x 1\nend",
+        count / 4
+    )
+}
+
 fn staggered_delays(count: usize) -> String {
     format!("for t in 0..{count}\nthread t{{t}}\ndelay {{t + 1}}\nend")
 }
@@ -73,6 +91,8 @@ pub fn measure(device: &Device, _: &mut Table) {
     let handed_over = pieces_read_again("record b 0\nthread b notifies 1\nwait 0");
     row("`check`: the same, read by another thread", 3_000, handed_over, check);
     row("`check`: N threads notify a neighbour and meet, 3 times", 3_000, halo_and_barrier, check);
+    row("`check`: a pipeline of 64 threads, with N operations on counters", 100_000, counter_pipeline, check);
+    row("`check`: N asynchronous copies, four at a time", 10_000, copies_in_batches, check);
     row("`check`: N threads with a different delay each", 3_000, staggered_delays, check);
     row("`run`: the same", 2_000, staggered_delays, run);
 }

@@ -5,6 +5,7 @@
 mod across;
 mod all_reduce;
 mod checker;
+mod counters;
 mod growth;
 mod harness;
 mod heap;
@@ -23,12 +24,13 @@ type Section = fn(&Device, &mut Table);
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    let sections: [(&str, Section); 9] = [
+    let sections: [(&str, Section); 10] = [
         ("check", checker::measure),
         ("growth", growth::measure),
         ("kernels", kernels::measure),
         ("shadows", shadows::measure),
         ("signals", signals::measure),
+        ("counters", counters::measure),
         ("across", across::measure),
         ("streams", streams::measure),
         ("transfers", transfers::measure),

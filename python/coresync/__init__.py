@@ -1,7 +1,8 @@
 """Runs and checks the synchronisation of AI accelerators on any GPU.
 
 `check` finds the hangs and races of every interleaving, and `run` launches once. Both take a `.sync` file, an MSCCL
-`.xml` schedule or a program from a `ProgramBuilder`. `coresync.nki` does the same for NKI kernels.
+`.xml` schedule, an MSCCL++ `.json` plan or a program from a `ProgramBuilder`. `coresync.nki` does the same for NKI
+kernels.
 """
 
 import importlib
@@ -9,7 +10,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from coresync._builder import Buffer, Operations, Program, ProgramBuilder, Slice, Thread
+from coresync._builder import Buffer, Counter, Operations, Program, ProgramBuilder, Slice, Thread
 from coresync._commands import check, run
 from coresync._core import __version__
 from coresync._errors import DeviceError, Error, InternalError, InvalidError
@@ -18,6 +19,7 @@ from coresync._results import CheckResult, Finding, Label, Result, RunResult, St
 __all__ = [
     "Buffer",
     "CheckResult",
+    "Counter",
     "DeviceError",
     "Error",
     "Finding",

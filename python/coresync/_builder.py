@@ -36,6 +36,22 @@ class Thread:
 
 
 @dataclass(frozen=True, eq=False)
+class Counter:
+    """A counting semaphore of one program. Any of its threads may use it."""
+
+    name: str
+    _handle: _core.Counter = field(repr=False)
+
+
+def _counter(value: Counter) -> _core.Counter:
+    return instance("counter", value, Counter)._handle
+
+
+def _wait(counter: Counter, name: str, amount: int, timeout_ms: int) -> tuple[_core.Counter, int, int]:
+    return _counter(counter), whole(name, amount), whole("timeout_ms", timeout_ms)
+
+
+@dataclass(frozen=True, eq=False)
 class Slice:
     """The elements `start` to `stop` of the buffer `name`. Index it as a list, with no step."""
 
@@ -128,6 +144,10 @@ class ProgramBuilder:
         handle = self._handle.thread(_caller(), name, whole("notifies", notifies), engine)
         return Thread(name, handle.index, handle)
 
+    def counter(self, name: str, initial: int = 0) -> Counter:
+        """Adds a counting semaphore, which holds a number from 0 to 2**24 - 1. Only the generic profile has them."""
+        return Counter(name, self._handle.counter(_caller(), name, whole("initial", initial)))
+
     def buffer(self, name: str, count: int, dtype: DTypeLike = "f32") -> Buffer:
         """Adds a shared buffer with no initial value. It reads as zero."""
         return self._add_buffer(name, count, element_type(dtype), None)
@@ -187,6 +207,11 @@ class Operations:
         self._builder.copy(_caller(), self._thread, _range("dst", dst), _range("src", src))
         return self
 
+    def copy_async(self, dst: Slice, src: Slice, counter: Counter) -> Operations:
+        """Starts a `copy` and goes on. It lands later, in no order with other copies, and then adds 1 to `counter`."""
+        self._builder.copy_async(_caller(), self._thread, _range("dst", dst), _range("src", src), _counter(counter))
+        return self
+
     def reduce(self, op: str, dst: Slice, src: Slice) -> Operations:
         """Sets `dst` to `op(dst, src)`, element by element. `op` is `sum`, `prod`, `max` or `min`."""
         self._builder.reduce(_caller(), self._thread, instance("op", op, str), _range("dst", dst), _range("src", src))
@@ -211,6 +236,31 @@ class Operations:
         """
         members = None if cores is None else [instance("cores", core, Thread)._handle for core in cores]
         self._builder.barrier(_caller(), self._thread, instance("data", data, Buffer)._handle, members, engine, name)
+        return self
+
+    def add(self, counter: Counter, amount: int) -> Operations:
+        """Adds to a counter, and never blocks."""
+        self._builder.add(_caller(), self._thread, _counter(counter), whole("amount", amount))
+        return self
+
+    def set(self, counter: Counter, value: int) -> Operations:
+        """Gives a counter a value, and never blocks."""
+        self._builder.set(_caller(), self._thread, _counter(counter), whole("value", value))
+        return self
+
+    def await_at_least(self, counter: Counter, value: int, timeout_ms: int = 0) -> Operations:
+        """Blocks until a counter is at least `value`, and leaves it as it is. A timeout of 0 waits forever."""
+        self._builder.await_at_least(_caller(), self._thread, _wait(counter, "value", value, timeout_ms))
+        return self
+
+    def await_exactly(self, counter: Counter, value: int, timeout_ms: int = 0) -> Operations:
+        """Blocks until a counter is exactly `value`. It may miss a value that does not stay."""
+        self._builder.await_exactly(_caller(), self._thread, _wait(counter, "value", value, timeout_ms))
+        return self
+
+    def take(self, counter: Counter, amount: int, timeout_ms: int = 0) -> Operations:
+        """Blocks until a counter is at least `amount`, and then takes that away, in one step."""
+        self._builder.take(_caller(), self._thread, _wait(counter, "amount", amount, timeout_ms))
         return self
 
     def delay(self, ms: int) -> Operations:

@@ -29,7 +29,7 @@ def check(
 ) -> CheckResult:
     """Finds every hang, lost record and race that any interleaving has. Expectations are not judged.
 
-    `source` is a `.sync` file, an MSCCL `.xml` schedule or a `Program`. Only a WGSL kernel needs an adapter: it runs
+    `source` is a `.sync` file, a schedule (XML or JSON) or a `Program`. Only a WGSL kernel needs an adapter: it runs
     once on `inputs`, for at most `deadline` seconds. With no adapter it gets a `not-explored` warning.
 
     `constants` override a file's `const` lines. `size`, `dtype`, `op`, `placement`, `runtime` (`msccl` or `rccl`) and
@@ -62,7 +62,7 @@ def run(
     runtime: str | None = None,
     root: int | None = None,
 ) -> RunResult:
-    """Launches a `.sync` file, an MSCCL `.xml` schedule or a `Program` once on the GPU, and judges its expectations.
+    """Launches a `.sync` file, a schedule (`.xml`, `.json`) or a `Program` on the GPU, and judges its expectations.
 
     `inputs` replace buffers' initial values, and `outputs` names the buffers to read back, if not all. `seed` shuffles
     the order in which threads start, and `deadline` stops the launch after so many seconds. `handoff` is `auto`,

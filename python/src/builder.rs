@@ -23,6 +23,14 @@ impl Thread {
 #[derive(Clone, Copy)]
 pub struct Buffer(coresync::Buffer<Bits>);
 
+#[pyclass(frozen, from_py_object, module = "coresync._core")]
+#[derive(Clone, Copy)]
+pub struct Counter(coresync::Counter);
+
+/// A counter, an amount and a timeout in milliseconds.
+#[derive(FromPyObject)]
+struct Wait(Counter, u32, u32);
+
 /// A buffer, a start and an end.
 #[derive(FromPyObject)]
 struct Range(Buffer, usize, usize);
@@ -76,6 +84,10 @@ impl Builder {
         self.call(py, site, |builder| Thread(builder.thread_on(engine, name, notifies)))
     }
 
+    fn counter(&mut self, py: Python<'_>, site: Site, name: &str, initial: u32) -> PyResult<Counter> {
+        self.call(py, site, |builder| Counter(builder.counter(name, initial)))
+    }
+
     fn buffer(
         &mut self,
         py: Python<'_>,
@@ -103,6 +115,18 @@ impl Builder {
 
     fn copy(&mut self, py: Python<'_>, site: Site, thread: Thread, dst: Range, src: Range) -> PyResult<()> {
         self.on(py, site, thread, |on| on.copy(dst, src))
+    }
+
+    fn copy_async(
+        &mut self,
+        py: Python<'_>,
+        site: Site,
+        thread: Thread,
+        dst: Range,
+        src: Range,
+        counter: Counter,
+    ) -> PyResult<()> {
+        self.on(py, site, thread, |on| on.copy_async(dst, src, counter.0))
     }
 
     fn reduce(&mut self, py: Python<'_>, site: Site, thread: Thread, op: &str, dst: Range, src: Range) -> PyResult<()> {
@@ -137,6 +161,26 @@ impl Builder {
             barrier = barrier.name(name);
         }
         self.on(py, site, thread, |on| on.barrier(barrier))
+    }
+
+    fn add(&mut self, py: Python<'_>, site: Site, thread: Thread, counter: Counter, amount: u32) -> PyResult<()> {
+        self.on(py, site, thread, |on| on.add(counter.0, amount))
+    }
+
+    fn set(&mut self, py: Python<'_>, site: Site, thread: Thread, counter: Counter, amount: u32) -> PyResult<()> {
+        self.on(py, site, thread, |on| on.set(counter.0, amount))
+    }
+
+    fn await_at_least(&mut self, py: Python<'_>, site: Site, thread: Thread, wait: Wait) -> PyResult<()> {
+        self.on(py, site, thread, |on| on.await_at_least(wait.0.0, wait.1, wait.2))
+    }
+
+    fn await_exactly(&mut self, py: Python<'_>, site: Site, thread: Thread, wait: Wait) -> PyResult<()> {
+        self.on(py, site, thread, |on| on.await_exactly(wait.0.0, wait.1, wait.2))
+    }
+
+    fn take(&mut self, py: Python<'_>, site: Site, thread: Thread, wait: Wait) -> PyResult<()> {
+        self.on(py, site, thread, |on| on.take(wait.0.0, wait.1, wait.2))
     }
 
     fn delay(&mut self, py: Python<'_>, site: Site, thread: Thread, ms: u32) -> PyResult<()> {

@@ -21,6 +21,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<builder::Buffer>()?;
     module.add_class::<builder::Builder>()?;
+    module.add_class::<builder::Counter>()?;
     module.add_class::<builder::Thread>()?;
     module.add_class::<nki::At>()?;
     module.add_class::<nki::Recorder>()?;

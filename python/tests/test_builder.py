@@ -197,3 +197,31 @@ def test_buffers_too_large_for_the_adapter_are_a_device_error(draft):
         draft.builder.buffer(f"huge{index}", 2**32 - 1)
     with pytest.raises(coresync.DeviceError, match="the adapter holds at most"):
         coresync.run(draft.builder.build())
+
+
+def test_counters_order_an_asynchronous_copy(draft):
+    landed, go = draft.builder.counter("landed"), draft.builder.counter("go", 1)
+    draft.on.take(go, 1).copy_async(draft.y, draft.x, landed).await_exactly(landed, 1).set(go, 2).add(go, 3)
+    draft.builder.on(draft.b).await_at_least(go, 5, timeout_ms=10).fill(draft.x, 9)
+    program = draft.builder.build()
+    assert (program.thread_count, coresync.check(program).findings) == (2, [])
+    result = coresync.run(program)
+    assert (result.ok, result.buffers["y"].tolist()) == (True, list(range(8)))
+
+
+def test_a_copy_that_is_not_awaited_points_at_its_line(draft):
+    first = here() + 1
+    draft.on.copy_async(draft.y, draft.x, draft.builder.counter("landed"))
+    draft.on.fill(draft.x, 9)
+    race, unawaited = coresync.check(draft.builder.build()).findings
+    assert (race.kind, places(race)) == ("race", [(__file__, first), (__file__, first + 1)])
+    assert (unawaited.kind, places(unawaited)) == ("unawaited-copy", [(__file__, first)])
+
+
+def test_a_counter_is_refused_with_its_cause(draft):
+    with pytest.raises(InvalidError, match="16777216 passes the limit"):
+        draft.builder.counter("c", 1 << 24)
+    with pytest.raises(InvalidError, match="belongs to another program"):
+        draft.on.add(coresync.ProgramBuilder().counter("c"), 1)
+    with pytest.raises(TypeError, match="`counter`"):
+        draft.on.take("c", 1)

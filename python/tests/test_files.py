@@ -280,3 +280,10 @@ def test_a_wrong_option_of_run_is_named(options, error, message):
 def test_check_refuses_inputs_that_it_would_ignore():
     with pytest.raises(coresync.InvalidError, match="`inputs` is for a kernel"):
         coresync.check(RING, inputs={"inbox0": np.zeros(256, np.float32)})
+
+
+def test_a_plan_is_checked_and_run():
+    plan = CHECKOUT / "tests/schedules/all-gather.json"
+    assert coresync.check(plan).findings == []
+    result = coresync.run(plan, size=256, dtype="u8")
+    assert (result.ok, len(result.buffers["rank1.data"])) == (True, 256)

@@ -43,7 +43,7 @@ fn ring_waiters() {
 }
 
 fn run_count(count: Instruction, crosses: bool) -> u32 {
-    let is_listed = USES_WAITER_LISTS && (count.head & LISTED) != 0u;
+    let is_listed = USES_WAITER_LISTS && (count.head & HAS_LIST) != 0u;
     var verdict = GO_ON;
     if !USES_WAITER_LISTS || step == 0u {
         let waiting = select(select(CORESYNC_PARKS, CORESYNC_SLEEPS, is_listed), CORESYNC_POLLS, POLLING);

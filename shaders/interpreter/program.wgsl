@@ -39,7 +39,7 @@ const PUBLISHES = 0x04000000u;
 // The thread is its team's leader at this barrier.
 const LEADS = 0x08000000u;
 // The counter has a list of waiters.
-const LISTED = 0x10000000u;
+const HAS_LIST = 0x10000000u;
 // The element type of a strided transfer's source.
 const SOURCE_TYPE_SHIFT = 28u;
 

@@ -53,6 +53,34 @@ fn a_workgroup_that_ends_early_or_is_never_woken_is_noticed() {
 }
 
 #[test]
+fn a_waiter_or_a_copy_that_the_device_forgets_is_not_the_programs_deadlock() {
+    let faults = [
+        ("thread a\nawait c 1\nthread b\nadd c 1", "wake(count.c, workgroup_of(count));", "`a` can run"),
+        (
+            "thread a\nawait c 1\nthread b\nadd c 1\nawait c 1",
+            "wake(thread, select(0u, load(step + WAITER_WORKGROUP), PEERS));",
+            "`a` can run",
+        ),
+        ("thread a\ncopy x[0] x[1] async c", "make_ready(start.a);", "an async copy of `a` can run"),
+    ];
+    for (threads, dropped, says) in faults {
+        let text = format!("buffer x u8 2\ncounter c\n{threads}");
+        assert_cut_short(launch(&broken_device(dropped, ""), &text), says);
+        assert!(launch(device(), &text).unwrap().is_ok());
+    }
+}
+
+#[test]
+fn a_weak_exchange_that_often_fails_loses_nothing() {
+    let weak = broken_device(
+        "if !(is_blocked & (waiting == CORESYNC_POLLS)) {",
+        "if fuel % 3 != 0 { answer = CORESYNC_CONTENDED; } else if !(is_blocked & (waiting == CORESYNC_POLLS)) {",
+    );
+    let text = "counter c\nthread a\nrepeat 50\ntake c 2\nend\nawait c 1 exactly\nthread b\nrepeat 101\nadd c 1\nend";
+    assert!(launch(&weak, text).unwrap().is_ok());
+}
+
+#[test]
 fn a_barrier_that_the_device_fails_is_not_the_programs_deadlock() {
     let meeting = "buffer x u8 1\nfor t in 0..3\nthread t{t}\nbarrier x\nend";
     let lost_wake_up = broken_device("if member != running && member != NO_THREAD {", "if false {");

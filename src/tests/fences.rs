@@ -29,7 +29,7 @@ const HOOKS: [(&str, &str); 5] = [
     (") -> CoresyncArrival {", "coresync_on_signal(crosses_workgroups);"),
     ("atomicStore(&coresync_state[at], CORESYNC_NOTIFY_CLEAR);", "coresync_waited = true;"),
     (
-        "let seen = atomicLoad(&coresync_state[at]);",
+        "let hold = seen & ~(CORESYNC_BARRIER_COUNT | CORESYNC_BARRIER_GENERATION);",
         "coresync_waited |= (seen & CORESYNC_BARRIER_GENERATION) != ticket;",
     ),
     (
@@ -38,12 +38,19 @@ const HOOKS: [(&str, &str); 5] = [
     ),
 ];
 
+/// Kernels have no counters.
+const COUNTER_HOOK: [&str; 2] = [
+    "return CoresyncCount(",
+    "coresync_on_signal(crosses && answer == CORESYNC_PASSED); coresync_waited |= is_wait && answer == CORESYNC_PASSED;",
+];
+
 fn monitored(source: &str) -> String {
     let mut source = source.replace(FENCE, &format!("{FENCE} coresync_on_fence();"));
     for (piece, hook) in HOOKS {
         assert_eq!(source.matches(piece).count(), 1, "{piece}");
         source = source.replace(piece, &format!("{piece} {hook}"));
     }
+    source = source.replace(COUNTER_HOOK[0], &format!("{} {}", COUNTER_HOOK[1], COUNTER_HOOK[0]));
     for access in ["fn transfer_word(transfer: Instruction, word: u32) {", "quad < transfer.c / 16u; quad += LANES) {"]
     {
         source = source.replace(access, &format!("{access} on_access();"));
@@ -99,6 +106,38 @@ fn the_interpreter_releases_before_each_signal_and_acquires_after_each_wait() {
             device.prepare_with(&program, Options::new().handoff(Handoff::SameDispatch).workgroups(2))?.launch()
         });
     }
+}
+
+#[test]
+fn the_interpreter_releases_before_each_change_that_another_workgroup_awaits() {
+    let text = "buffer x u32 2 = 0\ncounter up\ncounter flag\ncounter down = 1
+        thread a
+          await up 1
+          add up 1
+          await up 3
+          set flag 1
+          await up 4
+          take down 1
+        thread b
+          fill x[0] 1
+          add up 1
+          await up 2
+          add up 1
+          await flag 1
+          add up 1
+          await down 0 exactly
+          fill x[1] 1";
+    let (right, program) = (Shaders::default().interpreter, sync::parse("fences.sync", text, &[]).unwrap());
+    let unasked = ["ADD", "SET", "TAKE"].map(|verb| {
+        right.replace(
+            "&& needs_fence {",
+            &format!("&& needs_fence && opcode_of(instruction) != OPCODE_COUNT + CORESYNC_{verb} {{"),
+        )
+    });
+    assert_each_is_caught(&right, &unasked, |source| {
+        let device = altered_device(|gpu| gpu.shaders.interpreter = source.into());
+        device.prepare_with(&program, Options::new().handoff(Handoff::SameDispatch).workgroups(2))?.launch()
+    });
 }
 
 #[test]

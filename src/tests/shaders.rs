@@ -117,6 +117,8 @@ fn no_dispatch_binds_the_memory_twice() {
 const MIXED: &str = "
     buffer board u8 {70 * 33}
     buffer long i32 300000 = iota
+    counter landed
+    counter lock = 1
     for t in 0..70
       buffer copy{t} i32 9001
       thread t{t} notifies 1
@@ -126,7 +128,11 @@ const MIXED: &str = "
           wait 0
           barrier board
         end
-        copy copy{t} long[{t}..{t + 9001}]
+        take lock 1
+        copy copy{t} long[{t}..{t + 9001}] async landed
+        await landed 1
+        add lock 1
+        await landed 70
       expect board[{t * 33}..{t * 33 + 33}] = {t}
       expect copy{t}[9000] = {t + 9000}
     end";

@@ -57,7 +57,7 @@ shared_constants! {
     RAGGED = 0x0200_0000;
     PUBLISHES = 0x0400_0000;
     LEADS = 0x0800_0000;
-    LISTED = 0x1000_0000;
+    HAS_LIST = 0x1000_0000;
     OPCODE_END = 0;
     OPCODE_RECORD = 1;
     OPCODE_WAIT = 2;

@@ -1,10 +1,10 @@
-//! The MSCCL schedules in `tests/schedules`, and any published ones in the folder that `CORESYNC_SCHEDULES` names.
+//! The schedules in `tests/schedules`, and published ones in the folders that `CORESYNC_SCHEDULES` and `CORESYNC_PLANS` name.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use coresync::formats::msccl::{Call, Schedule};
-use coresync::{Error, Report, Severity};
+use coresync::{Error, FindingKind, Report, Severity};
 use libtest_mimic::Trial;
 
 use crate::support::{kinds, launch, mappings, project};
@@ -12,13 +12,13 @@ use crate::{may_depend_on_order, trial};
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = listed("schedules", &project("tests/schedules"));
-    if let Some(folder) = std::env::var_os("CORESYNC_SCHEDULES") {
+    for folder in ["CORESYNC_SCHEDULES", "CORESYNC_PLANS"].into_iter().filter_map(std::env::var_os) {
         trials.extend(listed("published", Path::new(&folder)));
     }
     trials
 }
 
-/// The folder has an `expected.tsv` with the columns file, run, check and warns.
+/// The folder has an `expected.tsv` with the columns file, run, check, and warns or some other.
 fn listed(group: &str, folder: &Path) -> Vec<Trial> {
     let table = std::fs::read_to_string(folder.join("expected.tsv")).unwrap();
     assert!(table.lines().count() > 1, "{} lists nothing", folder.display());
@@ -26,10 +26,11 @@ fn listed(group: &str, folder: &Path) -> Vec<Trial> {
     for row in table.lines().skip(1) {
         let columns: Vec<_> = row.split('\t').map(str::to_owned).collect();
         let [file, run_errors, check_errors, warnings] = <[String; 4]>::try_from(columns).expect("four columns");
+        let warnings = table.lines().next().unwrap().ends_with("warns").then_some(warnings);
         let path = folder.join(&file);
         trials.push(trial(format!("{group}::{file}::run"), move || run(&path, &run_errors)));
         let path = folder.join(&file);
-        trials.push(trial(format!("{group}::{file}::check"), move || check(&path, &check_errors, &warnings)));
+        trials.push(trial(format!("{group}::{file}::check"), move || check(&path, &check_errors, warnings.as_deref())));
     }
     trials
 }
@@ -45,11 +46,14 @@ fn run(path: &Path, errors: &str) {
     }
 }
 
-fn check(path: &Path, errors: &str, warnings: &str) {
+fn check(path: &Path, errors: &str, warnings: Option<&str>) {
     let checked = Schedule::load(path).and_then(|schedule| schedule.check(Call::new()));
     let report = checked.map_or_else(Error::into_report, |checked| checked.report);
     assert_kinds(&report, Severity::Error, errors);
-    assert_kinds(&report, Severity::Warning, warnings);
+    match warnings {
+        Some(warnings) => assert_kinds(&report, Severity::Warning, warnings),
+        None => assert!(!report.has(FindingKind::NotExplored), "{report}"),
+    }
 }
 
 #[track_caller]

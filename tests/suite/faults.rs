@@ -17,7 +17,7 @@ use crate::support::{
 
 #[test]
 fn selftest_passes_and_names_the_adapter() {
-    let trials = 14 * device().adapter().handoffs().len();
+    let trials = 17 * device().adapter().handoffs().len();
     finish(&mut coresync(["selftest"]))
         .expect(0, &[&device().adapter().info().name, &format!("{trials} of {trials} trials passed")]);
 }

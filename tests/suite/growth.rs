@@ -97,3 +97,25 @@ fn steps_of_a_million_chunks_get_an_answer_or_a_limit() {
         xml("coll='allgather' nchunksperloop='1200000' inplace='1' maxBytes='0'", &[exchange(0), exchange(1)].concat());
     check("a.xml", &messages).expect(2, &["messages", "passes the limit of", "`--size`"]);
 }
+
+#[test]
+fn the_usual_patterns_of_counters_need_no_search() {
+    let right = [
+        // Each waits for its turn.
+        "for t in 0..{N}\nthread t{t}\nawait c {N - 1 - t} exactly\nfill x[0] 1\nadd c 1\nend",
+        // One gathers, a signal at a time.
+        "thread all\nrepeat {N}\ntake c 1\nend\nfill x 2\nfor t in 0..{N}\nthread t{t}\nfill x[{t}] 1\nadd c 1\nend",
+        // All meet, twice.
+        "for t in 0..{N}\nthread t{t}\nfill x[{t}] 1\nadd c 1\nawait c {N}\nfill x[{N - 1 - t}] 2\nadd c 1\nawait c {2 * N}\nend",
+        // Copies in batches, on a counter that is reset.
+        "thread a\nrepeat {N / 2}\ncopy x[0] x[2] async c\ncopy x[1] x[2] async c\nawait c 2\nfill x[0..3] 1\nset c 0\nend",
+        // Any one of the copies shows that the first has been started.
+        "thread a\nfill x[{N}] 1\nfor i in 0..{N}\ncopy x[{i}] x[{N}] async c\nend\nthread b\nfor i in 0..{N}\nawait c {i + 1}\ncopy y x[{N}]\nend",
+    ];
+    let text = |body| format!("const N = 50000\nbuffer x u8 {{N + 1}} = 0\nbuffer y u8 1\ncounter c\n{body}");
+    for body in right {
+        assert!(!check("a.sync", &text(body)).expect(0, &["every interleaving"]).stdout.contains("warning"), "{body}");
+    }
+    let wrong = right[4].replace("copy y x[{N}]", "copy y x[{i}]");
+    assert!(!check("a.sync", &text(&wrong)).expect(1, &["error[race]"]).stdout.contains("not-explored"));
+}

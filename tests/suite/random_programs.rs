@@ -1,9 +1,10 @@
 //! Random programs that `check` passes give a plain CPU interpreter's results on the GPU, bit for bit.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use coresync::{Barrier, Buffer, Element, Launch, Operator, Options, Program, bf16, f16};
+use coresync::{Barrier, Buffer, Counter, Element, Launch, Operator, Options, Program, bf16, f16};
 use fastrand::Rng;
 use proptest::array::uniform;
 use proptest::collection::vec;
@@ -70,15 +71,29 @@ floats!(f32: std::convert::identity, f16: f16::from_f32, bf16: bf16::from_f32);
 enum Action {
     Fill,
     Copy,
+    /// The thread waits for it only before its next access to those elements, or before it signals.
+    AsyncCopy,
     Delay(u32),
     Reduce(Operator),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Verb {
+    Await,
+    Take,
+    /// On a counter of its own.
+    SetAndAwaitExactly,
 }
 
 /// How a step is ordered after another thread that has touched its elements.
 #[derive(Clone, Copy, Debug)]
 enum Order {
     Notify,
-    Barrier { bystanders: [bool; MOST_THREADS] },
+    /// Through the one counter between these two threads, with this verb.
+    Counter(Verb),
+    Barrier {
+        bystanders: [bool; MOST_THREADS],
+    },
     None,
 }
 
@@ -98,6 +113,7 @@ struct Step {
 enum Op {
     Act { thread: usize, action: Action, dst: Range<usize>, src: Range<usize> },
     Notify { from: usize, to: usize },
+    Count { verb: Verb, from: usize, to: usize },
     Barrier(Vec<usize>),
 }
 
@@ -117,12 +133,14 @@ fn steps() -> impl Strategy<Value = Step> {
     let action = prop_oneof![
         1 => Just(Action::Fill),
         2 => Just(Action::Copy),
+        2 => Just(Action::AsyncCopy),
         1 => (0..3u32).prop_map(Action::Delay),
         4 => select(&OPERATORS[..]).prop_map(Action::Reduce),
     ];
     // Most clashes get an order; `check` weeds out the rest.
     let order = prop_oneof![
-        27 => Just(Order::Notify),
+        12 => Just(Order::Notify),
+        15 => select(&[Verb::Await, Verb::Take, Verb::SetAndAwaitExactly][..]).prop_map(Order::Counter),
         12 => any::<[bool; MOST_THREADS]>().prop_map(|bystanders| Order::Barrier { bystanders }),
         1 => Just(Order::None),
     ];
@@ -145,6 +163,10 @@ fn samples() -> impl Strategy<Value = Sample> {
     )
 }
 
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
 impl Sample {
     fn add(&mut self, step: Step) {
         let thread = step.thread.index(self.threads);
@@ -163,6 +185,7 @@ impl Sample {
             }
             match step.orders[other] {
                 Order::Notify => self.ops.push(Op::Notify { from: other, to: thread }),
+                Order::Counter(verb) => self.ops.push(Op::Count { verb, from: other, to: thread }),
                 Order::Barrier { bystanders } => {
                     let members = (0..self.threads).filter(|&t| t == thread || t == other || bystanders[t]);
                     self.ops.push(Op::Barrier(members.collect()));
@@ -174,11 +197,10 @@ impl Sample {
     }
 
     fn has_touched(&self, by: usize, range: &Range<usize>) -> bool {
-        let overlaps = |other: &Range<usize>| other.start < range.end && range.start < other.end;
         let in_opening = by == 0 && range.start < self.grain;
         in_opening
             || self.ops.iter().any(|op| match op {
-                Op::Act { thread, dst, src, .. } => *thread == by && (overlaps(dst) || overlaps(src)),
+                Op::Act { thread, dst, src, .. } => *thread == by && (overlap(range, dst) || overlap(range, src)),
                 _ => false,
             })
     }
@@ -200,9 +222,43 @@ impl Sample {
             .wait(0, 0)
             .barrier(Barrier::new(data).cores([threads[0]]));
 
+        let opened = builder.counter("opened", 0);
+        builder.on(threads[0]).copy_async(data.at(0), data.at(0), opened).await_at_least(opened, 1, 0);
+        builder.on(threads[1]).await_at_least(opened, 1, 0);
+
         let mut notifies = 1..NOTIFIES;
-        for op in &self.ops {
+        // Each with its value; and the copies under way, with their threads and their elements.
+        let (mut counters, mut in_flight) = (HashMap::new(), Vec::new());
+        for (number, op) in self.ops.iter().enumerate() {
+            in_flight.retain(|&(thread, landed, ref ranges): &(usize, Counter, [Range<usize>; 2])| {
+                let is_needed = match op {
+                    Op::Act { thread: own, dst, src, .. } => {
+                        *own == thread && ranges.iter().any(|range| overlap(range, dst) || overlap(range, src))
+                    }
+                    Op::Notify { from, .. } | Op::Count { from, .. } => *from == thread,
+                    Op::Barrier(members) => members.contains(&thread),
+                };
+                if is_needed {
+                    builder.on(threads[thread]).take(landed, 1, 0);
+                }
+                !is_needed
+            });
+            let name = format!("c{number}");
             match op {
+                &Op::Count { verb: Verb::SetAndAwaitExactly, from, to } => {
+                    let flag = builder.counter(&name, 9);
+                    builder.on(threads[from]).set(flag, 4);
+                    builder.on(threads[to]).await_exactly(flag, 4, 0);
+                }
+                &Op::Count { verb, from, to } => {
+                    let (counter, value) = counters.entry((from, to)).or_insert_with(|| (builder.counter(&name, 0), 0));
+                    *value += 3;
+                    builder.on(threads[from]).add(*counter, 3);
+                    match verb {
+                        Verb::Take => builder.on(threads[to]).take(*counter, std::mem::take(value), 0),
+                        _ => builder.on(threads[to]).await_at_least(*counter, *value, 0),
+                    };
+                }
                 Op::Notify { from, to } => {
                     let index = notifies.next().unwrap();
                     builder.on(threads[*from]).record(threads[*to], index);
@@ -215,6 +271,7 @@ impl Sample {
                     }
                 }
                 Op::Act { thread, action, dst, src } => {
+                    let landed = builder.counter(&name, 0);
                     let mut on = builder.on(threads[*thread]);
                     let (dst, src) = (dst.clone(), src.clone());
                     match *action {
@@ -226,6 +283,11 @@ impl Sample {
                         Action::Copy => {
                             on.copy(data.slice(dst.clone()), data.slice(src.clone()));
                             memory.copy_within(src, dst.start);
+                        }
+                        Action::AsyncCopy => {
+                            on.copy_async(data.slice(dst.clone()), data.slice(src.clone()), landed);
+                            memory.copy_within(src.clone(), dst.start);
+                            in_flight.push((*thread, landed, [dst, src]));
                         }
                         Action::Delay(ms) => {
                             on.delay(ms);

@@ -53,6 +53,12 @@ fn every_way_of_saving_gives_the_same_findings() {
             "check",
             scratch.path("A.XML"),
         ),
+        (
+            "A.JSON",
+            read("tests/schedules/all-gather.json").replace("over-a-port", "caf\u{e9}").replace("flush", "wait"),
+            "check",
+            scratch.path("A.JSON"),
+        ),
         ("K.WGSL", format!("// caf\u{e9}\n{}", read("tests/cases/kernel-early-return.wgsl")), "run", kernel),
     ];
     for (name, text, command, file) in samples {
@@ -209,6 +215,8 @@ fn mutated_programs_get_an_answer() {
         "lost-record-no-credit",
         "timeout-just-in-time",
         "deadlock-cycle",
+        "pop-before-flush-fixed",
+        "two-meanings-fixed",
     ];
     let mut samples = names.map(|name| read(&format!("tests/cases/{name}.sync"))).to_vec();
     samples.push(read("examples/ring-all-reduce.sync").replace("N = 8", "N = 2"));

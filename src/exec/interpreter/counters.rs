@@ -78,7 +78,7 @@ impl Counter {
                     encoding.image.extend::<[_; WAITER_WORDS as usize]>([value, record, workgroup]);
                 }
                 encoding.image.push(u32::MAX);
-                (LISTED, list)
+                (HAS_LIST, list)
             }
             Some(&(_, thread)) => (encoding.threads[thread].workgroup << TEAMS_SHIFT, encoding.threads[thread].record),
             None => (0, NO_THREAD),

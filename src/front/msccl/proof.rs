@@ -69,6 +69,13 @@ impl Lowered {
     }
 }
 
+/// Neighbouring elements of an output that are wrong in the same way.
+struct Wrong {
+    rank: u32,
+    elements: Range<u32>,
+    faults: Vec<String>,
+}
+
 /// `provenance` has run all of `lowered`. It counts in elements, and findings in chunks.
 pub(super) struct Proof<'a> {
     lowered: &'a Lowered,
@@ -87,19 +94,20 @@ impl<'a> Proof<'a> {
 
     /// Whether one rank's output is as `geometry` defines it.
     pub(super) fn holds_on(&mut self, geometry: Geometry, rank: u32) -> Result<bool, Exhausted> {
-        let mut findings = Vec::new();
-        self.compare_outputs(geometry, rank..rank + 1, &mut findings, 1)?;
-        Ok(findings.is_empty())
+        let mut wrong = Vec::new();
+        self.compare_outputs(geometry, rank..rank + 1, &mut wrong, 1)?;
+        Ok(wrong.is_empty())
     }
 
     fn findings(mut self) -> Result<Vec<Finding>, Exhausted> {
-        let mut findings = Vec::new();
+        let mut wrong = Vec::new();
         // One wrong chunk is an answer, even if there is no room to look at the others.
         let Case { geometry, element_type, operator, .. } = self.lowered.case;
-        match self.compare_outputs(geometry, 0..geometry.ranks, &mut findings, MOST_FINDINGS) {
-            Err(exhausted) if findings.is_empty() => return Err(exhausted),
+        match self.compare_outputs(geometry, 0..geometry.ranks, &mut wrong, MOST_FINDINGS) {
+            Err(exhausted) if wrong.is_empty() => return Err(exhausted),
             _ => {}
         }
+        let mut findings: Vec<_> = wrong.into_iter().map(|wrong| self.wrong_result(wrong)).collect();
         let rounds = element_type.is_float() && matches!(operator, Operator::Sum | Operator::Prod);
         if findings.is_empty() && rounds && geometry.collective == Collective::AllReduce {
             findings.extend(self.reduction_order());
@@ -112,7 +120,7 @@ impl<'a> Proof<'a> {
         &mut self,
         geometry: Geometry,
         of_ranks: Range<u32>,
-        findings: &mut Vec<Finding>,
+        wrong: &mut Vec<Wrong>,
         most: usize,
     ) -> Result<(), Exhausted> {
         // With each element as a chunk, the definitions are the same.
@@ -123,7 +131,7 @@ impl<'a> Proof<'a> {
             for piece in self.provenance.pieces(output).collect::<Vec<_>>() {
                 let elements = piece.elements.start - output.start..piece.elements.end - output.start;
                 let mut element = elements.start;
-                while element < elements.end && findings.len() < most {
+                while element < elements.end && wrong.len() < most {
                     let Some((ranks, wanted)) = geometry.definition(rank, element) else { break };
                     let (value, end) = (
                         piece.value.moved((element - elements.start).into()),
@@ -133,9 +141,13 @@ impl<'a> Proof<'a> {
                     let claim = (value.moved(-i64::from(wanted)), ranks.clone());
                     if !proved.contains(&claim) {
                         let terms = self.provenance.terms(value)?;
-                        match &self.faults(terms, ranks, wanted)[..] {
-                            [] => drop(proved.insert(claim)),
-                            faults => findings.push(self.wrong_result(rank, element..end, faults)),
+                        let faults = self.faults(terms, ranks, wanted);
+                        match wrong.last_mut() {
+                            _ if faults.is_empty() => drop(proved.insert(claim)),
+                            Some(last) if (last.rank, last.elements.end, &last.faults) == (rank, element, &faults) => {
+                                last.elements.end = end
+                            }
+                            _ => wrong.push(Wrong { rank, elements: element..end, faults }),
                         }
                     }
                     element = end;
@@ -208,7 +220,7 @@ impl<'a> Proof<'a> {
         }
     }
 
-    fn wrong_result(&self, rank: u32, elements: Range<u32>, faults: &[String]) -> Finding {
+    fn wrong_result(&self, Wrong { rank, elements, faults }: Wrong) -> Finding {
         let (declarations, size) = (&self.lowered.program.0.declarations, self.chunk_elements);
         let ((site, text), chunk) = (self.last_write(rank, elements.start), elements.start / size);
         let part = if elements.start == chunk * size && elements.len() >= size as usize { "" } else { "part of " };

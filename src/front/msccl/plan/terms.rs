@@ -56,7 +56,7 @@ impl Purpose {
             Self::Semaphore(id) => (format!("semaphore {id}"), None),
             Self::Barrier(id) => (format!("barrier {id}"), Some(format!("the arrivals at barrier {id}"))),
             Self::Packets { chunk, .. } => {
-                (format!("packets {chunk}"), Some(format!("the packets of chunk {chunk} of rank {rank}'s scratch")))
+                (format!("packets {chunk}"), Some(format!("packet chunk {chunk} of rank {rank}'s scratch")))
             }
             Self::Queued(_) => ("request".to_owned(), Some("its request".to_owned())),
             Self::Served(_) => ("served".to_owned(), Some("a port's queue".to_owned())),
