@@ -174,11 +174,13 @@ fn an_output_never_replaces_an_input_a_program_or_another_output() {
         ("k.sync", "buffer x u32 1\nkernel k.txt cores 1"),
         ("k.txt", kernel),
         ("other.XML", ""),
+        ("plan.json", include_str!("../schedules/all-gather.json")),
     ];
     files.iter().for_each(|(name, text)| drop(scratch.file(name, text)));
     std::fs::create_dir(scratch.path("folder")).unwrap();
     let with = |line: &str| finish(coresync(line.split(' ')).current_dir(scratch.path("")));
     with("run q.sync --output x=x.npy").expect(0, &[]);
+    (0..2).for_each(|_| _ = with("check plan.json --trace trace.json").expect(0, &[]));
     #[cfg_attr(not(unix), allow(unused_mut))]
     let mut refused = vec![
         ("check q.sync --timeline q.sync", "overwrite an input"),
@@ -187,6 +189,7 @@ fn an_output_never_replaces_an_input_a_program_or_another_output() {
         ("check q.sync --timeline new.wgsl", "a .wgsl file"),
         ("check q.txt --trace q.txt", "--trace q.txt would overwrite an input"),
         ("check q.sync --trace new.wgsl", "a .wgsl file"),
+        ("check --trace plan.json q.sync", "would overwrite a plan"),
         ("check q.sync --timeline new.npy --trace ./new.npy", "given twice"),
         ("check q.sync q.txt --trace new.npy", "several are given"),
         ("check q.sync --trace -", "standard input"),

@@ -1,5 +1,7 @@
 //! Refuses an output path that would destroy something, before any work is done.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use coresync::{Error, Result};
@@ -21,6 +23,15 @@ fn program_extension(path: &Path) -> Option<&'static str> {
     PROGRAM_EXTENSIONS.into_iter().find(|known| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(known)))
 }
 
+/// A trace ends in `.json` too, so only its first keys show a plan. Zeros are dropped for the sake of UTF-16.
+fn holds_a_plan(path: &Path) -> bool {
+    let mut head = Vec::new();
+    // A file that cannot be read is judged when it is written.
+    let _ = File::open(path).and_then(|file| file.take(4096).read_to_end(&mut head));
+    head.retain(|&byte| byte > b' ');
+    ["\"collective\":", "\"gpus\":"].iter().any(|key| String::from_utf8_lossy(&head).contains(key))
+}
+
 /// Each of `outputs` comes with the flag that gave it.
 pub fn allow(outputs: &[(&str, &Path)], inputs: &[&Path]) -> Result<()> {
     let inputs: Vec<_> = inputs.iter().map(|input| identity(input)).collect();
@@ -38,6 +49,8 @@ pub fn allow(outputs: &[(&str, &Path)], inputs: &[&Path]) -> Result<()> {
             "would overwrite an input".to_owned()
         } else if let Some(extension) = program_extension(output).or(program_extension(&file)) {
             format!("names a .{extension} file, which is a program")
+        } else if holds_a_plan(&file) {
+            "would overwrite a plan".to_owned()
         } else if taken.contains(&file) {
             "is given twice, so one output would be lost".to_owned()
         } else {

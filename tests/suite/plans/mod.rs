@@ -173,6 +173,17 @@ fn scratch_of_a_fixed_size_wraps_at_large_sizes() {
 }
 
 #[test]
+fn a_pipeline_is_checked_until_a_semaphore_runs_dry() {
+    let with_credit = |credit: u32| {
+        let mut plan = plan("test", &["pipeline 64: sem_acquire id=1"]);
+        (0..2).for_each(|rank| plan["gpus"][rank]["semaphores"][1]["init_value"] = json!(credit));
+        check(&plan)
+    };
+    assert!(with_credit(200).has(FindingKind::Deadlock));
+    assert_says(&with_credit(1000).to_string(), &["warning[not-explored]", "1002 rounds"]);
+}
+
+#[test]
 fn a_malformed_plan_is_refused_on_its_line() {
     let many = |count: usize, one: Value| json!(vec![one; count]);
     let block = "/gpus/1/threadblocks/0";

@@ -78,7 +78,9 @@ impl Plan {
         let even = runs.fold(1, |even, runs| {
             Some(even / gcd(even, runs) * runs).filter(|&both| both <= MOST_EVEN_UNITS).unwrap_or(even.max(runs))
         });
-        let several = self.units_of_several_rounds();
+        let credit = self.gpus.iter().flat_map(|gpu| &gpu.semaphores).copied().max().unwrap_or(0);
+        let rounds = (u64::from(credit) + 2).max(FEWEST_ROUNDS);
+        let (needed, several) = (self.units_of_rounds(rounds), self.units_of_rounds(rounds.min(MOST_ROUNDS)));
         let bytes = |units: u64| units.saturating_mul(self.alignment);
         let wraps = self.most_units_unwrapped();
         if even == 1 && several.is_none() && wraps.is_none() {
@@ -95,20 +97,19 @@ impl Plan {
         units.sort_unstable();
         units.dedup();
 
-        let is_too_long = units.len() > 1 && self.allow_unrolling(bytes(units[units.len() - 1])).is_err();
+        let largest = units[units.len() - 1];
+        let is_too_long = units.len() > 1 && self.allow_unrolling(bytes(largest)).is_err();
         units.pop_if(|_| is_too_long);
-        let is_cut_short = is_too_long || several.is_some_and(|several| most < several.min(declared));
+        let is_cut_short = is_too_long || needed.is_some_and(|needed| largest < needed.min(declared));
         let caveat = is_cut_short.then(|| {
-            let message = "not every pipeline was checked over several rounds: at such a size scratch wraps, or the plan is too long";
+            let message = format!("not every pipeline was checked over {rounds} rounds: at such a size scratch wraps, or the plan is too long");
             self.finding(FindingKind::NotExplored, message, self.origin).with_help("check the size that you need, with `--size`")
         });
         Ok(Sizes { chunks: units.into_iter().map(bytes).collect(), are_all: false, caveat })
     }
 
-    /// A size at which every pipeline has several rounds, and some a last one that is not full.
-    fn units_of_several_rounds(&self) -> Option<u64> {
-        let credit = self.gpus.iter().flat_map(|gpu| &gpu.semaphores).copied().max().unwrap_or(0);
-        let rounds = (u64::from(credit) + 2).clamp(FEWEST_ROUNDS, MOST_ROUNDS);
+    /// A size at which every pipeline has so many rounds, and some a last one that is not full.
+    fn units_of_rounds(&self, rounds: u64) -> Option<u64> {
         let units =
             |(unit, chunks): (u64, u32)| (unit * (2 * rounds - 1)).div_ceil(2 * u64::from(chunks) * self.alignment);
         self.pipelines().filter(|&(_, chunks)| chunks > 0).map(units).max()
