@@ -24,7 +24,7 @@ pub(crate) use counters::{Waiters, overflow};
 pub(crate) use explore::{Walked, walk, walk_in_order};
 pub(crate) use hang::{Need, Snapshot, Standing, ThreadView};
 pub(crate) use notifies::{lost_operation, lost_record, unpaired_record};
-pub(crate) use provenance::{Exhausted, Provenance, Term};
+pub(crate) use provenance::{Exhausted, Piece, Provenance, Term};
 pub(crate) use standstill::{Progress, Standstill};
 pub(crate) use timeline::{draw_timeline, trace_events};
 pub(crate) use trace::{Touch, Trace};

@@ -52,12 +52,14 @@ pub(crate) struct Piece {
     /// Of its first element.
     pub value: Value,
     pub writer: Option<OpId>,
+    /// The last `reduce` in its history.
+    pub adder: Option<OpId>,
 }
 
 impl Piece {
     fn within(&self, range: &Range<u32>) -> Self {
         let elements = self.elements.start.max(range.start)..self.elements.end.min(range.end);
-        Self { value: self.value.moved((elements.start - self.elements.start).into()), elements, writer: self.writer }
+        Self { value: self.value.moved((elements.start - self.elements.start).into()), elements, ..*self }
     }
 }
 
@@ -80,8 +82,12 @@ impl<'a> Provenance<'a> {
         let mut provenance =
             Self { model, pieces: PerBuffer::new(), expressions: Vec::new(), known: HashMap::default(), allowance };
         for (index, buffer) in model.declarations.buffers.iter_enumerated() {
-            let whole =
-                Piece { elements: 0..buffer.len, value: provenance.value(Expression::Initial(index), 0), writer: None };
+            let whole = Piece {
+                elements: 0..buffer.len,
+                value: provenance.value(Expression::Initial(index), 0),
+                writer: None,
+                adder: None,
+            };
             // No piece has both elements with an initial value and elements without.
             let Range { start, end } = buffer.initialised();
             let parts = [0..start, start..end, end..buffer.len].into_iter().filter(|part| !part.is_empty());
@@ -135,14 +141,14 @@ impl<'a> Provenance<'a> {
         let action = self.model[at].action();
         let Some(dst) = action.written() else { return Ok(()) };
         let values: Vec<_> = match *action {
-            Action::Fill { .. } => vec![(0..dst.len, self.value(Expression::Filled, 0))],
+            Action::Fill { .. } => vec![(0..dst.len, self.value(Expression::Filled, 0), None)],
             Action::Copy { src, .. } => {
                 let offsets = |piece: &Piece| piece.elements.start - src.start..piece.elements.end - src.start;
-                self.pieces(src).map(|piece| (offsets(&piece), piece.value)).collect()
+                self.pieces(src).map(|piece| (offsets(&piece), piece.value, piece.adder)).collect()
             }
             Action::Reduce { src, .. } => {
                 let pairs: Vec<_> = self.pairs(dst, src).collect();
-                pairs.into_iter().map(|(offsets, a, b)| (offsets, self.sum(a, b))).collect()
+                pairs.into_iter().map(|(offsets, a, b)| (offsets, self.sum(a, b), Some(at))).collect()
             }
             Action::Read { .. }
             | Action::Tensor(_)
@@ -156,9 +162,9 @@ impl<'a> Provenance<'a> {
             | Action::Acquire(_) => return Ok(()),
         };
         self.spend(values.len() - 1)?;
-        for (offsets, value) in values {
+        for (offsets, value, adder) in values {
             let elements = dst.start + offsets.start..dst.start + offsets.end;
-            overwrite(&mut self.pieces[dst.buffer], Piece { elements, value, writer: Some(at) });
+            overwrite(&mut self.pieces[dst.buffer], Piece { elements, value, writer: Some(at), adder });
         }
         Ok(())
     }

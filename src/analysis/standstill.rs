@@ -116,6 +116,7 @@ impl Standstill<'_> {
             let next = progress.left.first();
             let standing = match next.map(|operation| operation.action().blocks_on()) {
                 None => Standing::Finished,
+                Some(_) if self.requester(thread).is_some() => Standing::Finished,
                 Some(Some(Blocker::Signal { signal, .. })) => {
                     let need = *need_of.entry(need_key(signal, progress.left[0].action())).or_insert(waiters.len());
                     if need == waiters.len() {
@@ -239,7 +240,12 @@ impl Standstill<'_> {
     }
 
     pub(super) fn sites(&self, operations: &[OpId]) -> Vec<(ThreadIdx, Site)> {
-        operations.iter().map(|&at| (at.thread, self.site(at))).collect()
+        operations.iter().map(|&at| (self.requester(at.thread).unwrap_or(at.thread), self.site(at))).collect()
+    }
+
+    /// The thread whose next request this one waits for.
+    fn requester(&self, thread: ThreadIdx) -> Option<ThreadIdx> {
+        self.declarations.counters[self.threads[thread].left.first()?.action().counter_op()?.counter].requester
     }
 
     pub(super) fn actor(&self, at: OpId) -> String {

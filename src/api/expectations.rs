@@ -43,6 +43,7 @@ pub(super) fn judge(
             "`check` finds races. If it finds none, a barrier may be missing between atomics, which never race; \
              with no `expect`, `run --seed 1 --repeat 20` shows whether the result depends on order"
         }
+        None if !declarations.terms.shows_notifies() => "`check` names the term that is missing, or the race",
         None => "`check` finds races and uninitialised reads, the usual causes",
     }))
 }

@@ -1,6 +1,6 @@
 //! Counters: what each operation does to one, and the asynchronous copies that add to them.
 
-use super::{CounterIdx, OpId, Operation};
+use super::{CounterIdx, OpId, Operation, ThreadIdx};
 use crate::source::Origin;
 
 #[derive(Clone)]
@@ -11,11 +11,13 @@ pub(crate) struct CounterDecl {
     pub meaning: Option<String>,
     /// It outlives the launch, so what is left on it is a fault.
     pub must_end_empty: bool,
+    /// It counts this thread's requests to a hidden one. In a hang that one is idle, and what it has left is this one's.
+    pub requester: Option<ThreadIdx>,
 }
 
 impl CounterDecl {
     pub(crate) fn new(name: impl Into<String>, initial: u32) -> Self {
-        Self { name: name.into(), initial, meaning: None, must_end_empty: false }
+        Self { name: name.into(), initial, meaning: None, must_end_empty: false, requester: None }
     }
 }
 

@@ -173,7 +173,10 @@ impl<'a> CounterNeeds<'a> {
             given => format!("it needs {} in all, and only {given} can come", ledger.taken + u64::from(op.amount)),
         };
         if need.providers.is_empty() {
-            self.label(need, &ledger.last_signals, "last provided it");
+            // Those at a barrier have provided it on the line at which they wait.
+            let others = ledger.last_signals.iter().filter(|at| need.waiters.binary_search(&at.thread).is_err());
+            let others: Vec<_> = others.copied().take(NAMED).collect();
+            self.label(need, &others, "last provided it");
         }
     }
 

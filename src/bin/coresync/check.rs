@@ -74,7 +74,7 @@ fn check_file<'a>(
     let sources: Vec<_> = arrays.chain([file.location()]).chain(input.kernel_file()).collect();
     destination::allow(&outputs(arguments), &sources)?;
     let has_expectations = matches!(&input, Input::Program(program) if program.has_expectations());
-    let mut root = None;
+    let (mut root, mut covered) = (None, None);
     let (checked, summary) = match input {
         Input::Program(program) if program.is_kernel() => {
             let checked = match check_kernel(arguments, &program, device) {
@@ -102,13 +102,14 @@ fn check_file<'a>(
             let call = arguments.reading.call();
             let checked = schedule.check(call)?;
             root = schedule.root(call)?;
-            (checked, schedule.describe_check(call)?)
+            (checked, covered.insert(schedule.describe_check(call)?).clone())
         }
     };
     let mut verdict = Verdict::new(file.path, checked.report.clone());
     verdict.summary = summary;
     verdict.keys.insert("explored".to_owned(), checked.explored.into());
     verdict.keys.extend(root.map(|root| ("root".to_owned(), root.into())));
+    verdict.keys.extend(covered.map(|covered| ("covered".to_owned(), covered.into())));
     if has_expectations {
         verdict.summary += "; `expect` lines were not judged (`run` does that)";
         verdict.keys.insert("expect_judged".to_owned(), false.into());

@@ -2,7 +2,6 @@
 
 use super::Runtime;
 use super::collective::Geometry;
-use super::inputs::period;
 use crate::ir::{ElementType, Operator};
 use crate::report::named_enum;
 
@@ -85,10 +84,10 @@ impl Call {
         Self { root: Some(rank), ..self }
     }
 
-    /// For a schedule whose buffers hold so many chunks, and whose steps move so many.
-    pub(super) fn default_chunk_elements(self, geometry: Geometry, held: u64, moved: u64) -> u64 {
+    /// For a schedule that shows every term with `revealing` elements, whose buffers hold so many chunks, and whose
+    /// steps move so many.
+    pub(super) fn default_chunk_elements(self, revealing: u64, held: u64, moved: u64) -> u64 {
         let most = |bytes: u64, chunks: u64| bytes / self.element_type.size() as u64 / chunks.max(1);
-        let revealing = period(geometry, self.element_type, self.operator);
         let wanted = DEFAULT_CHUNK_ELEMENTS.max(revealing.min(most(DEFAULT_BYTES_HELD, held)));
         wanted.min(most(DEFAULT_BYTES_MOVED, moved)).max(1)
     }

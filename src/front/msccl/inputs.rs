@@ -107,11 +107,15 @@ impl Inputs {
         }
     }
 
-    /// Says so if a chunk is too short for every rank to have a turn. `size_for` gives a size whose chunks have
-    /// so many elements, if that can run.
-    pub(super) fn caveat(&self, place: Option<Place>, size_for: impl FnOnce(u64) -> Option<u64>) -> Option<Finding> {
+    /// Says so if a chunk lacks the elements `needed` for every rank to have a turn. `size_for` gives a size whose
+    /// chunks have so many, if that can run.
+    pub(super) fn caveat(
+        &self,
+        needed: u64,
+        place: Option<Place>,
+        size_for: impl FnOnce(u64) -> Option<u64>,
+    ) -> Option<Finding> {
         let Case { element_type, operator, chunk_elements, .. } = self.case;
-        let needed = period(self.case.geometry, element_type, operator);
         (chunk_elements < needed).then(|| {
             let message = format!(
                 "a missing term could go unseen: `{operator}` of {element_type} over {} needs {needed} elements a chunk to \

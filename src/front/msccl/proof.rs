@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::areas::Lowered;
 use super::call::Case;
 use super::collective::{Collective, Geometry};
-use crate::analysis::{Event, Exhausted, Provenance, Term, Walked, walk};
+use crate::analysis::{Event, Exhausted, Piece, Provenance, Term, Walked, walk};
 use crate::ir::{BufferIdx, Operator, Region};
 use crate::limits;
 use crate::report::{Finding, FindingKind, Result, Site};
@@ -15,8 +15,14 @@ use crate::wording::listed;
 
 const MOST_FINDINGS: usize = 1000;
 
-/// For a rank and an output chunk that is wrong, one more line to point at.
-pub(super) type Suspect<'a> = &'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>;
+/// Which line a wrong chunk points at, beside its last writer.
+#[derive(Clone, Copy)]
+pub(super) enum Blame<'a> {
+    /// The one that this gives for the rank and the chunk.
+    Chunk(&'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>),
+    /// That of the last sum in the chunk's history.
+    LastSum,
+}
 
 /// The pieces that the proofs of a schedule may follow, over all its sizes and placements.
 pub(super) struct Allowance {
@@ -35,7 +41,7 @@ impl Allowance {
 
 impl Lowered {
     /// Finds hangs and races and, with neither, proves the collective.
-    pub(super) fn examine(&self, allowance: &mut Allowance, suspect: Suspect) -> Result<Vec<Finding>> {
+    pub(super) fn examine(&self, allowance: &mut Allowance, blame: Blame) -> Result<Vec<Finding>> {
         let model = &self.program.0;
         let mut provenance = Provenance::new(model, &mut allowance.left);
         let mut followed = Ok(());
@@ -59,7 +65,7 @@ impl Lowered {
                 .note("a piece is a range of chunks that steps have treated alike; a step is followed for each")
                 .with_help("use fewer and larger chunks")
         };
-        findings.extend(followed.and_then(|()| Proof::new(self, provenance, suspect).findings()).map_err(too_many)?);
+        findings.extend(followed.and_then(|()| Proof::new(self, provenance, blame).findings()).map_err(too_many)?);
         if has_varying_order {
             let message =
                 "the result was proved for one interleaving only: blocks take turns at the same chunks, in any order";
@@ -80,16 +86,16 @@ struct Wrong {
 pub(super) struct Proof<'a> {
     lowered: &'a Lowered,
     provenance: Provenance<'a>,
-    suspect: Suspect<'a>,
+    blame: Blame<'a>,
     chunk_elements: u32,
     /// The rank of each input buffer.
     owners: HashMap<BufferIdx, u32>,
 }
 
 impl<'a> Proof<'a> {
-    pub(super) fn new(lowered: &'a Lowered, provenance: Provenance<'a>, suspect: Suspect<'a>) -> Self {
+    pub(super) fn new(lowered: &'a Lowered, provenance: Provenance<'a>, blame: Blame<'a>) -> Self {
         let owners = (0..).zip(&lowered.areas).map(|(rank, areas)| (areas.input.0, rank)).collect();
-        Self { lowered, provenance, suspect, chunk_elements: lowered.case.chunk_elements as u32, owners }
+        Self { lowered, provenance, blame, chunk_elements: lowered.case.chunk_elements as u32, owners }
     }
 
     /// Whether one rank's output is as `geometry` defines it.
@@ -201,14 +207,22 @@ impl<'a> Proof<'a> {
         faults.into_iter().flatten().collect()
     }
 
+    fn piece(&self, rank: u32, element: u32) -> Option<Piece> {
+        let output = self.lowered.output(rank);
+        self.provenance.pieces(Region { start: output.start + element, len: 1, ..output }).next()
+    }
+
+    /// The step that last added to an element of an output, unless that is also its last writer.
+    fn last_sum(&self, rank: u32, element: u32) -> Option<(Site, String)> {
+        let (Piece { writer, adder, .. }, model) = (self.piece(rank, element)?, &self.lowered.program.0);
+        let adder = adder.filter(|&adder| writer.is_some_and(|writer| model[writer].origin != model[adder].origin))?;
+        Some((model.site(adder), format!("{} last adds to it", model.actor(adder))))
+    }
+
     /// The step that last wrote an element of an output, or else the rank.
     fn last_write(&self, rank: u32, element: u32) -> (Site, String) {
-        let (output, model) = (self.lowered.output(rank), &self.lowered.program.0);
-        match self
-            .provenance
-            .pieces(Region { start: output.start + element, len: 1, ..output })
-            .find_map(|piece| piece.writer)
-        {
+        let model = &self.lowered.program.0;
+        match self.piece(rank, element).and_then(|piece| piece.writer) {
             Some(writer) => (model.site(writer), format!("{} writes it last", model.actor(writer))),
             None => {
                 let origin = self.lowered.areas[rank as usize].origin;
@@ -226,8 +240,14 @@ impl<'a> Proof<'a> {
         let part = if elements.start == chunk * size && elements.len() >= size as usize { "" } else { "part of " };
         let message = format!("{part}output chunk {chunk} of rank {rank} {}", faults.join(", and "));
         let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
-        if let Some((origin, text)) = (self.suspect)(rank, chunk) {
-            finding = finding.at(declarations.place(origin), text);
+        let suspect = match self.blame {
+            Blame::Chunk(suspect) => {
+                suspect(rank, chunk).map(|(origin, text)| (declarations.site(origin), text.into()))
+            }
+            Blame::LastSum => self.last_sum(rank, elements.start),
+        };
+        if let Some((site, text)) = suspect {
+            finding = finding.at(site, text);
         }
         finding.occurrences = (elements.end.div_ceil(size) - chunk).into();
         finding.with_help(declarations.terms.phrases().wrong_result_help)

@@ -1,6 +1,7 @@
 //! MSCCL++ plans.
 
 mod notation;
+mod sizes;
 
 use coresync::formats::msccl::{Call, Placement, Runtime, Schedule};
 use coresync::{ElementType, Error, FindingKind, Operator, Report, Severity};
@@ -139,11 +140,12 @@ fn a_relaxed_signal_orders_reads() {
 
 #[test]
 fn a_wrong_result_is_proved_and_shows_in_a_run() {
-    let faults: [(&str, &[&str], &str); 5] = [
+    let faults: [(&str, &[&str], &str); 6] = [
         ("allreduce", &["rres ir > or Or"], "is missing input chunk 0 of rank 1"),
         ("allreduce", &["rres ir Ir Ir > or Or"], "of rank 1 twice"),
         ("allgather", &["copy i0 > or; put i0 > Or run=0/2"], "part of output chunk 1 of rank 0"),
         ("allgather", &["ppkt i0 > S0; upkt s0 > or; copy s0 > op"], "wrongly holds"),
+        ("allgather", &["cpkt i0 > s0; copy i0 > s0; upkt s0 > or; put i0 > Or"], "wrongly holds another part"),
         ("allreduce", &["ppkt ip > S0; upkt s0 > or; copy ip > op"], "]: output chunk 0 of rank 0 is missing"),
     ];
     for (collective, blocks, says) in faults {
@@ -162,25 +164,42 @@ fn blocks_that_take_turns_in_any_order_are_not_called_proved() {
 }
 
 #[test]
-fn scratch_of_a_fixed_size_wraps_at_large_sizes() {
-    let mut plan = plan(
-        "allgather",
-        &["copy i0 > or; pipeline 1048576: put i0 > S0, signal", "pipeline 1048576: wait, copy s0 > op"],
-    );
-    plan["reuse_resources"] = json!(true);
-    assert!(check(&plan).findings().is_empty() && check_with(&plan, Call::new().size(32 << 20)).findings().is_empty());
-    assert_says(&check_with(&plan, Call::new().size(34 << 20)).to_string(), &["error[race]", "round = 16"]);
+fn a_lost_term_points_at_the_sum() {
+    let plan = plan("allreduce", &["re ir ir > s0; put s0 > Or; copy s0 > or"]);
+    assert_eq!(lines(&plan, &check(&plan)).iter().filter(|line| line.ends_with("\"re\"")).count(), 1);
 }
 
 #[test]
-fn a_pipeline_is_checked_until_a_semaphore_runs_dry() {
-    let with_credit = |credit: u32| {
-        let mut plan = plan("test", &["pipeline 64: sem_acquire id=1"]);
-        (0..2).for_each(|rank| plan["gpus"][rank]["semaphores"][1]["init_value"] = json!(credit));
-        check(&plan)
-    };
-    assert!(with_credit(200).has(FindingKind::Deadlock));
-    assert_says(&with_credit(1000).to_string(), &["warning[not-explored]", "1002 rounds"]);
+fn a_run_gives_every_block_of_a_group_some_elements() {
+    let runs = (0..8).map(|run| format!("rres ir {} > or Or run={run}/8", if run == 7 { "" } else { "Ir" }));
+    let text = text(&plan("allreduce", &[&runs.collect::<Vec<_>>().join(";")]));
+    let run =
+        |call| launch(&Schedule::parse("plan.json", &text).unwrap().lower(call).unwrap(), coresync::Options::new());
+    for element_type in [ElementType::F32, ElementType::U8] {
+        for operator in [Operator::Sum, Operator::Max] {
+            assert!(
+                run(Call::new().element_type(element_type).operator(operator)).report.has(FindingKind::WrongResult)
+            );
+        }
+    }
+    assert_says(&run(Call::new().size(128)).report.to_string(), &["warning[not-explored]", "`--size 256`"]);
+}
+
+#[test]
+fn a_cycle_through_ports_names_only_blocks() {
+    let report = check(&plan("test", &["wait port; signal port"]));
+    assert!(!report.to_string().contains("port 0 for") && only(&report).notes().is_empty(), "{report}");
+}
+
+#[test]
+fn plain_chunks_that_are_cut_over_packets_are_not_explored() {
+    let with = |copy: &str| check(&plan("test", &["cpkt i0 > s1", copy]));
+    assert!(with("copy i0 > s2 run=0/4").has(FindingKind::NotExplored));
+    assert!(with("copy i0 > s0 size=2 run=0/4; copy i0 > s4 run=0/4").findings().is_empty());
+    assert!(
+        check_with(&plan("test", &["cpkt i0 > s1", "copy i0 > s3; copy i0 > o0 run=0/2"]), Call::new().size(32))
+            .has(FindingKind::Race)
+    );
 }
 
 #[test]
@@ -238,10 +257,11 @@ fn a_call_that_the_plan_cannot_serve_is_refused() {
     let plan = plan("allgather", &["pipeline 16: copy i0 > or, put i0 > Or"]);
     let calls = [
         (Call::new().runtime(Runtime::Rccl), "only for XML"),
-        (Call::new().root(0), "only reduce and broadcast"),
+        (Call::new().root(0), "only for XML"),
         (Call::new().placement(Placement::InPlace), "runs only out of place"),
         (Call::new().size(31), "the least is 32 bytes"),
-        (Call::new().size(u64::MAX), "passes the limit of 7000000 operations"),
+        (Call::new().size(1 << 30), "passes the limit of 7000000 operations"),
+        (Call::new().size(u64::MAX), "passes the limit of 4294967295 pieces of 16 bytes"),
     ];
     for (call, says) in calls {
         assert_says(only(&check_with(&plan, call)).message(), &[says]);

@@ -3,13 +3,14 @@
 //! An operation is `NAME SOURCES > DESTINATIONS OPTIONS`. An operand is a letter and an index: `i`, `o` and `s` are local,
 //! `I`, `O` and `S` the peer's, and `w` the scratch of both, on a switch. `r` stands for the rank and `p` for its peer.
 //! The options are `port`, `id=N` (a channel, a semaphore or a barrier), `of=N` (a barrier's blocks), `run=K/N` and `size=N`.
-//! Operations are parted by `;`, and those of `pipeline UNIT: ...` by `,`.
+//! Operations are parted by `;`, and those of `pipeline UNIT[xCHUNKS]: ...` by `,`.
 
 use serde_json::{Value, json};
 
 fn operation(text: &str, rank: u32) -> Value {
     if let Some((unit, body)) = text.trim().strip_prefix("pipeline ").and_then(|rest| rest.split_once(':')) {
-        let context = json!({"unit_size": unit.parse::<u32>().unwrap(), "num_chunks": 1});
+        let (unit, chunks) = unit.split_once('x').unwrap_or((unit, "1"));
+        let context = json!({"unit_size": unit.parse::<u32>().unwrap(), "num_chunks": chunks.parse::<u32>().unwrap()});
         return json!({"name": "pipeline", "iter_context": context, "ops": body.split(',').map(|text| operation(text, rank)).collect::<Vec<_>>()});
     }
     let words: Vec<_> = text.split_whitespace().collect();

@@ -169,7 +169,8 @@ impl Lowering<'_> {
         }
         let (lane, &Unrolled { rank, position, .. }) = (self.ports.lanes.len(), block.unrolled);
         let thread = self.add_thread(format!("port {} for rank {rank} block {position}", end.index))?;
-        let (queued, served) = (self.counter(rank, Purpose::Queued(lane))?, self.counter(rank, Purpose::Served(lane))?);
+        let (queued, served) =
+            (self.counter(rank, Purpose::Queued(block.thread, end))?, self.counter(rank, Purpose::Served(lane))?);
         self.ports.lanes.push(Lane { end, thread, queued, served, requests: Vec::new() });
         block.lanes.insert(end, lane);
         Ok(lane)

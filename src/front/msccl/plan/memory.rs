@@ -1,7 +1,8 @@
 //! Where the part of an operand that a step works on lies in the program's buffers.
 //!
-//! Packet chunk k takes the bytes of plain chunks 2k and 2k + 1, data and flags in turn. Here each of those two starts
-//! with half of its data, and the flags are counters. So a plain access to either meets the packets, as it would there.
+//! Packet chunk k takes the bytes of plain chunks 2k and 2k + 1, data and flags in turn. Here its data lies in the
+//! middle of the two, and the flags are counters. So a plain access to either chunk meets the packets, and plain data
+//! never passes for packets, nor packets for plain data.
 
 use std::ops::Range;
 
@@ -31,9 +32,8 @@ impl Span {
     fn run_from(self, offset: u32) -> Region {
         let (at, left) = (self.start + offset, self.len - offset);
         let Some(size) = self.packet_chunk else { return Region { buffer: self.buffer, start: at, len: left } };
-        let (chunk, within, half) = (at / size, at % size, size.div_ceil(2));
-        let (start, end) = if within < half { (within, half) } else { (size + within - half, size) };
-        Region { buffer: self.buffer, start: 2 * chunk * size + start, len: left.min(end - within) }
+        let (chunk, within) = (at / size, at % size);
+        Region { buffer: self.buffer, start: 2 * chunk * size + size / 2 + within, len: left.min(size - within) }
     }
 
     /// Cuts two equally long spans into pairs of regions.
@@ -65,11 +65,6 @@ impl Plan {
     pub(super) fn scratch_share(&self, rank: u32) -> Option<u64> {
         let chunks = Some(self.gpus[rank as usize].chunks[Area::Scratch as usize]).filter(|&chunks| chunks > 0)?;
         Some(self.fixed_scratch?.div_ceil(chunks.into()).next_multiple_of(self.alignment))
-    }
-
-    /// The most bytes that no alignment and no pipeline cuts.
-    pub(super) fn grain(&self) -> u64 {
-        self.pipelines().map(|(unit, _)| unit).fold(self.alignment, gcd)
     }
 }
 
@@ -133,7 +128,8 @@ impl<'a> Memory<'a> {
         let share = self.plan.scratch_share(rank).filter(|_| area == Area::Scratch).unwrap_or(u64::MAX);
         let stride = self.setup.chunk_bytes().min(share);
         let start = u64::from(chunks.start + index) * stride + run + window.start % share;
-        if (start + window.len) << u32::from(holds_packets) > u64::from(chunks.end) * stride {
+        let fixed = share.saturating_mul(self.plan.gpus[rank as usize].chunks[area as usize].into());
+        if (start + window.len) << u32::from(holds_packets) > fixed.min(u64::from(chunks.end) * stride) {
             return Err(format!(
                 "at this size an operand passes the end of rank {rank}'s scratch, which `reuse_resources` fixes"
             ));

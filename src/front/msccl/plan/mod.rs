@@ -8,6 +8,7 @@ mod operations;
 mod packets;
 mod parse;
 mod ports;
+mod sizes;
 mod sweep;
 mod terms;
 mod unroll;
@@ -18,8 +19,8 @@ use std::sync::Arc;
 pub(super) use self::parse::parse;
 use super::areas::Area;
 use super::call::Case;
-use super::collective::Geometry;
-use super::inputs::Inputs;
+use super::collective::{Collective, Geometry};
+use super::inputs::{Inputs, period};
 use super::sizes::{Fit, most_chunk_elements};
 use super::{Call, Format, Placement};
 use crate::api::Checked;
@@ -37,6 +38,9 @@ pub(crate) struct Plan {
     placement: Placement,
     alignment: u64,
     sizes: RangeInclusive<u64>,
+    /// Of `min_message_size`, and of `buffer_alignment`; or else `origin`.
+    least_origin: Origin,
+    alignment_origin: Origin,
     /// With `reuse_resources`, the bytes of scratch.
     fixed_scratch: Option<u64>,
     /// Under `LL`, a chunk of scratch has room for a chunk of packets, which is two plain ones.
@@ -103,7 +107,7 @@ struct Share {
     runs: u32,
 }
 
-/// An operation of the file is some of these.
+/// What an operation does. One on several channels has an effect for each.
 enum Effect {
     Transfer(Transfer, Share),
     Signal { end: End, is_relaxed: bool },
@@ -126,7 +130,7 @@ struct Operation {
 #[derive(Clone, Copy)]
 struct Setup {
     case: Case,
-    /// What an element of the program stands for. A check needs no data, and so takes the largest that nothing cuts.
+    /// The bytes of the plan's buffers that one element of the program stands for.
     element_bytes: u64,
 }
 
@@ -143,7 +147,8 @@ impl Format for Plan {
             let size = self.size_of((elements * setup.element_bytes).next_multiple_of(self.alignment));
             self.fit(call.size(size), Capacity::PORTABLE).is_ok_and(|fit| fit.largest == fit.wanted).then_some(size)
         };
-        let short_chunks = Inputs::new(setup.case).caveat(self.origin.place(Some(&self.source)), size_for);
+        let (needed, place) = (self.revealing_elements(call), self.origin.place(Some(&self.source)));
+        let short_chunks = Inputs::new(setup.case).caveat(needed, place, size_for);
         Ok(lower::lower(self, setup, short_chunks.into_iter().collect())?.program)
     }
 
@@ -185,7 +190,9 @@ impl Plan {
         if call.runtime.is_some() {
             return Err(refuse("a runtime can be chosen only for XML; MSCCL++ runs this plan".to_owned()));
         }
-        Geometry { root: call.root, ..self.geometry }.allow_root().map_err(refuse)?;
+        if call.root.is_some() {
+            return Err(refuse("a root can be chosen only for XML; no collective of a plan has one".to_owned()));
+        }
         call.placement_among(&[self.placement]).map(drop).map_err(refuse)
     }
 
@@ -193,17 +200,29 @@ impl Plan {
     fn setup(&self, call: Call) -> Result<Setup> {
         self.allow(call)?;
         let element_bytes = call.element_type.size() as u64;
-        if !self.grain().is_multiple_of(element_bytes) {
-            let message =
-                format!("`buffer_alignment` and every `unit_size` must hold whole elements of {}", call.element_type);
-            return Err(self.invalid(message, self.origin));
+        let units = self.blocks().flat_map(Block::effects).filter_map(|(effect, origin)| match *effect {
+            Effect::Pipeline { unit, .. } => Some(("unit_size", unit, origin)),
+            _ => None,
+        });
+        let mut cuts = [("buffer_alignment", self.alignment, self.alignment_origin)].into_iter().chain(units);
+        if let Some((key, bytes, origin)) = cuts.find(|(_, bytes, _)| !bytes.is_multiple_of(element_bytes)) {
+            let message = format!("a `{key}` of {bytes} does not hold whole elements of {}", call.element_type);
+            return Err(self.invalid(message, origin));
         }
         let default = || {
             let moved = self.transfers().map(|(transfer, _)| u64::from(transfer.chunks)).sum();
-            Ok((call.default_chunk_elements(self.geometry, self.chunks_held(), moved) * element_bytes)
+            Ok((call.default_chunk_elements(self.revealing_elements(call), self.chunks_held(), moved) * element_bytes)
                 .next_multiple_of(self.alignment))
         };
         Ok(self.setup_with(call, call.size.map_or_else(default, |size| self.chunk_bytes_of(size))?, element_bytes))
+    }
+
+    /// The elements of a chunk at which every block of a group has some, and enough to show each rank's term.
+    fn revealing_elements(&self, call: Call) -> u64 {
+        let period = period(self.geometry, call.element_type, call.operator);
+        let unit = (self.alignment / call.element_type.size() as u64).max(1);
+        let cuts = self.cuts().into_iter().filter(|_| self.geometry.collective != Collective::Other);
+        cuts.map(|(chunks, runs)| (period.div_ceil(unit) * runs).div_ceil(chunks) * unit).fold(period, u64::max)
     }
 
     fn setup_with(&self, Call { element_type, operator, .. }: Call, chunk_bytes: u64, element_bytes: u64) -> Setup {

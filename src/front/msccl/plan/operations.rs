@@ -300,7 +300,11 @@ impl Scope<'_> {
         let (index, chunks) = (at.number(0..=u32::MAX)?, size.number(0..=u32::MAX)?);
         for &rank in &ranks {
             let plain = self.plan.plain_chunks(rank, area);
-            let (room, note) = if holds_packets { (plain / 2, " of packets") } else { (plain, "") };
+            let (room, note) = match (holds_packets, self.plan.scratch_factor) {
+                (false, _) => (plain, ""),
+                (true, 1) => (plain / 2, " of packets, which take two plain ones unless `protocol` is `LL`"),
+                (true, _) => (plain / 2, " of packets"),
+            };
             area.allow(rank, room, index, chunks).map_err(|message| at.refuse(message + note))?;
         }
         Ok(Given {

@@ -54,6 +54,7 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Plan> {
     let flag = |key| plan.optional(key).map_or(Ok(false), Value::flag);
     let bytes = |key, default| plan.optional(key).map_or(Ok(default), Value::bytes);
     let (collective, halves) = (plan.get("collective")?, u32::from(flag("use_double_scratch_buffer")?));
+    let origin_of = |key| plan.optional(key).unwrap_or(collective).origin();
     let mut parsed = Plan {
         source: source.clone(),
         origin: collective.origin(),
@@ -61,6 +62,8 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Plan> {
         placement: if plan.get("inplace")?.flag()? { Placement::InPlace } else { Placement::OutOfPlace },
         alignment: plan.optional("buffer_alignment").map_or(Ok(16), |bytes| bytes.number(1..=1 << 30))?.into(),
         sizes: bytes("min_message_size", 0)?..=bytes("max_message_size", u64::MAX)?,
+        least_origin: origin_of("min_message_size"),
+        alignment_origin: origin_of("buffer_alignment"),
         fixed_scratch: flag("reuse_resources")?.then_some(FIXED_SCRATCH >> halves),
         scratch_factor,
         gpus,
@@ -168,6 +171,9 @@ fn geometry(name: Value, gpus: &[Gpu], lists: &[Lists]) -> Result<Geometry> {
         return Ok(geometry);
     }
     let (name, key) = (collective.name(), if chunks == input { "input_chunks" } else { "output_chunks" });
+    if chunks == 0 {
+        return Err(lists[0].object.get(key)?.refuse(format!("{name} needs at least one chunk")));
+    }
     if collective.divides_chunks() && !chunks.is_multiple_of(ranks) {
         let message = format!("{name} needs `{key}` ({chunks}) to be a multiple of the {}", counted(ranks, "rank"));
         return Err(lists[0].object.get(key)?.refuse(message));

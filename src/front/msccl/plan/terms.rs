@@ -3,7 +3,7 @@
 use super::channels::Channels;
 use super::unroll::span;
 use super::{Block, End, Plan};
-use crate::ir::{CounterDecl, Phrases, Terms, WaitPhrases};
+use crate::ir::{CounterDecl, Phrases, Terms, ThreadIdx, WaitPhrases};
 use crate::source::Origin;
 
 const PHRASES: Phrases = Phrases {
@@ -38,8 +38,8 @@ pub(super) enum Purpose {
         start: u32,
         chunk: u32,
     },
-    /// The requests of a lane.
-    Queued(usize),
+    /// The requests of a lane, and the block that makes them.
+    Queued(ThreadIdx, End),
     Served(usize),
 }
 
@@ -58,12 +58,13 @@ impl Purpose {
             Self::Packets { chunk, .. } => {
                 (format!("packets {chunk}"), Some(format!("packet chunk {chunk} of rank {rank}'s scratch")))
             }
-            Self::Queued(_) => ("request".to_owned(), Some("its request".to_owned())),
-            Self::Served(_) => ("served".to_owned(), Some("a port's queue".to_owned())),
+            Self::Queued(_, End { index, .. }) => (format!("port {index}: queued"), None),
+            Self::Served(_) => ("port: served".to_owned(), Some("a port's queue".to_owned())),
         };
         let initial = if let Self::Semaphore(id) = self { plan.gpus[rank as usize].semaphores[id as usize] } else { 0 };
         let must_end_empty = matches!(self, Self::Channel(_) | Self::Unpaired(_));
-        CounterDecl { meaning: Some(meaning.unwrap_or_else(|| name.clone())), name, initial, must_end_empty }
+        let requester = if let Self::Queued(block, _) = self { Some(block) } else { None };
+        CounterDecl { meaning: Some(meaning.unwrap_or_else(|| name.clone())), name, initial, must_end_empty, requester }
     }
 }
 

@@ -1,9 +1,12 @@
 //! Goes through a plan's effects: each once, or in the order in which they run at some size.
 
-use super::{Block, Effect, Operation, Plan, Share, Transfer};
+use super::{Block, Effect, Medium, Operation, Plan, Share, Transfer};
 use crate::limits;
 use crate::report::Result;
 use crate::source::{LoopStart, Loops, Origin, Trip};
+
+/// A request to a port is queued, taken and counted as served.
+const WORK_OF_A_REQUEST: u64 = 3;
 
 /// The bytes of each operand that one round of a pipeline touches.
 #[derive(Clone, Copy)]
@@ -37,15 +40,18 @@ impl Operation {
         if let [Effect::Pipeline { body, .. }] = &self.effects[..] { body } else { &[] }
     }
 
-    /// The least that it adds to a program. Packets are moved in halves of a chunk.
+    /// About the operations that it adds to a program. Packets are moved a chunk at a time.
     fn work(&self, chunk_bytes: u64) -> u64 {
         let work = |effect: &Effect| match effect {
             &Effect::Pipeline { unit, chunks, ref body } => rounds(unit, chunks, chunk_bytes)
                 .saturating_mul(body.iter().map(|inner| inner.work(chunk_bytes)).sum::<u64>().max(1)),
             Effect::Transfer(transfer, Share { runs, .. }) => {
                 let operands = (transfer.sources.len() + transfer.destinations.len() - 1) as u64;
-                operands * if transfer.has_packets() { (transfer.chunks / runs).max(1).into() } else { 1 }
+                let pieces = if transfer.has_packets() { (transfer.chunks / runs).max(1).into() } else { 1 };
+                operands * pieces + if transfer.port.is_some() { WORK_OF_A_REQUEST } else { 0 }
             }
+            Effect::Signal { end, .. } if end.medium == Medium::Port => 1 + WORK_OF_A_REQUEST,
+            Effect::Barrier { .. } => 2,
             _ => 1,
         };
         self.effects.iter().map(work).fold(0, u64::saturating_add)
@@ -116,29 +122,34 @@ impl Plan {
         )
     }
 
-    /// The unit and the chunks of each.
-    pub(super) fn pipelines(&self) -> impl Iterator<Item = (u64, u32)> {
+    /// The unit, the chunks and the body of each.
+    pub(super) fn pipelines(&self) -> impl Iterator<Item = (u64, u32, &[Operation])> {
         let effects = self.blocks().flat_map(Block::effects);
         effects.filter_map(|(effect, _)| {
-            if let Effect::Pipeline { unit, chunks, .. } = *effect { Some((unit, chunks)) } else { None }
+            if let Effect::Pipeline { unit, chunks, body } = effect { Some((*unit, *chunks, &body[..])) } else { None }
         })
     }
 
+    fn works(&self, chunk_bytes: u64) -> impl Iterator<Item = (u64, Origin)> {
+        let operations = self.blocks().flat_map(|block| &block.operations);
+        operations.map(move |operation| (operation.work(chunk_bytes), operation.origin))
+    }
+
+    pub(super) fn work(&self, chunk_bytes: u64) -> u64 {
+        self.works(chunk_bytes).map(|(work, _)| work).fold(0, u64::saturating_add)
+    }
+
     /// Refuses a size at which the plan is too long, before anything is built.
-    pub(super) fn allow_unrolling(&self, chunk_bytes: u64) -> Result<()> {
-        let works = || {
-            self.blocks()
-                .flat_map(|block| &block.operations)
-                .map(|operation| (operation.work(chunk_bytes), operation.origin))
-        };
-        if works().map(|(work, _)| work).fold(0, u64::saturating_add) <= limits::OPERATIONS {
+    fn allow_unrolling(&self, chunk_bytes: u64) -> Result<()> {
+        if self.work(chunk_bytes) <= limits::OPERATIONS {
             return Ok(());
         }
         let message = format!(
             "with its pipelines and packets written out, the plan passes the limit of {} operations",
             limits::OPERATIONS
         );
-        Err(self.invalid(message, works().max_by_key(|&(work, _)| work).map_or(self.origin, |(_, longest)| longest)))
+        let longest = self.works(chunk_bytes).max_by_key(|&(work, _)| work);
+        Err(self.invalid(message, longest.map_or(self.origin, |(_, origin)| origin)))
     }
 
     pub(super) fn unroll(&self, chunk_bytes: u64) -> Result<(Vec<Unrolled<'_>>, Loops)> {

@@ -1,4 +1,4 @@
-//! What the runtimes' loaders refuse. They are stricter than `xml.rs`, which shows them all that it reads.
+//! What the runtimes' loaders refuse. They are stricter than `parse.rs`, which shows them all that it reads.
 
 use std::collections::HashMap;
 use std::ops::Range;

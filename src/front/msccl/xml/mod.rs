@@ -26,7 +26,7 @@ pub use self::runtime::Runtime;
 use super::areas::Area;
 use super::call::Case;
 use super::collective::{Collective, Geometry};
-use super::inputs::Inputs;
+use super::inputs::{Inputs, period};
 use super::sizes::Fit;
 use super::{Call, Format, Placement};
 use crate::api::Checked;
@@ -117,7 +117,9 @@ impl Format for Algorithm {
         let size_for = |elements| {
             self.runs_anywhere(self.resized(setup, elements)).then(|| self.size_of(elements, setup.element_type))
         };
-        let short_chunks = Inputs::new(self.case(setup)).caveat(self.origin.place(Some(&self.source)), size_for);
+        let needed = period(self.geometry(None), call.element_type, call.operator);
+        let short_chunks =
+            Inputs::new(self.case(setup)).caveat(needed, self.origin.place(Some(&self.source)), size_for);
         let mut caveats = self.causes();
         caveats
             .extend([short_chunks, self.load_warning(), self.rccl_warning_of_run(call, setup)].into_iter().flatten());
@@ -174,7 +176,8 @@ impl Algorithm {
         self.geometry(root).allow_root().map_err(|message| self.invalid(message, self.origin))?;
         let placement = call.placement_among(&self.placements).map_err(|message| self.invalid(message, self.origin))?;
         let smallest = self.size_of(1, element_type);
-        let default = || call.default_chunk_elements(self.geometry(None), self.chunks_held(), self.chunks_moved());
+        let revealing = period(self.geometry(None), element_type, operator);
+        let default = || call.default_chunk_elements(revealing, self.chunks_held(), self.chunks_moved());
         let chunk_elements = size.map_or_else(default, |size| size / smallest);
         if chunk_elements == 0 {
             let chunks = counted(self.chunks, "chunk");

@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use super::lower::lower;
 use super::{Algorithm, Call, Placement, Runtime, Setup};
 use crate::api::Checked;
-use crate::front::msccl::proof::Allowance;
+use crate::front::msccl::proof::{Allowance, Blame};
 use crate::ir::Program;
 use crate::report::{Error, Finding, FindingKind, Identity, Merged, Report, Result};
 use crate::wording::{byte_size, listed};
@@ -113,6 +113,6 @@ impl Algorithm {
         let fused = |rank, chunk| {
             Some((self.recounted_step(rank, Some(chunk))?, "this step is fused, and loses its own `cnt`"))
         };
-        Ok((lowered.program.clone(), lowered.examine(allowance, &fused)?))
+        Ok((lowered.program.clone(), lowered.examine(allowance, Blame::Chunk(&fused))?))
     }
 }
