@@ -44,6 +44,17 @@ fn counter_pipeline(count: usize) -> String {
     )
 }
 
+/// The same, with an asynchronous copy for each of `count` hand-overs.
+fn copy_pipeline(count: usize) -> String {
+    format!(
+        "for s in 0..64\nbuffer ring{{s}} u32 2 = 0\ncounter space{{s}} = 2\ncounter filled{{s}}.0\ncounter filled{{s}}.1\nbuffer own{{s}} u32 2 = 0
+         thread s{{s}}\nfor t in 0..{}
+         if {{s > 0}}\ntake filled{{s}}.{{t % 2}} 1\ncopy own{{s}}[0] ring{{s}}[{{t % 2}}]\nadd space{{s}} 1\nend
+         if {{s < 63}}\ntake space{{s + 1}} 1\ncopy ring{{s + 1}}[{{t % 2}}] own{{s}}[1] async filled{{s + 1}}.{{t % 2}}\nend\nend\nend",
+        count.div_ceil(63)
+    )
+}
+
 fn copies_in_batches(count: usize) -> String {
     format!(
         "buffer x u32 5 = 0\ncounter c\nthread t\nrepeat {}\nfor i in 0..4\ncopy x[{{i}}] x[4] async c\nend\ntake c 4\nfill x 1\nend",
@@ -92,6 +103,7 @@ pub fn measure(device: &Device, _: &mut Table) {
     row("`check`: the same, read by another thread", 3_000, handed_over, check);
     row("`check`: N threads notify a neighbour and meet, 3 times", 3_000, halo_and_barrier, check);
     row("`check`: a pipeline of 64 threads, with N operations on counters", 100_000, counter_pipeline, check);
+    row("`check`: the same, with N asynchronous copies", 25_000, copy_pipeline, check);
     row("`check`: N asynchronous copies, four at a time", 10_000, copies_in_batches, check);
     row("`check`: N threads with a different delay each", 3_000, staggered_delays, check);
     row("`run`: the same", 2_000, staggered_delays, run);

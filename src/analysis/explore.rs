@@ -25,8 +25,9 @@ pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
     let (survey, pass) = settle(model, observe);
     let (is_contested, mut walked) = (pass.is_contested, pass.walked);
     if is_contested {
-        let timed = std::mem::replace(&mut walked, search(model, &survey));
-        add_timed_findings(model, timed, &mut walked);
+        let single = std::mem::replace(&mut walked, search(model, &survey));
+        add_missed_findings(single, &mut walked);
+        add_timeout_caveat(model, &mut walked);
     }
     let has_raced = walked.findings.iter().any(|finding| finding.kind() == FindingKind::Race);
     if survey.has_relaxed && walked.is_complete && !has_raced {
@@ -59,12 +60,21 @@ fn settle(model: &Model, observe: &mut dyn FnMut(Event)) -> (Survey, Pass) {
     (survey, pass)
 }
 
-/// The search has no clock, so a timeout that a delay causes is known only from the one walk.
-fn add_timed_findings(model: &Model, timed: Walked, searched: &mut Walked) {
-    let is_timeout = |finding: &Finding| finding.kind() == FindingKind::Timeout;
-    if !searched.findings.iter().any(is_timeout) {
-        searched.findings.extend(timed.findings.into_iter().filter(is_timeout));
+/// The single walk is a true interleaving, so how it ends holds although its order may not. A search can miss that at
+/// its bound, and a timeout that a delay causes, since it has no clock.
+fn add_missed_findings(single: Walked, searched: &mut Walked) {
+    use FindingKind::{BarrierMismatch, Deadlock, Invalid, Timeout};
+    let kinds = if searched.is_complete { &[Timeout][..] } else { &[Timeout, Deadlock, Invalid, BarrierMismatch] };
+    let is_missing = |kind| kinds.contains(&kind) && searched.findings.iter().all(|found| found.kind() != kind);
+    let missed: Vec<_> = single.findings.into_iter().filter(|finding| is_missing(finding.kind())).collect();
+    if !missed.is_empty() {
+        searched.witness = None;
     }
+    searched.findings.extend(missed);
+}
+
+fn add_timeout_caveat(model: &Model, searched: &mut Walked) {
+    let is_timeout = |finding: &Finding| finding.kind() == FindingKind::Timeout;
     let slept: u64 =
         model.actions().map(|(_, action)| if let Action::Delay { ms } = *action { ms.into() } else { 0 }).sum();
     let may_run_out = |action: &Action| matches!(action.blocks_on(), Some(Blocker::Signal { timeout_ms: Some(ms), .. }) if u64::from(ms) < slept);

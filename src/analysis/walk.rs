@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use super::barriers::{meeting, mismatch};
 use super::counters::{Attempt, Counters, Survey, overflow, unawaited_copy};
 use super::notifies::may_be_lost;
-use super::order::{Edges, HoldBack, ThreadClock, VectorClock};
+use super::order::{Chains, Edges, HoldBack, ThreadClock, VectorClock};
 use super::races::Races;
 use super::{Clock, Ending, Progress, Stall, Standstill, Walked};
 use crate::ir::{Action, CounterOp, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx};
@@ -61,6 +61,7 @@ struct Walk<'a> {
     observe: &'a mut dyn FnMut(Event),
     zero: VectorClock,
     threads: PerThread<ThreadClock>,
+    chains: Chains,
     mailboxes: HashMap<Signal, Mailbox>,
     arrivals: PerGroup<usize>,
     counters: Counters<'a>,
@@ -75,11 +76,12 @@ struct Walk<'a> {
 }
 
 pub(super) fn walk_once(model: &Model, survey: &Survey, edges: Edges, observe: &mut dyn FnMut(Event)) -> Pass {
-    let zero = VectorClock::zero(survey.entries);
+    let zero = VectorClock::zero(survey.entries + model.operations.len() - model.user_threads());
     let mut walk = Walk {
         model,
         observe,
         threads: model.operations.keys().map(|thread| ThreadClock::new(OpId::new(thread, 0), zero.clone())).collect(),
+        chains: Chains::new(model, survey.entries),
         mailboxes: HashMap::default(),
         arrivals: vec![0; model.declarations.groups.len()].into(),
         counters: Counters::new(model, survey, edges, &zero),
@@ -184,10 +186,11 @@ impl<'a> Walk<'a> {
         }
         if let Some(ended) = self.ended.take().filter(|_| has_finished) {
             let copies = model.operations.keys().skip(model.user_threads());
-            copies
-                .map(|copy| OpId::new(copy, 0))
-                .filter(|&copy| !ended.includes(copy))
-                .for_each(|copy| self.test_awaited(copy));
+            for copy in copies.map(|copy| OpId::new(copy, 0)) {
+                if !ended.includes(self.chains.tick(copy)) {
+                    self.test_awaited(copy);
+                }
+            }
         }
         self.standstill().findings(ending)
     }
@@ -234,6 +237,10 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn position(&self, thread: ThreadIdx) -> OpId {
+        self.chains.position(thread, self.threads[thread].now)
+    }
+
     fn complete(&mut self, thread: ThreadIdx, event: Event) {
         self.threads[thread].now.position += 1;
         (self.observe)(event);
@@ -241,8 +248,8 @@ impl<'a> Walk<'a> {
 
     /// Runs a thread until it finishes or blocks.
     fn run(&mut self, thread: ThreadIdx) -> Result<(), Box<Finding>> {
-        while let Some(operation) = self.model.get(self.threads[thread].now) {
-            let (at, action) = (self.threads[thread].now, operation.action());
+        while let Some(operation) = self.model.get(self.position(thread)) {
+            let (at, action) = (self.position(thread), operation.action());
             if self.zero.bytes_of_all() > limits::CLOCK_BYTES {
                 return Err(too_much_order(self.model, at).into());
             }
@@ -250,7 +257,7 @@ impl<'a> Walk<'a> {
                 Action::Fill { .. } | Action::Read { .. } | Action::Copy { .. } | Action::Reduce { .. } => {
                     for access in action.accesses() {
                         let exact_order = self.is_in_doubt().then_some(&mut self.hold_back);
-                        self.races.access(access, &self.threads[thread], exact_order);
+                        self.races.access(access, &self.threads[thread], &self.chains, exact_order);
                     }
                     Some(Event::Ran(at))
                 }
@@ -269,13 +276,14 @@ impl<'a> Walk<'a> {
                     self.arrive(group);
                     return Ok(());
                 }
-                Action::Count(op) => match self.count(thread, op) {
+                Action::Count(op) => match self.count(at, op) {
                     Attempt::Passed => continue,
                     Attempt::Blocked => None,
                     Attempt::Overflows => return Err(overflow(self.model, at).into()),
                 },
                 Action::Start { copy, .. } => {
                     let (copy, starter) = (self.model.thread_of(copy), self.threads[thread].clone());
+                    self.threads[copy].now = self.chains.start(copy, &starter);
                     self.threads[copy].acquire(starter);
                     self.ready.push_back(copy);
                     Some(Event::Ran(at))
@@ -297,12 +305,12 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn count(&mut self, thread: ThreadIdx, op: CounterOp) -> Attempt {
-        let clock = &mut self.threads[thread];
+    fn count(&mut self, at: OpId, op: CounterOp) -> Attempt {
+        let clock = &mut self.threads[at.thread];
         let attempt = self.counters.attempt(op, clock);
         self.ready.extend(self.counters.wake(op.counter));
         if let Attempt::Passed = attempt {
-            (self.observe)(Event::Counted { at: clock.now, follows: &|earlier| clock.includes(earlier) });
+            (self.observe)(Event::Counted { at, follows: &|earlier| clock.includes(self.chains.tick(earlier)) });
             clock.now.position += 1;
         }
         attempt

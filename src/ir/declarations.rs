@@ -182,13 +182,19 @@ impl Declarations {
     /// The refusal suggests a name that there is.
     pub(crate) fn buffer_named(&self, name: &str) -> Result<BufferIdx, String> {
         let known = || self.buffers.iter().map(|buffer| &*buffer.name);
-        self.buffer_names.get(name).copied().ok_or_else(|| unknown("buffer", name, known()))
+        self.buffer_names.get(name).copied().ok_or_else(|| match self.counter_names.contains_key(name) {
+            true => format!("`{name}` is a counter, not a buffer"),
+            false => unknown("buffer", name, known()),
+        })
     }
 
     pub(crate) fn counter_named(&self, name: &str) -> Result<CounterIdx, String> {
         self.profile.allow_counters()?;
         let known = || self.counters.iter().map(|counter| &*counter.name);
-        self.counter_names.get(name).copied().ok_or_else(|| unknown("counter", name, known()))
+        self.counter_names.get(name).copied().ok_or_else(|| match self.buffer_names.contains_key(name) {
+            true => format!("`{name}` is a buffer, not a counter"),
+            false => unknown("counter", name, known()),
+        })
     }
 
     pub(crate) fn place(&self, origin: Origin) -> Option<Place> {

@@ -156,8 +156,11 @@ impl Model {
     }
 
     pub(crate) fn finish(mut self) -> Result<Program> {
+        let mut started: PerThread<_> = vec![0; self.operations.len()].into();
         for AsyncCopy { start, origin, operations } in &mut self.copies {
-            let name = format!("async copy of {}", self.declarations.threads[start.thread].name);
+            started[start.thread] += 1;
+            let name =
+                format!("async copy {} of {}", started[start.thread], self.declarations.threads[start.thread].name);
             let thread = ThreadDecl::new(name, 0, ThreadEngine::default(), *origin);
             self.declarations.add_described_thread(ThreadDecl { starter: Some(start.thread), ..thread });
             self.operations.push(std::mem::take(operations));

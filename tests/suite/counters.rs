@@ -25,6 +25,10 @@ fn a_mistake_is_refused_with_its_cause() {
         ("buffer x u8 2\ncopy x[0] x[1] async", "the counter is missing"),
         ("counter c\nbuffer x u8 3\ncopy x[0..2] x[1..3] async c", "overlap"),
         ("counter c\nthread b\nbuffer x u8 2 private a\ncopy x[0] x[1] async c", "private to `a`"),
+        ("counter c\nawait c exactly 1", "the number comes before `exactly`"),
+        ("counter c\nwait c 1", "`await` or `take`"),
+        ("counter c\nfill c 1", "is a counter, not a buffer"),
+        ("buffer x u8 1\nadd x 1", "is a buffer, not a counter"),
         ("profile atlas-a3\ncounter c", "has no counters"),
     ];
     for (text, says) in mistakes {
@@ -75,6 +79,12 @@ fn a_hang_gives_the_value_what_is_awaited_and_who_could_add() {
         ),
         ("thread a\ntake c 5\nadd c 2", &["to reach 5 (it is 1)", "it can come to 3 at most", "`a` could add 2"]),
         ("thread a\nadd c 2\nawait c 2 exactly", &["to be exactly 2 (it is 3)", "past that value"]),
+        ("thread a\nadd c 2\nawait c 2 exactly\nset c 0", &["past that value", "`a` last added"]),
+        (
+            "counter d\nthread a\ntake c 1\nadd d 1\nthread b\nawait d 1\ntake c 1\nadd c 1",
+            &["only threads that wait for it could still add", "`a` last took from it", "give back"],
+        ),
+        ("thread a\nset c 2\nthread b\nawait c 3", &["`a` last set it", "add what is missing"]),
         ("thread a\nawait c 2\ncopy x[0] x[1] async c", &["a cycle of waits", "held up by `a`", "`a` could add 1"]),
         (
             "thread a\ndelay 9\nadd c 1\nthread b\ntake c 2 timeout 5",
@@ -159,6 +169,29 @@ fn a_search_shows_its_interleaving_or_says_that_it_met_its_bound() {
 }
 
 #[test]
+fn a_fault_of_every_interleaving_is_found_although_the_search_has_met_its_bound() {
+    let leak = under_a_lock(2_000, 4, 1) + "\nthread leaker\ntake lock 1";
+    assert!(check(&leak).has(FindingKind::Deadlock));
+    let beside = "\nbuffer z u8 1\ncounter done\nfor t in 0..2\nthread late{t}\nawait done 1\nfill z 1\nend";
+    let report = check(&(under_a_lock(300, 4, 1) + "\nadd done 1" + beside));
+    assert!(report.has(FindingKind::Race) && report.has(FindingKind::NotExplored), "{report}");
+}
+
+#[test]
+fn the_help_for_a_race_is_nothing_that_the_program_does_already() {
+    let hand_over = |credit: &str, write: &str, give_back: &str| {
+        check(&format!(
+            "buffer x u8 3 = 0\ncounter c\ncounter free = 2\nthread a\nfor i in 0..3\n{credit}\n{write}\nend
+             thread b\nfor i in 0..3\nawait c {{i + 1}}\ncopy x[2] x[0]\n{give_back}\nend"
+        ))
+    };
+    for write in ["copy x[0] x[1] async c\nawait c {i + 1}", "fill x[0] 1\nadd c 1"] {
+        assert_says(&hand_over("", write, "").to_string(), &["hand `x` back", "and `a` waits for that"]);
+        assert_says(&hand_over("take free 1", write, "add free 1").to_string(), &["start it lower than 2"]);
+    }
+}
+
+#[test]
 fn a_timeout_that_depends_on_who_wins_is_not_passed_over() {
     let text = |timeout| {
         format!(
@@ -177,7 +210,17 @@ fn the_pictures_show_counters_and_the_interleaving_that_fails() {
     for picture in [checked.timeline().unwrap(), checked.trace().unwrap().to_string()] {
         assert_says(
             &picture,
-            &["add 1", "c \u{2265} 1", "c = 0", "start copy", "async copy of writer", "stuck", "deadlock"],
+            &["add 1", "c \u{2265} 1", "c = 0", "start copy", "async copy 1 of writer", "stuck", "deadlock"],
         );
     }
+}
+
+#[test]
+fn no_arrow_leads_to_an_add_that_would_not_help() {
+    let waits_for = |wait: &str| {
+        let text = format!("counter c = 2\ncounter d\nthread a\n{wait}\nadd d 1\nthread b\nawait d 1\nadd c 1");
+        coresync::check(&parse(&text)).trace().unwrap().to_string().matches(r#""name":"waits for""#).count()
+    };
+    assert_eq!(waits_for("await c 3 exactly"), 2 * waits_for("await c 1 exactly"));
+    assert!(waits_for("await c 1 exactly") > 0);
 }

@@ -22,7 +22,7 @@ impl Who {
 #[derive(Clone, Default)]
 pub(super) struct Usage {
     pub waiters: Who,
-    /// Where several threads signal: an entry of the vector clocks, beyond those of the threads.
+    /// Where several threads signal: an entry of the vector clocks, beyond those of the user's threads.
     pub gate: Option<ThreadIdx>,
     /// It has a `set`, an `exactly` or rival takers, or enough is added to pass the limit.
     pub may_be_contested: bool,
@@ -32,7 +32,7 @@ pub(super) struct Usage {
 
 pub(crate) struct Survey {
     pub(super) uses: PerCounter<Usage>,
-    /// The entries that a vector clock needs.
+    /// The entries that a vector clock needs, beside those for asynchronous copies.
     pub entries: usize,
     pub has_relaxed: bool,
 }
@@ -41,7 +41,7 @@ impl Survey {
     pub(crate) fn of(model: &Model) -> Self {
         let counters = &model.declarations.counters;
         let uses = vec![Usage::default(); counters.len()].into();
-        let mut survey = Self { uses, entries: model.operations.len(), has_relaxed: false };
+        let mut survey = Self { uses, entries: model.user_threads(), has_relaxed: false };
         if counters.is_empty() {
             return survey;
         }

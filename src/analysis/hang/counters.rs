@@ -28,6 +28,8 @@ struct Ledger {
     /// Of each thread that has one, its last signal, and its last set.
     last_signals: Vec<OpId>,
     last_sets: Vec<OpId>,
+    /// The takes after which their thread has not changed the counter.
+    held: Vec<OpId>,
     remainders: Vec<(ThreadIdx, Remainder)>,
 }
 
@@ -47,6 +49,8 @@ fn keep_last(list: &mut Vec<OpId>, at: OpId) {
 
 impl Ledger {
     fn done(&mut self, at: OpId, op: CounterOp) {
+        self.held.pop_if(|last| last.thread == at.thread);
+        self.held.extend((op.verb == Verb::Take).then_some(at));
         match op.verb {
             Verb::Add => {
                 self.added += u64::from(op.amount);
@@ -74,7 +78,7 @@ struct Account {
     ledger: Ledger,
     /// The most that it could come to hold.
     most: u64,
-    /// Sleepers first.
+    /// Sleepers first, and last those that wait for this counter themselves.
     raisers: Vec<OpId>,
     lowerers: Vec<OpId>,
     could_add: String,
@@ -115,7 +119,11 @@ impl<'a> CounterNeeds<'a> {
         let remainders = || ledger.remainders.iter().map(|(_, own)| own);
         let first_few = |which: fn(&Remainder) -> Option<OpId>| {
             let mut all: Vec<_> = remainders().filter_map(which).collect();
-            all.sort_by_key(|at| !matches!(self.threads[at.thread].standing, Standing::Asleep { .. }));
+            all.sort_by_key(|at| {
+                let awaited = self.standstill.threads[at.thread].left[0].action().awaits();
+                let is_asleep = matches!(self.threads[at.thread].standing, Standing::Asleep { .. });
+                (!is_asleep, awaited == Some(Signal::Counter(counter)))
+            });
             all.truncate(NAMED);
             all
         };
@@ -157,7 +165,10 @@ impl<'a> CounterNeeds<'a> {
             _ if account.most < op.amount.into() => &[],
             _ => &account.raisers,
         };
-        need.providers = self.standstill.sites(providers);
+        // That the waiters would change it later is no cause, if it has been overshot or somebody holds it.
+        let is_up_to_them = providers.iter().all(|at| need.waiters.binary_search(&at.thread).is_ok());
+        let has_other_cause = declared.meaning.is_none() && (is_too_high || !account.ledger.held.is_empty());
+        need.providers = self.standstill.sites(if is_up_to_them && has_other_cause { &[] } else { providers });
         match &declared.meaning {
             Some(_) => self.count_signals(op, &mut need),
             None => self.explain(op, &mut need),
@@ -194,7 +205,11 @@ impl<'a> CounterNeeds<'a> {
             need.help = Some(
                 "an exact wait misses a value that does not stay: wait for at least that value, or let nothing add until it has passed",
             );
-            "it is past that value, and nothing lowers it".to_owned()
+            "it is past that value, and no other thread lowers it".to_owned()
+        } else if need.providers.is_empty() && *most >= op.amount.into() {
+            need.help = Some("give back what was taken: each `take` of a lock or a credit needs its `add`");
+            self.label(need, &ledger.held, "last took from it");
+            "only threads that wait for it could still add".to_owned()
         } else if *most == u64::from(value) {
             "no thread can add to it any more".to_owned()
         } else {
@@ -203,7 +218,7 @@ impl<'a> CounterNeeds<'a> {
         if value < op.amount && !could_add.is_empty() {
             need.notes.push(format!("of what is still to run, {could_add} to `{name}`"));
         }
-        if value < op.amount && !ledger.last_sets.is_empty() {
+        if value < op.amount && *added > 0 && !ledger.last_sets.is_empty() {
             need.help = Some(
                 "a `set` wipes out what others have added since: `take` what was awaited, or wait for a running total",
             );

@@ -5,9 +5,11 @@
 //! every other thread, the operations that happen before its current one. A signal carries a copy of the
 //! sender's clock, and the receiver joins that into its own.
 
+mod chains;
 mod hold_back;
 mod vector_clock;
 
+pub(super) use chains::Chains;
 pub(super) use hold_back::HoldBack;
 pub(super) use vector_clock::VectorClock;
 
@@ -24,6 +26,7 @@ pub(super) enum Edges {
 /// A thread's current operation, and all that happens before it.
 #[derive(Clone)]
 pub(super) struct ThreadClock {
+    /// For an asynchronous copy, its tick: see `chains`.
     pub now: OpId,
     /// The thread's own entry is not kept up to date, so that an operation need not copy a node.
     pub others: VectorClock,

@@ -20,10 +20,17 @@ pub(super) fn for_race(model: &Model, uses: [Use; 2], buffer: &str, is_across_it
     }
 
     let [first, second] = uses;
-    if let Some(advice) = with_counters(model, first, second).or_else(|| with_counters(model, second, first)) {
+    // What a copy waits for, its starter does.
+    let [first_start, second_start] =
+        uses.map(|one| Use { operation: model.start_of(one.operation.thread).unwrap_or(one.operation), ..one });
+    let advice = match is_across_iterations {
+        true => with_counters(model, first, second_start),
+        false => with_counters(model, first, second).or_else(|| with_counters(model, second, first)),
+    };
+    if let Some(advice) = advice {
         return advice;
     }
-    let [a, b] = uses.map(|one| model.actor(one.operation));
+    let [a, b] = [first_start, second_start].map(|one| model.actor(one.operation));
     if !declarations.counters.is_empty() && uses.iter().all(|&one| thread(one).notifies == 0) {
         return match is_across_iterations {
             true => format!("hand `{buffer}` back in each iteration: {a} adds to a counter after it {}, and {b} waits for that", first.verb()),
@@ -100,6 +107,10 @@ fn with_counters(model: &Model, first: Use, second: Use) -> Option<String> {
         signals.take(8).find(|op| !is_async(second) && waited(op.counter).is_some())?
     };
     let counter = model.declarations.describe_counter(signal.counter);
+    let lower = match model.declarations.counters[signal.counter].initial {
+        0 => String::new(),
+        initial => format!("start it lower than {initial}, "),
+    };
     Some(match (waited(signal.counter), is_async(first)) {
         (Some(&(wait, _)), true) => format!(
             "the wait for {counter}{} can pass before this copy has landed, since copies land in any order: wait for all that \
@@ -107,7 +118,7 @@ fn with_counters(model: &Model, first: Use, second: Use) -> Option<String> {
             on_line(model, wait)
         ),
         (Some(&(wait, _)), false) => format!(
-            "the wait of {b} for {counter}{} can pass without the signal that follows the access of {a}: wait for more, or use \
+            "the wait of {b} for {counter}{} can pass without the signal that follows the access of {a}: {lower}wait for more, or use \
              a counter for each signaller and each meaning; or, if {b} is to go first, let {a} wait for it",
             on_line(model, wait)
         ),

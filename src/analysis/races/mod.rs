@@ -14,7 +14,7 @@ use self::scope::Scopes;
 use self::tensors::TensorRaces;
 use self::unwritten::Unwritten;
 pub(super) use self::unwritten::gaps;
-use super::order::{Edges, HoldBack, ThreadClock, VectorClock};
+use super::order::{Chains, Edges, HoldBack, ThreadClock, VectorClock};
 use crate::ir::{Access, Action, BufferIdx, Model, OpId, PerBuffer, TensorOp, ThreadIdx};
 use crate::report::{Finding, FindingKind};
 
@@ -87,15 +87,17 @@ impl<'a> Races<'a> {
         &mut self,
         Access { region, reads, writes }: Access,
         clock: &ThreadClock,
+        chains: &Chains,
         mut exact_order: Option<&mut HoldBack>,
     ) {
         let Watched { history, unwritten } = &mut self.buffers[region.buffer];
-        let this = Use { operation: clock.now, writes };
+        let this = Use { operation: chains.operation(clock.now), writes };
         let mut has_raced = false;
         if let Some(history) = history {
             let promised = self.scopes.as_ref().map(|scopes| scopes.promised(region.buffer, clock));
             let mut report = |earlier: Use| {
                 let is_race = !clock.includes(earlier.operation);
+                let earlier = Use { operation: chains.operation(earlier.operation), ..earlier };
                 // A write keeps the accesses that it races with for all of its range, not only for theirs.
                 let accesses = self.model[earlier.operation].action().accesses();
                 let common = accesses

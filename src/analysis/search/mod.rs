@@ -48,20 +48,58 @@ pub(super) fn search(model: &Model, survey: &Survey) -> Walked {
         states: 0,
     };
     let is_complete = search.run().is_some();
+    if !is_complete {
+        // With many threads the search may not have got to the end of even one interleaving.
+        search.budget = Budget::of(model);
+        let threads: Vec<_> = model.operations.keys().collect();
+        let _ =
+            search.take_turns(threads.iter().copied()).and_then(|()| search.take_turns(threads.iter().copied().rev()));
+    }
     search.faults.into_result((!is_complete).then_some(search.states))
 }
 
 impl Search<'_> {
+    /// Looks at the segments that threads have entered.
+    fn enter(&mut self, moved: &mut Vec<ThreadIdx>) -> Option<()> {
+        moved.drain(..).try_for_each(|thread| {
+            let exposed = self.accesses.of_segment(&self.state, thread, &mut self.budget)?;
+            self.faults.on_entering(&self.state, thread, &exposed, &self.path, &mut self.budget)
+        })
+    }
+
+    /// Follows the one interleaving in which the threads take a step each, round and round.
+    fn take_turns(&mut self, threads: impl Iterator<Item = ThreadIdx> + Clone) -> Option<()> {
+        self.state.roll_back(0);
+        self.path.clear();
+        let mut moved = self.model.operations.keys().take(self.model.user_threads()).collect();
+        self.enter(&mut moved)?;
+        loop {
+            let depth = self.path.len();
+            for thread in threads.clone() {
+                self.budget.spend(1)?;
+                if !self.state.can_step(thread) {
+                    continue;
+                }
+                if !self.faults.allow_step(&self.state, thread, &self.path, &mut self.budget)? {
+                    return Some(());
+                }
+                self.state.step(thread, &mut moved);
+                self.path.push(thread);
+                self.enter(&mut moved)?;
+            }
+            if self.path.len() == depth {
+                return self.faults.at_rest(&self.state, &self.path, &mut self.budget);
+            }
+        }
+    }
+
     /// `None` if the budget runs out.
     fn run(&mut self) -> Option<()> {
         let (mut branches, mut visited) = (Vec::new(), HashSet::default());
         let mut moved: Vec<_> = self.model.operations.keys().take(self.model.user_threads()).collect();
         loop {
             let hint = moved[0];
-            for thread in moved.drain(..) {
-                let exposed = self.accesses.of_segment(&self.state, thread, &mut self.budget)?;
-                self.faults.on_entering(&self.state, thread, &exposed, &self.path, &mut self.budget)?;
-            }
+            self.enter(&mut moved)?;
             if visited.insert(self.state.fingerprint()) {
                 self.states += 1;
                 self.budget.spend(16)?;

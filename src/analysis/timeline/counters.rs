@@ -8,7 +8,7 @@ type Placed = (usize, OpId);
 
 pub(super) struct CounterSteps {
     initial: u32,
-    value: u32,
+    pub value: u32,
     lowered: u64,
     /// After each rise, all that has been put in, and the latest of the rises so far.
     rises: Vec<(u64, Placed)>,

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::counters::CounterSteps;
 use crate::analysis::search::replay;
 use crate::analysis::{Event, walk};
-use crate::ir::{Model, OpId, PerCounter, PerThread, ThreadIdx};
+use crate::ir::{CounterIdx, Model, OpId, PerCounter, PerThread, ThreadIdx};
 use crate::report::Finding;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +65,11 @@ impl<'a> Steps<'a> {
         };
         let step = threads.iter().map(|&thread| self.next_step(thread)).fold(earliest, usize::max);
         threads.iter().for_each(|&thread| self.done[thread].push(Done { step, released_by }));
+    }
+
+    /// What a counter holds at the end.
+    pub(super) fn value(&self, counter: CounterIdx) -> u32 {
+        self.counters[counter].value
     }
 
     /// The step after the thread's last completed operation.

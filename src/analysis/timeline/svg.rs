@@ -90,10 +90,11 @@ impl Picture<'_> {
     fn frame(&mut self) {
         let (Selection { threads, steps, total_steps, .. }, layout) = (self.selection, self.layout);
         self.text(MARGIN, 22, "strong", title(self.steps.model));
+        let noun = if self.steps.model.user_threads() == self.steps.model.operations.len() { "thread" } else { "lane" };
         let (mut axis, total_threads) =
             ("Axis: logical steps, not time.".to_owned(), self.steps.model.operations.len());
         if (threads.len(), steps.len()) != (total_threads, *total_steps) {
-            let (all_threads, all_steps) = (counted(total_threads, "thread"), counted(*total_steps, "step"));
+            let (all_threads, all_steps) = (counted(total_threads, noun), counted(*total_steps, "step"));
             axis += &format!(" Showing {} of {all_threads} and {} of {all_steps}.", threads.len(), steps.len());
         }
         self.text(MARGIN, 40, "faint", &axis);

@@ -27,11 +27,8 @@ impl<'a> Waits<'a> {
         waits.providers = stops().filter_map(|stop| Some((waits.awaited(stop)?, Vec::new()))).collect();
         // The start of a copy stands for its signal.
         for stop in stops().take(model.user_threads()) {
-            // A thread that stands at a barrier has given its arrival already.
-            let given = model
-                .get(stop)
-                .filter(|next| next.action().meeting().is_some())
-                .and_then(|next| next.action().signals());
+            // A thread that stands at a barrier has given its arrival already, and one at a counter cannot help others there.
+            let given = waits.awaited(stop).filter(|signal| matches!(signal, Signal::Arrival(_) | Signal::Counter(_)));
             for (position, operation) in model.operations[stop.thread].iter().enumerate().skip(stop.position as usize) {
                 let signal = operation.action().signals().filter(|&signal| Some(signal) != given);
                 if let Some(providers) = signal.and_then(|signal| waits.providers.get_mut(&signal))
@@ -45,7 +42,9 @@ impl<'a> Waits<'a> {
     }
 
     fn awaited(&self, at: OpId) -> Option<Signal> {
-        self.steps.model.get(at).filter(|_| self.steps.state(at) == State::Blocked)?.action().awaits()
+        let action = self.steps.model.get(at).filter(|_| self.steps.state(at) == State::Blocked)?.action();
+        // No signal helps an exact wait whose value has been passed.
+        action.awaits().filter(|_| action.counter_op().is_none_or(|op| self.steps.value(op.counter) < op.amount))
     }
 
     pub(super) fn providers(&self, wait: OpId) -> &[OpId] {

@@ -169,6 +169,9 @@ impl Reader {
                 owner: self.thread_named(words.word("the thread")?)?,
                 index: words.integer("the notify's index")?,
             }),
+            Keyword::Wait if words.peek().is_some_and(|word| self.model.declarations.counter_named(word).is_ok()) => {
+                return Err("`wait` is for a notify; for a counter it is `await` or `take`".to_owned().into());
+            }
             Keyword::Wait => {
                 let notify = NotifyId { owner: thread, index: words.integer("the notify's index")? };
                 let timeout = words.option(&["timeout"])?.map(|_| words.integer("the timeout in milliseconds"));
@@ -190,7 +193,11 @@ impl Reader {
     }
 
     fn count(&self, verb: Verb, options: &[&'static str], words: &mut Words) -> Parsed<Action> {
-        let mut op = CounterOp::new(verb, self.counter_named(words)?, words.amount("the number")?);
+        let counter = self.counter_named(words)?;
+        if let Some(option) = words.next_if(|word| options.iter().any(|option| option.eq_ignore_ascii_case(word))) {
+            return Err(Mistake::of_form(format!("the number comes before `{option}`")));
+        }
+        let mut op = CounterOp::new(verb, counter, words.amount("the number")?);
         while let Some(option) = if options.is_empty() { None } else { words.option(options)? } {
             match option {
                 "exactly" => op.verb = Verb::AwaitExactly,

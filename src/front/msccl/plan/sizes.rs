@@ -125,7 +125,8 @@ impl Plan {
 
 /// Where all groups cut alike their runs always match, and otherwise every remainder moves the cuts in its own way.
 fn units_for_groups(cuts: &BTreeSet<(u64, u64)>, least: u64, most: u64) -> Vec<u64> {
-    let even = cuts.iter().fold(1u64, |even, &(_, runs)| (even / gcd(even, runs)).saturating_mul(runs));
+    let periods = cuts.iter().map(|&(chunks, runs)| runs / gcd(chunks, runs));
+    let even = periods.fold(1u64, |even, period| (even / gcd(even, period)).saturating_mul(period));
     if cuts.len() <= 1 && cuts.iter().all(|&(chunks, _)| chunks == 1) {
         let first = least.checked_next_multiple_of(even).unwrap_or(least);
         return [first, first.saturating_add((even > 1).into())].map(|size| size.min(most)).into();
