@@ -41,7 +41,7 @@ impl<'a> Expander<'a> {
         let mut expander = Self {
             outline,
             overrides,
-            scope: Scope::new(),
+            scope: Scope::default(),
             bound: Vec::new(),
             line: String::new(),
             size: Size::default(),

@@ -1,7 +1,8 @@
 //! The integer expressions between braces.
 
-use std::collections::HashMap;
 use std::fmt::Write;
+
+use foldhash::HashMap;
 
 use super::number::Number;
 use crate::limits;
@@ -38,8 +39,9 @@ pub(super) fn substitute(mut text: &str, scope: &Scope, out: &mut String) -> Res
         let (expression, after) = inside.split_once('}').ok_or("a `{` is not closed")?;
         let value = evaluate(expression, scope)
             .map_err(|cause| format!("in {}: {cause}", quoted(&format!("{{{expression}}}"))))?;
+        out.push_str(&text[..open]);
         // Writing to a string cannot fail.
-        let _ = write!(out, "{}{value}", &text[..open]);
+        let _ = write!(out, "{value}");
         text = after;
     }
     out.push_str(text);

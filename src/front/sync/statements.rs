@@ -169,11 +169,14 @@ impl Reader {
                 owner: self.thread_named(words.word("the thread")?)?,
                 index: words.integer("the notify's index")?,
             }),
-            Keyword::Wait if words.peek().is_some_and(|word| self.model.declarations.counter_named(word).is_ok()) => {
-                return Err("`wait` is for a notify; for a counter it is `await` or `take`".to_owned().into());
-            }
             Keyword::Wait => {
-                let notify = NotifyId { owner: thread, index: words.integer("the notify's index")? };
+                let mut operands = words.clone();
+                let index =
+                    words.integer("the notify's index").map_err(|mistake| match self.counter_named(&mut operands) {
+                        Ok(_) => "`wait` is for a notify; for a counter it is `await` or `take`".to_owned().into(),
+                        Err(_) => mistake,
+                    })?;
+                let notify = NotifyId { owner: thread, index };
                 let timeout = words.option(&["timeout"])?.map(|_| words.integer("the timeout in milliseconds"));
                 Action::Wait { notify, timeout_ms: timeout.transpose()?.unwrap_or(0) }
             }

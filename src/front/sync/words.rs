@@ -128,7 +128,9 @@ impl<'a> Words<'a> {
         };
         let malformed = || format!("{} is not a range; write `x`, `x[3]` or `x[2..6]`", quoted(word));
         let inside = inside.strip_suffix(']').filter(|inside| !inside.contains([':', ','])).ok_or_else(malformed)?;
-        let elements = match inside.split_once("..") {
+        // Setting up a search for `..` would cost more than all the rest.
+        let bounds = inside.split_once('.').and_then(|(from, rest)| Some((from, rest.strip_prefix('.')?)));
+        let elements = match bounds {
             Some((from, to)) => integer(from, "the range's start")?..integer(to, "the range's end")?,
             None => {
                 let index: u64 = integer(inside, "the index")?;
