@@ -237,8 +237,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn position(&self, thread: ThreadIdx) -> OpId {
-        self.chains.position(thread, self.threads[thread].now)
+    /// `None` if the thread has finished.
+    fn next(&self, thread: ThreadIdx) -> Option<(OpId, &'a Action)> {
+        let at = self.chains.position(thread, self.threads[thread].now);
+        Some((at, self.model.get(at)?.action()))
     }
 
     fn complete(&mut self, thread: ThreadIdx, event: Event) {
@@ -248,8 +250,7 @@ impl<'a> Walk<'a> {
 
     /// Runs a thread until it finishes or blocks.
     fn run(&mut self, thread: ThreadIdx) -> Result<(), Box<Finding>> {
-        while let Some(operation) = self.model.get(self.position(thread)) {
-            let (at, action) = (self.position(thread), operation.action());
+        while let Some((at, action)) = self.next(thread) {
             if self.zero.bytes_of_all() > limits::CLOCK_BYTES {
                 return Err(too_much_order(self.model, at).into());
             }

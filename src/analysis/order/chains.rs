@@ -36,18 +36,22 @@ impl Chains {
     /// Returns the copy's first tick. Only one chain is tried, so that a start takes constant time.
     pub(crate) fn start(&mut self, copy: ThreadIdx, starter: &ThreadClock) -> OpId {
         let queue = self.queues.entry(starter.now.thread).or_default();
-        let end =
-            |chain: usize| OpId::new((self.first_entry + chain).into(), TICKS_OF_A_COPY * self.chains[chain].len());
+        let end = |chain: usize, copies: usize| OpId::new((self.first_entry + chain).into(), TICKS_OF_A_COPY * copies);
+        let has_landed = |&chain: &usize| {
+            let end = end(chain, self.chains[chain].len());
+            starter.includes(OpId { position: end.position - 1, ..end })
+        };
         let oldest = queue.pop_front();
         queue.extend(oldest);
-        let has_landed = |&(_, end): &(_, OpId)| starter.includes(OpId { position: end.position - 1, ..end });
-        let (chain, tick) = oldest.map(|chain| (chain, end(chain))).filter(has_landed).unwrap_or_else(|| {
-            queue.push_back(self.chains.len());
-            (self.chains.len(), OpId::new((self.first_entry + self.chains.len()).into(), 0))
-        });
-        self.chains.resize_with(self.chains.len().max(chain + 1), Vec::new);
+        let chain = oldest.filter(has_landed).unwrap_or(self.chains.len());
+        if chain == self.chains.len() {
+            queue.push_back(chain);
+            self.chains.push(Vec::new());
+        }
+        let tick = end(chain, self.chains[chain].len());
         self.chains[chain].push(copy);
-        *self.starts[usize::from(copy) - self.user_threads].insert(tick)
+        self.starts[usize::from(copy) - self.user_threads] = Some(tick);
+        tick
     }
 
     /// The first tick of a thread that has been started.

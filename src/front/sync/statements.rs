@@ -197,10 +197,12 @@ impl Reader {
 
     fn count(&self, verb: Verb, options: &[&'static str], words: &mut Words) -> Parsed<Action> {
         let counter = self.counter_named(words)?;
-        if let Some(option) = words.next_if(|word| options.iter().any(|option| option.eq_ignore_ascii_case(word))) {
-            return Err(Mistake::of_form(format!("the number comes before `{option}`")));
-        }
-        let mut op = CounterOp::new(verb, counter, words.amount("the number")?);
+        let mut operands = words.clone();
+        let amount = words.amount("the number").map_err(|mistake| {
+            let option = operands.next_if(|word| options.iter().any(|option| option.eq_ignore_ascii_case(word)));
+            option.map_or(mistake, |option| Mistake::of_form(format!("the number comes before `{option}`")))
+        })?;
+        let mut op = CounterOp::new(verb, counter, amount);
         while let Some(option) = if options.is_empty() { None } else { words.option(options)? } {
             match option {
                 "exactly" => op.verb = Verb::AwaitExactly,

@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use super::unroll::Window;
-use super::{Operand, Plan, Setup, Share, Transfer};
+use super::{Block, Effect, Operand, Plan, Setup, Share, Transfer};
 use crate::front::msccl::areas::{Area, Areas, Request};
 use crate::front::msccl::collective::Collective;
 use crate::ir::{BufferIdx, Model, Region};
-use crate::report::Result;
+use crate::report::{Finding, FindingKind, Result};
 
 /// Elements of a buffer, or of the packets in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +65,47 @@ impl Plan {
     pub(super) fn scratch_share(&self, rank: u32) -> Option<u64> {
         let chunks = Some(self.gpus[rank as usize].chunks[Area::Scratch as usize]).filter(|&chunks| chunks > 0)?;
         Some(self.fixed_scratch?.div_ceil(chunks.into()).next_multiple_of(self.alignment))
+    }
+
+    /// What an element stands for in a check. That needs no data, so it is the most bytes that nothing cuts. The data
+    /// of packets starts half a chunk in.
+    pub(super) fn checked_element_bytes(&self) -> u64 {
+        let has_packets = self.transfers().any(|(transfer, _)| transfer.has_packets());
+        self.pipelines().map(|(unit, ..)| unit).fold(gcd(self.alignment, self.alignment >> u32::from(has_packets)), gcd)
+    }
+
+    /// The largest chunk at which no buffer has too many elements.
+    pub(super) fn most_chunk_bytes(&self, element_bytes: u64) -> u64 {
+        let areas = |rank| [Area::Input, Area::Output, Area::Scratch].map(|area| self.plain_chunks(rank, area));
+        u64::from(u32::MAX / (0..self.geometry.ranks).flat_map(areas).fold(1, u32::max)) * element_bytes
+    }
+
+    /// Which bytes of a plain chunk are data of packets is not modelled. That matters to a group that cuts the chunk.
+    pub(super) fn mixed_scratch_caveat(&self) -> Option<Finding> {
+        let extent = |Operand { rank, index, holds_packets, .. }: Operand, chunks: u32| {
+            let [start, end] = [index, index + chunks].map(|chunk| (rank, chunk << u32::from(holds_packets)));
+            start..end
+        };
+        let (mut packets, mut cut) = (Vec::new(), Vec::new());
+        for (effect, origin) in self.blocks().flat_map(Block::effects) {
+            let Effect::Transfer(transfer, share) = effect else { continue };
+            for &operand in transfer.sources.iter().chain(&transfer.destinations).filter(|_| transfer.chunks > 0) {
+                if operand.holds_packets {
+                    packets.push(extent(operand, transfer.chunks));
+                } else if operand.area == Area::Scratch && share.runs > 1 {
+                    cut.push((extent(operand, transfer.chunks), origin));
+                }
+            }
+        }
+        // Each range is stretched to the furthest end so far, so that one look decides an overlap.
+        packets.sort_unstable_by_key(|range| range.start);
+        (1..packets.len()).for_each(|at| packets[at].end = packets[at].end.max(packets[at - 1].end));
+        let (_, origin) = cut.into_iter().find(|(plain, _)| {
+            let before = &packets[..packets.partition_point(|range| range.start < plain.end)];
+            before.last().is_some_and(|range| range.end > plain.start)
+        })?;
+        let message = "a group cuts plain chunks that also hold packets, so races between the two may be misjudged";
+        Some(self.finding(FindingKind::NotExplored, message, origin))
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::memory::gcd;
-use super::{Block, Effect, Gpu, Plan};
+use super::{Effect, Gpu, Plan};
 use crate::front::msccl::Call;
 use crate::front::msccl::areas::Area;
 use crate::report::{Finding, FindingKind, Result};
@@ -46,12 +46,13 @@ impl Plan {
         let mut wanted: Vec<_> = for_pipelines.chain(units_for_groups(&cuts, least, declared)).collect();
         wanted.sort_unstable();
 
+        let most_bytes = self.most_chunk_bytes(self.checked_element_bytes());
         let (mut units, mut left_out, mut work) = (BTreeSet::from([least]), None, 0u64);
         for size in wanted {
             let unwrapped = size.min(wraps.unwrap_or(u64::MAX)).max(least);
             if !units.contains(&unwrapped) {
                 work = work.saturating_add(self.work(bytes(unwrapped))).saturating_add(WORK_OF_A_SIZE);
-                if work > MOST_WORK || !self.can_count(bytes(unwrapped)) {
+                if work > MOST_WORK || bytes(unwrapped) > most_bytes {
                     left_out = Some(size);
                     break;
                 }
@@ -140,7 +141,7 @@ impl Gpu {
     /// The most that one of its semaphores gets from outside the pipelines.
     fn credit(&self) -> u64 {
         let mut credits: Vec<_> = self.semaphores.iter().map(|&initial| u64::from(initial)).collect();
-        let operations = self.blocks.iter().flat_map(|Block { operations, .. }| operations);
+        let operations = self.blocks.iter().flat_map(|block| &block.operations);
         for effect in operations.flat_map(|operation| &operation.effects) {
             if let Effect::Release(id) = *effect {
                 credits[id as usize] += 1;

@@ -1,14 +1,12 @@
 //! Checks a plan at each of its sizes.
 
 use super::lower::lower;
-use super::memory::gcd;
 use super::sizes::Sizes;
 use super::{Block, Plan};
 use crate::api::Checked;
 use crate::front::msccl::Call;
 use crate::front::msccl::proof::{Allowance, Blame};
 use crate::report::{Error, Finding, Identity, Merged, Report, Result};
-use crate::source::Origin;
 use crate::wording::{byte_size, counted, listed};
 
 /// The most sizes that a summary lists.
@@ -17,10 +15,12 @@ const LISTED_SIZES: usize = 4;
 impl Plan {
     pub(super) fn sweep(&self, call: Call) -> Result<Checked> {
         let Sizes { chunks, caveat, .. } = self.sizes_to_check(call)?;
-        if !self.can_count(chunks[0]) {
-            return Err(self.too_large(chunks[0], if call.size.is_some() { self.origin } else { self.least_origin }));
-        }
         let element_bytes = self.checked_element_bytes();
+        if chunks[0] > self.most_chunk_bytes(element_bytes) {
+            let (size, element) = (byte_size(self.size_of(chunks[0])), counted(element_bytes, "byte"));
+            let message = format!("at {size} a buffer passes the limit of {} pieces of {element}", u32::MAX);
+            return Err(self.invalid(message, if call.size.is_some() { self.origin } else { self.least_origin }));
+        }
         let steps = self.blocks().flat_map(Block::effects).count() as u64;
         let (mut found, mut pictured) = (Merged::new(), None);
         for (index, &chunk_bytes) in chunks.iter().enumerate() {
@@ -63,25 +63,5 @@ impl Plan {
             few => listed(few.iter().map(size)),
         };
         Ok(format!("{}, {}, {sizes}", self.title(), self.placement))
-    }
-
-    /// What an element stands for. A check needs no data, so it is the most bytes that nothing cuts. The data of
-    /// packets starts half a chunk in.
-    fn checked_element_bytes(&self) -> u64 {
-        let has_packets = self.transfers().any(|(transfer, _)| transfer.has_packets());
-        self.pipelines().map(|(unit, ..)| unit).fold(gcd(self.alignment, self.alignment >> u32::from(has_packets)), gcd)
-    }
-
-    /// Whether no buffer has too many elements for a check with chunks of this size.
-    pub(super) fn can_count(&self, chunk_bytes: u64) -> bool {
-        let most =
-            self.gpus.iter().map(|gpu| gpu.chunks[0].max(gpu.chunks[1]).max(gpu.chunks[2] * self.scratch_factor));
-        let elements = chunk_bytes / self.checked_element_bytes();
-        elements.saturating_mul(most.max().unwrap_or(1).max(1).into()) <= u32::MAX.into()
-    }
-
-    fn too_large(&self, chunk_bytes: u64, origin: Origin) -> Error {
-        let (size, element) = (byte_size(self.size_of(chunk_bytes)), counted(self.checked_element_bytes(), "byte"));
-        self.invalid(format!("at {size} a buffer passes the limit of {} pieces of {element}", u32::MAX), origin)
     }
 }
