@@ -276,6 +276,14 @@ fn a_plan_can_be_piped_in() {
     finish_with(&mut coresync(["run", "-", "--size", "1K", "--dtype", "bf16"]), &text).expect(0, &["1 KiB of bf16"]);
 }
 
+#[test]
+fn the_json_gives_the_sizes_that_were_covered() {
+    let text = text(&plan("test", &["copy i0 > o0 run=0/2", "copy i1 > o1 run=0/3"]));
+    let printed: Value =
+        serde_json::from_str(&finish_with(&mut coresync(["check", "-", "--json"]), &text).stdout).unwrap();
+    assert_says(printed["covered"].as_str().unwrap(), &["on 2 ranks", "11 sizes from 32 bytes to 352 bytes"]);
+}
+
 fn pointers(value: &Value, at: &str) -> Vec<String> {
     let children: Vec<_> = match value {
         Value::Array(list) => list.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
