@@ -87,10 +87,12 @@ fn run_start(start: Instruction) -> u32 {
     return PARK;
 }
 
-// A copy's first instruction. The host has put in its step the dispatches that it lets pass.
+// A copy's first instruction. Its step has two counts from the host: the dispatches that it lets pass in any case, and
+// those that it then lets pass as long as threads go on without it.
 fn run_lag() -> u32 {
-    let verdict = select(POSTPONE, GO_ON, step == 0u);
-    step -= u32(verdict == POSTPONE);
-    busy |= verdict == POSTPONE;
-    return verdict;
+    let must_wait = (step & FIELD_MASK) != 0u;
+    let waits = must_wait || (step != 0u && load(STATUS_GOING_ON + dispatch % 2u) == dispatch);
+    step -= select(0u, select(1u << PATIENCE_SHIFT, 1u, must_wait), waits);
+    holds_a_copy |= waits;
+    return select(GO_ON, POSTPONE, waits);
 }

@@ -55,6 +55,8 @@ var<private> unfinished: u32;
 var<private> completed: u32;
 // This dispatch may leave work for the next: the device is not at a stall.
 var<private> busy: bool;
+// So does a copy that lags, but it is no reason for others to lag.
+var<private> holds_a_copy: bool;
 // The workgroup has done something since its last fence.
 var<private> needs_fence: bool;
 
@@ -315,7 +317,11 @@ fn end_dispatch() {
     let unfinished_before = atomicExchange(&coresync_state[own_record + WORKGROUP_UNFINISHED], unfinished);
     atomicAdd(&coresync_state[CORESYNC_FINISHED], unfinished_before - unfinished);
     atomicAdd(&coresync_state[CORESYNC_OPERATIONS], completed);
-    if busy {
+    // Copies that lag can use up the fuel, which makes a workgroup busy with nothing done.
+    if USES_ASYNC_COPIES && busy && completed != 0u {
+        store(STATUS_GOING_ON + (dispatch + 1u) % 2u, dispatch + 1u);
+    }
+    if busy || holds_a_copy {
         atomicMax(&coresync_state[CORESYNC_BUSY_AFTER], dispatch);
     }
 }

@@ -85,6 +85,9 @@ fn workgroup_of(count: Instruction) -> u32 {
 const STATUS_JOURNAL_LENGTH = 16u;
 // The bulk queue has the pc of each transfer that the host is to encode. It has room for all threads that have one.
 const STATUS_BULK_LENGTH = 8u;
+// The number of a dispatch for which threads have work left. Even and odd dispatches have a word each, so that none is
+// read and written in the same one.
+const STATUS_GOING_ON = 9u;
 
 // A workgroup's record. The records follow the status words.
 const WORKGROUP_READY = 0u;
@@ -101,6 +104,8 @@ const NO_THREAD = 0u;
 const THREAD_PC = 0u;
 // How far the thread is within a barrier, a list of waiters, or a wide or strided transfer; zero before any.
 const THREAD_STEP = 1u;
+// Where the second count of a copy's lag lies in that word.
+const PATIENCE_SHIFT = 8u;
 const THREAD_NEXT = 2u;
 // The complement of the first pc whose record was lost or whose `add` overflowed; zero for none.
 const THREAD_LOST = 3u;

@@ -26,7 +26,7 @@ pub(crate) use deferred::{Deferred, Reading};
 pub use device_options::DeviceOptions;
 pub(crate) use launcher::{Halt, Launcher};
 pub(crate) use memory::Memory;
-pub(crate) use options::Controls;
+pub(crate) use options::{Controls, Lag};
 pub use options::{Handoff, Launch, LaunchProgress};
 pub(crate) use pacing::Pacing;
 pub(crate) use round::{Dispatch, Group, Interval, Round, Tally, Weight, Wipe, Workgroups};

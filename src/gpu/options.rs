@@ -86,10 +86,13 @@ impl<'a> Launch<'a> {
         order
     }
 
-    /// For each asynchronous copy, the dispatches by which it is late. With no seed, each is late by one.
-    pub(crate) fn lags(&self) -> impl Iterator<Item = u32> + use<> {
+    /// How late each asynchronous copy is.
+    pub(crate) fn lags(&self) -> impl Iterator<Item = Lag> + use<> {
         let mut rng = self.seed.map(|seed| fastrand::Rng::with_seed(!seed));
-        std::iter::repeat_with(move || rng.as_mut().map_or(1, |rng| rng.u32(0..4)))
+        std::iter::repeat_with(move || match &mut rng {
+            Some(rng) => Lag { dispatches: rng.u32(0..4), patience: if rng.bool() { Lag::PATIENCE } else { 0 } },
+            None => Lag { dispatches: 1, patience: Lag::PATIENCE },
+        })
     }
 
     /// Orders threads that become ready together, if there is a seed.
@@ -98,6 +101,20 @@ impl<'a> Launch<'a> {
             fastrand::Rng::with_seed(seed).shuffle(threads);
         }
     }
+}
+
+/// The dispatches that an asynchronous copy lets pass before it lands.
+#[derive(Clone, Copy)]
+pub(crate) struct Lag {
+    pub dispatches: u32,
+    /// So many more, as long as threads go on without it. A signal to another workgroup can take a dispatch, so a
+    /// copy that was late by only one would hide a missing wait there.
+    pub patience: u32,
+}
+
+impl Lag {
+    /// It is bounded because a copy costs its workgroup a turn in every dispatch that it lets pass.
+    const PATIENCE: u32 = 7;
 }
 
 impl std::fmt::Debug for Launch<'_> {

@@ -82,6 +82,7 @@ shared_constants! {
     NO_THREAD = 0;
     THREAD_PC = 0;
     THREAD_STEP = 1;
+    PATIENCE_SHIFT = 8;
     THREAD_NEXT = 2;
     THREAD_LOST = 3;
     THREAD_NOTIFIES = 4;

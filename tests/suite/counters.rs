@@ -71,6 +71,31 @@ fn a_copy_lands_late_and_a_seed_varies_when() {
 }
 
 #[test]
+fn a_missing_wait_on_a_copy_shows_some_signals_away() {
+    let relay = |wait: &str| {
+        parse(&format!(
+            "buffer source u32 1 = 1\nbuffer inbox u32 1 = 0\nbuffer out u32 1\ncounter landed
+             thread t0\ncopy inbox source async landed\n{wait}\nrecord t1 0
+             for t in 1..3\nthread t{{t}} notifies 1\nwait 0\nrecord t{{t + 1}} 0\nend
+             thread t3 notifies 1\nwait 0\ncopy out inbox\nexpect out = 1"
+        ))
+    };
+    for options in mappings(&[1, 2, 4]) {
+        assert_eq!(only(&launch(&relay(""), options).report).kind(), FindingKind::WrongResult, "{options:?}");
+        assert!(launch(&relay("await landed 1"), options).is_ok(), "{options:?}");
+    }
+}
+
+#[test]
+fn more_copies_in_flight_than_a_dispatch_has_fuel_for_all_land() {
+    let program = parse(
+        "const N = 40000\nbuffer source u32 1 = 1\nbuffer out u32 {N} = 0\ncounter c
+         thread a\nfor i in 0..{N}\ncopy out[{i}] source async c\nend\nthread b\nawait c {N}\nexpect out = 1",
+    );
+    assert!(mappings(&[1, 2]).into_iter().all(|options| launch(&program, options).is_ok()));
+}
+
+#[test]
 fn a_hang_gives_the_value_what_is_awaited_and_who_could_add() {
     let hangs = [
         (

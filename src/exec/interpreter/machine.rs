@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::bindings::Bindings;
 use super::bulk::{BulkQueue, Recorder};
 use super::encode::Encoding;
-use crate::gpu::{Controls, Gpu, Halt, Handoff, Launcher, Memory, Round, Tally};
+use crate::gpu::{Controls, Gpu, Halt, Handoff, Lag, Launcher, Memory, Round, Tally};
 use crate::ir::{NotifyId, ThreadIdx};
 use crate::report::{Error, Result};
 use crate::wgsl::layout::*;
@@ -51,10 +51,10 @@ impl Machine {
         self.make_ready(order);
     }
 
-    /// After `start`: the dispatches that each asynchronous copy lets pass before it lands.
-    pub(super) fn hold_copies_back(&mut self, lags: impl Iterator<Item = u32>) {
+    /// Comes after `start`.
+    pub(super) fn hold_copies_back(&mut self, lags: impl Iterator<Item = Lag>) {
         for (slot, lag) in self.encoding.threads.iter().skip(self.encoding.user_threads).zip(lags) {
-            self.launcher.state.set_word(slot.record + THREAD_STEP, lag);
+            self.launcher.state.set_word(slot.record + THREAD_STEP, lag.dispatches | lag.patience << PATIENCE_SHIFT);
         }
     }
 
