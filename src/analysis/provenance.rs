@@ -140,6 +140,10 @@ impl<'a> Provenance<'a> {
     pub(crate) fn run(&mut self, at: OpId) -> Result<(), Exhausted> {
         let action = self.model[at].action();
         let Some(dst) = action.written() else { return Ok(()) };
+        if let Some((value, adder)) = self.run_on_one_piece(at, action) {
+            overwrite(&mut self.pieces[dst.buffer], Piece { elements: dst.range(), value, writer: Some(at), adder });
+            return Ok(());
+        }
         let values: Vec<_> = match *action {
             Action::Fill { .. } => vec![(0..dst.len, self.value(Expression::Filled, 0), None)],
             Action::Copy { src, .. } => {
@@ -167,6 +171,19 @@ impl<'a> Provenance<'a> {
             overwrite(&mut self.pieces[dst.buffer], Piece { elements, value, writer: Some(at), adder });
         }
         Ok(())
+    }
+
+    /// Fast path: the result and its adder, if each operand is the start of one piece.
+    fn run_on_one_piece(&mut self, at: OpId, action: &Action) -> Option<(Value, Option<OpId>)> {
+        let piece = |region: Region| {
+            self.pieces[region.buffer].get(&region.start).filter(|piece| piece.elements.end >= region.range().end)
+        };
+        if let Action::Copy { src, .. } = *action {
+            return piece(src).map(|piece| (piece.value, piece.adder));
+        }
+        let Action::Reduce { dst, src, .. } = *action else { return None };
+        let (a, b) = (piece(dst)?.value, piece(src)?.value);
+        Some((self.sum(a, b), Some(at)))
     }
 
     /// How often each term occurs in a value.

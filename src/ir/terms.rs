@@ -24,7 +24,7 @@ pub(crate) trait Terms: Send + Sync {
     }
 
     /// What a notify stands for, where the user did not write it.
-    fn meaning(&self, _notify: NotifyId) -> Option<&str> {
+    fn meaning(&self, _notify: NotifyId) -> Option<String> {
         None
     }
 }
@@ -160,7 +160,7 @@ impl Declarations {
     }
 
     pub(crate) fn describe_notify(&self, notify: NotifyId) -> String {
-        self.terms.meaning(notify).map_or_else(|| format!("notify {}", notify.index), str::to_owned)
+        self.terms.meaning(notify).unwrap_or_else(|| format!("notify {}", notify.index))
     }
 
     /// ``barrier `halves` on `tensor` (engine gpsimd)``.

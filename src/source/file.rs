@@ -56,7 +56,10 @@ impl Source {
         }
         // Ctrl-Z ends files that DOS tools have written.
         let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-        Ok(Self::new(name, text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")))
+        Ok(match text.contains('\r') {
+            true => Self::new(name, text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")),
+            false => Self::new(name, text),
+        })
     }
 
     fn line_starts(&self) -> &[usize] {

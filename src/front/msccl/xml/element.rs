@@ -32,7 +32,11 @@ impl<'a> Element<'a> {
     }
 
     pub(super) fn untrimmed(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| &**value)
+        // Names are so short that `==`, which calls `memcmp`, takes longer.
+        self.attributes
+            .iter()
+            .find(|(key, _)| key.len() == name.len() && key.bytes().eq(name.bytes()))
+            .map(|(_, value)| &**value)
     }
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {

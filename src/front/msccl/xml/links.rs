@@ -3,8 +3,9 @@
 //! Each slot of a FIFO has a notify at either end, and each dependency has one of its own, so no
 //! record can be lost.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
+use super::terms::Meaning;
 use super::{Algorithm, Block, Step};
 use crate::ir::{NotifyId, PerThread, ThreadIdx};
 use crate::report::{FindingKind, Result};
@@ -46,7 +47,7 @@ pub(super) struct Fifo<'a> {
 pub(super) struct ThreadLinks {
     pub outgoing: Option<usize>,
     pub incoming: Option<usize>,
-    pub notify_meanings: Vec<String>,
+    pub notify_meanings: Vec<Meaning>,
     /// For each step, the notify that it first waits for.
     pub awaited: Vec<Option<u32>>,
     /// For each step, the notifies that it records when it is done.
@@ -82,7 +83,7 @@ impl<'a> Links<'a> {
     }
 
     fn connect(&mut self, schedule: &Algorithm, chunks_in_a_message: u32) -> Result<()> {
-        let mut known = HashMap::new();
+        let mut known = HashMap::default();
         for (thread, &Member { rank, block }) in self.members.iter_enumerated() {
             for (sends, peer) in [(true, block.send), (false, block.receive)] {
                 let steps = block.steps.iter().filter(|step| if sends { step.sends } else { step.receives });
@@ -122,8 +123,8 @@ impl<'a> Links<'a> {
             receiver.thread = receiver.thread.or(sender.thread);
             let slots = sender.messages.len().max(receiver.messages.len()).min(depth);
             let ends = [
-                (sender, format!("room in the full FIFO to rank {to} on channel {channel}")),
-                (receiver, format!("a message from rank {from} on channel {channel}")),
+                (sender, Meaning::Room { to: *to, channel: *channel }),
+                (receiver, Meaning::Message { from: *from, channel: *channel }),
             ];
             for (end, meaning) in ends {
                 if let Some(thread) = end.thread {
@@ -155,7 +156,7 @@ impl<'a> Links<'a> {
 
     fn add_dependencies(&mut self) {
         // For each thread block: its thread, and the numbers of its `hasdep` steps.
-        let mut providers = HashMap::new();
+        let mut providers = HashMap::default();
         for (thread, Member { rank, block }) in self.members.iter_enumerated() {
             let marked: Vec<_> =
                 (0..block.steps.len()).filter(|&position| block.steps[position].has_dependants).collect();
@@ -172,9 +173,9 @@ impl<'a> Links<'a> {
                 let meaning = match provider {
                     Some((provider, position)) => {
                         self.threads[provider].released[position].push(NotifyId { owner: thread, index: notify });
-                        format!("tb {id} to finish step {}", self.members[provider].block.steps[position].position)
+                        Meaning::Step { block: id, position: self.members[provider].block.steps[position].position }
                     }
-                    None => format!("tb {id} to finish a `hasdep` step with number {from} or higher"),
+                    None => Meaning::NoStep { block: id, number: from },
                 };
                 self.threads[thread].notify_meanings.push(meaning);
             }

@@ -25,25 +25,18 @@ pub(super) struct Refusal {
     pub origin: Origin,
 }
 
-/// One runtime's loader. Like the real one, it keeps only its first refusal.
-pub(super) struct Loader {
-    pub runtime: Runtime,
-    pub refusal: Option<Refusal>,
+/// One runtime's loader, with the rules that are its own. Like the real one, it keeps only its first refusal.
+struct Loader {
+    runtime: Runtime,
+    refusal: Option<Refusal>,
     algo_attributes: &'static [&'static str],
     collectives: &'static [&'static str],
     most_steps: i64,
     most_blocks: i64,
-    /// Of the open `gpu`: its id, and the chunks that it declares for `i`, `o` and `s`.
-    rank: i64,
-    chunks: [i64; 3],
-    /// How many of its thread blocks `send` or `recv` on each channel.
-    peers: HashMap<(&'static str, i64), u32>,
-    /// The steps of the open `tb` so far.
-    steps: i64,
 }
 
 impl Loader {
-    pub(super) fn new(runtime: Runtime) -> Self {
+    fn new(runtime: Runtime) -> Self {
         let (algo_attributes, collectives, most_steps, most_blocks): (&[_], &[_], _, _) = match runtime {
             Runtime::Msccl => (
                 &["name", "nchannels", "proto", "coll", "inplace"],
@@ -70,27 +63,92 @@ impl Loader {
                 64,
             ),
         };
-        Self {
-            runtime,
-            refusal: None,
-            algo_attributes,
-            collectives,
-            most_steps,
-            most_blocks,
-            rank: 0,
-            chunks: [0; 3],
-            peers: HashMap::new(),
-            steps: 0,
-        }
+        Self { runtime, refusal: None, algo_attributes, collectives, most_steps, most_blocks }
     }
 
-    fn refuse(&mut self, cause: impl Into<String>, origin: Origin) {
-        self.refusal.get_or_insert_with(|| Refusal { cause: cause.into(), origin });
+    fn algorithm(&self, element: &Element) -> Result<(), String> {
+        require(element, self.algo_attributes)?;
+        let protocols: Vec<_> = Protocol::ALL.iter().map(|protocol| protocol.name()).collect();
+        for (name, known) in [("coll", self.collectives), ("proto", &protocols)] {
+            let word = element.untrimmed(name).unwrap_or_default();
+            if !known.contains(&word) {
+                return Err(unknown(&format!("`{name}`"), word, known.iter().copied()));
+            }
+        }
+        if self.runtime == Runtime::Msccl {
+            let least = element.number::<u64>("minBytes", Some(0))?;
+            let most = element.number::<u64>("maxBytes", Some(128 << 20))?;
+            if least > most {
+                return Err(format!("`minBytes` ({least}) is above `maxBytes` ({most})"));
+            }
+            if integer(element, "nthreads") % MSCCL_WARP != 0 {
+                return Err(format!("`nthreads` must be a multiple of {MSCCL_WARP}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn gpu(&self, chunks: [i64; 3], schedule: &Algorithm) -> Result<(), String> {
+        let wanted = schedule.geometry(None).input_and_output_chunks();
+        for ((name, declared), wanted) in GPU_ATTRIBUTES.into_iter().zip(chunks).zip(wanted) {
+            if self.runtime == Runtime::Msccl && declared > 0 && declared != i64::from(wanted) {
+                return Err(format!("`{name}` is {declared}, but `nchunksperloop` makes it {wanted}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&self, element: &Element) -> Result<(), String> {
+        let (id, channel) = (integer(element, "id"), integer(element, "chan"));
+        if id >= self.most_blocks {
+            return Err(format!("a rank has at most {} thread blocks, and this is tb {id}", self.most_blocks));
+        }
+        if self.runtime == Runtime::Msccl && channel > MSCCL_LAST_CHANNEL {
+            return Err(format!("`chan` is {channel}, and the most is {MSCCL_LAST_CHANNEL}"));
+        }
+        Ok(())
+    }
+
+    fn step(&self, position: i64) -> Result<(), String> {
+        match position < self.most_steps {
+            true => Ok(()),
+            false => Err(format!("a `tb` has at most {} steps, and this is step {position}", self.most_steps)),
+        }
+    }
+}
+
+/// All loaders, with the rules that they share.
+#[derive(Default)]
+pub(super) struct Loaders {
+    each: Vec<Loader>,
+    /// Of the open `gpu`: its id, and the chunks that it declares for `i`, `o` and `s`.
+    rank: i64,
+    chunks: [i64; 3],
+    /// How many of its thread blocks `send` or `recv` on each channel.
+    peers: HashMap<(&'static str, i64), u32>,
+    /// The steps of the open `tb` so far, and the position of the last: its `s`, if that is higher.
+    steps: i64,
+    position: i64,
+}
+
+impl Loaders {
+    pub(super) fn new() -> Self {
+        Self { each: Runtime::ALL.iter().copied().map(Loader::new).collect(), ..Self::default() }
+    }
+
+    fn have_refused(&self) -> bool {
+        self.each.iter().all(|loader| loader.refusal.is_some())
+    }
+
+    fn refuse(&mut self, cause: &str, origin: Origin) {
+        for loader in &mut self.each {
+            loader.refusal.get_or_insert_with(|| Refusal { cause: cause.to_owned(), origin });
+        }
     }
 
     /// The loaders have a parser of their own, which knows only a part of XML. `text` is that of the event.
     pub(super) fn read_syntax(&mut self, event: &Event, text: &str, span: Range<usize>) {
-        if self.refusal.is_some() {
+        if self.have_refused() {
             return;
         }
         let fault = match event {
@@ -117,27 +175,34 @@ impl Loader {
 
     /// `schedule` has taken the element in.
     pub(super) fn read_element(&mut self, name: &str, element: &Element, schedule: &Algorithm) {
-        if self.refusal.is_some() {
+        if self.have_refused() {
             return;
         }
-        let accepted = match name {
-            "algo" => self.algorithm(element),
-            "gpu" => self.gpu(element, schedule),
+        let shared = match name {
+            "algo" => Ok(()),
+            "gpu" => self.gpu(element),
             "tb" => self.block(element),
             _ => self.step(element),
         };
-        if let Err(cause) = accepted {
-            self.refuse(cause, Origin::text(element.span.clone()));
+        for loader in self.each.iter_mut().filter(|loader| loader.refusal.is_none()) {
+            let own = match name {
+                "algo" => loader.algorithm(element),
+                "gpu" => loader.gpu(self.chunks, schedule),
+                "tb" => loader.block(element),
+                _ => loader.step(self.position),
+            };
+            let cause = own.err().or_else(|| shared.clone().err());
+            loader.refusal = cause.map(|cause| Refusal { cause, origin: Origin::text(element.span.clone()) });
         }
     }
 
     /// The rules that span several elements. The steps have been fused and numbered.
-    pub(super) fn finish(&mut self, schedule: &Algorithm) {
+    pub(super) fn finish(mut self, schedule: &Algorithm) -> Vec<(Runtime, Refusal)> {
         for rank in &schedule.ranks {
             let mut blocks: Vec<_> = rank.blocks.iter().collect();
             blocks.sort_unstable_by_key(|block| block.id);
             if let Some((id, block)) = (0..).zip(blocks).find(|(id, block)| block.id != *id) {
-                self.refuse(format!("`tb` ids must have no gaps, and there is no tb {id}"), block.origin);
+                self.refuse(&format!("`tb` ids must have no gaps, and there is no tb {id}"), block.origin);
             }
         }
         for block in schedule.blocks() {
@@ -147,59 +212,23 @@ impl Loader {
                     "a `nop` that waits must lead to a step with a `depid`, and step {} has none",
                     step.position
                 );
-                self.refuse(format!("{cause} after the `nop` of step {}", nop.position), step.origin);
+                self.refuse(&format!("{cause} after the `nop` of step {}", nop.position), step.origin);
             }
         }
+        self.each.into_iter().filter_map(|loader| Some((loader.runtime, loader.refusal?))).collect()
     }
 
-    fn algorithm(&self, element: &Element) -> Result<(), String> {
-        require(element, self.algo_attributes)?;
-        let protocols: Vec<_> = Protocol::ALL.iter().map(|protocol| protocol.name()).collect();
-        for (name, known) in [("coll", self.collectives), ("proto", &protocols)] {
-            let word = element.untrimmed(name).unwrap_or_default();
-            if !known.contains(&word) {
-                return Err(unknown(&format!("`{name}`"), word, known.iter().copied()));
-            }
-        }
-        if self.runtime == Runtime::Msccl {
-            let least = element.number::<u64>("minBytes", Some(0))?;
-            let most = element.number::<u64>("maxBytes", Some(128 << 20))?;
-            if least > most {
-                return Err(format!("`minBytes` ({least}) is above `maxBytes` ({most})"));
-            }
-            if integer(element, "nthreads") % MSCCL_WARP != 0 {
-                return Err(format!("`nthreads` must be a multiple of {MSCCL_WARP}"));
-            }
-        }
-        Ok(())
-    }
-
-    fn gpu(&mut self, element: &Element, schedule: &Algorithm) -> Result<(), String> {
-        require(element, &GPU_ATTRIBUTES)?;
+    fn gpu(&mut self, element: &Element) -> Result<(), String> {
         self.rank = integer(element, "id");
         self.chunks = GPU_ATTRIBUTES.map(|name| integer(element, name));
         self.peers = HashMap::new();
-        if self.runtime == Runtime::Msccl {
-            let wanted = schedule.geometry(None).input_and_output_chunks();
-            for ((name, declared), wanted) in GPU_ATTRIBUTES.into_iter().zip(self.chunks).zip(wanted) {
-                if declared > 0 && declared != i64::from(wanted) {
-                    return Err(format!("`{name}` is {declared}, but `nchunksperloop` makes it {wanted}"));
-                }
-            }
-        }
-        Ok(())
+        require(element, &GPU_ATTRIBUTES)
     }
 
     fn block(&mut self, element: &Element) -> Result<(), String> {
         require(element, &TB_ATTRIBUTES)?;
         self.steps = 0;
-        let (id, channel) = (integer(element, "id"), integer(element, "chan"));
-        if id >= self.most_blocks {
-            return Err(format!("a rank has at most {} thread blocks, and this is tb {id}", self.most_blocks));
-        }
-        if self.runtime == Runtime::Msccl && channel > MSCCL_LAST_CHANNEL {
-            return Err(format!("`chan` is {channel}, and the most is {MSCCL_LAST_CHANNEL}"));
-        }
+        let channel = integer(element, "chan");
         for name in ["send", "recv"] {
             match integer(element, name) {
                 -1 => {}
@@ -220,16 +249,14 @@ impl Loader {
     }
 
     fn step(&mut self, element: &Element) -> Result<(), String> {
-        require(element, &STEP_ATTRIBUTES)?;
-        let (kind, written) = (element.required("type")?, integer(element, "s"));
-        let position = written.max(self.steps);
+        let written = integer(element, "s");
+        self.position = written.max(self.steps);
         self.steps += 1;
+        require(element, &STEP_ATTRIBUTES)?;
         if written < 0 {
             return Err(format!("`s` is {written}, which is negative"));
         }
-        if position >= self.most_steps {
-            return Err(format!("a `tb` has at most {} steps, and this is step {position}", self.most_steps));
-        }
+        let kind = element.required("type")?;
         // Only an operand's first chunk is looked at, and neither operand of `rrc`.
         let bounded = [
             ("srcbuf", "srcoff", matches!(kind, "s" | "rrs" | "rrcs" | "cpy" | "re")),
@@ -260,7 +287,7 @@ impl Loader {
 }
 
 fn require(element: &Element, names: &[&str]) -> Result<(), String> {
-    names.iter().try_for_each(|name| element.required(name).map(drop))
+    names.iter().find(|name| element.untrimmed(name).is_none()).map_or(Ok(()), |name| element.required(name).map(drop))
 }
 
 /// The loaders read what is no number as 0.
@@ -271,6 +298,11 @@ fn integer(element: &Element, name: &str) -> i64 {
 /// The first byte of an opening tag that the loaders' parser stumbles on, and why.
 fn fault_in_tag(tag: &str) -> Option<(usize, &'static str)> {
     let (bytes, mut in_value) = (tag.as_bytes(), false);
+    // Fast path, which has no branch and so is vectorised: nothing suspect, in a value or outside.
+    let is_suspect = |a: u8, b: u8| (b < b' ') | (b == b'\'') | (a == b' ') & (b == b'=') | (a == b'=') & (b == b' ');
+    if !bytes.windows(2).fold(false, |any, pair| any | is_suspect(pair[0], pair[1])) {
+        return None;
+    }
     bytes.iter().enumerate().find_map(|(at, byte)| {
         in_value ^= *byte == b'"';
         let cause = match byte {

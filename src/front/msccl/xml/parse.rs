@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use quick_xml::events::Event;
 
 use super::element::Element;
-use super::loader::Loader;
+use super::loader::Loaders;
 use super::numbering::number_steps;
-use super::runtime::{Protocol, Runtime};
+use super::runtime::Protocol;
 use super::{Algorithm, Block, Placement, Rank, Step};
 use crate::front::msccl::collective::Collective;
 use crate::limits;
@@ -38,7 +38,7 @@ pub(crate) fn parse(source: Arc<Source>) -> Result<Algorithm> {
     };
     let mut xml = quick_xml::Reader::from_str(&source.text);
     let mut builder = Builder { source: &source, schedule: None, rank: 0, block_ids: HashSet::new() };
-    let mut loaders: Vec<_> = Runtime::ALL.iter().copied().map(Loader::new).collect();
+    let mut loaders = Loaders::new();
     // The open elements, of which the first `understood` are levels of the schedule.
     let mut open = Vec::new();
     let mut understood = 0;
@@ -50,7 +50,7 @@ pub(crate) fn parse(source: Arc<Source>) -> Result<Algorithm> {
         })?;
         let span = start..xml.buffer_position() as usize;
         let text = source.text.get(span.clone()).unwrap_or_default();
-        loaders.iter_mut().for_each(|loader| loader.read_syntax(&event, text, span.clone()));
+        loaders.read_syntax(&event, text, span.clone());
         match &event {
             Event::Start(tag) | Event::Empty(tag) => {
                 if open.len() == limits::NESTING {
@@ -62,7 +62,7 @@ pub(crate) fn parse(source: Arc<Source>) -> Result<Algorithm> {
                     let element = Element::new(tag, span.clone()).map_err(refuse)?;
                     builder.add(understood, &element).map_err(refuse)?;
                     let schedule = builder.schedule.as_ref().expect("the first element begins the schedule");
-                    loaders.iter_mut().for_each(|loader| loader.read_element(LEVELS[understood], &element, schedule));
+                    loaders.read_element(LEVELS[understood], &element, schedule);
                 } else if open.is_empty() {
                     let name = quoted(tag.name().as_ref());
                     return Err(refuse(span, format!("the root element of a schedule is `algo`, not {name}")));
@@ -94,10 +94,7 @@ pub(crate) fn parse(source: Arc<Source>) -> Result<Algorithm> {
         return Err(schedule.invalid("the schedule has no `tb` element".to_owned(), schedule.origin));
     }
     number_steps(&mut schedule);
-    for mut loader in loaders {
-        loader.finish(&schedule);
-        schedule.refusals.extend(loader.refusal.map(|refusal| (loader.runtime, refusal)));
-    }
+    schedule.refusals = loaders.finish(&schedule);
     Ok(schedule)
 }
 

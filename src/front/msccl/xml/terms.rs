@@ -27,10 +27,32 @@ const PHRASES: Phrases = Phrases {
     wrong_result_help: "follow the chunk back from here: look for a wrong offset or step type, or a step too many or too few",
 };
 
+/// What a wait for a notify is for. A check makes thousands, and words only those that a finding names.
+#[derive(Clone, Copy)]
+pub(super) enum Meaning {
+    Room {
+        to: u32,
+        channel: u32,
+    },
+    Message {
+        from: u32,
+        channel: u32,
+    },
+    Step {
+        block: u32,
+        position: u32,
+    },
+    /// A dependency that no step provides.
+    NoStep {
+        block: u32,
+        number: u32,
+    },
+}
+
 pub(super) struct ScheduleTerms {
     /// Where each step starts in the file, sorted, and its position in its thread block.
     steps: Vec<(u32, u32)>,
-    notify_meanings: PerThread<Vec<String>>,
+    notify_meanings: PerThread<Vec<Meaning>>,
 }
 
 fn start_of(origin: Origin) -> Option<u32> {
@@ -38,7 +60,7 @@ fn start_of(origin: Origin) -> Option<u32> {
 }
 
 impl ScheduleTerms {
-    pub(super) fn new(schedule: &Algorithm, notify_meanings: PerThread<Vec<String>>) -> Self {
+    pub(super) fn new(schedule: &Algorithm, notify_meanings: PerThread<Vec<Meaning>>) -> Self {
         let steps = schedule.blocks().flat_map(|block| &block.steps);
         let mut steps: Vec<_> = steps.filter_map(|step| Some((start_of(step.origin)?, step.position))).collect();
         steps.sort_unstable();
@@ -64,7 +86,14 @@ impl Terms for ScheduleTerms {
         false
     }
 
-    fn meaning(&self, notify: NotifyId) -> Option<&str> {
-        Some(&self.notify_meanings[notify.owner][notify.index as usize])
+    fn meaning(&self, notify: NotifyId) -> Option<String> {
+        Some(match self.notify_meanings[notify.owner][notify.index as usize] {
+            Meaning::Room { to, channel } => format!("room in the full FIFO to rank {to} on channel {channel}"),
+            Meaning::Message { from, channel } => format!("a message from rank {from} on channel {channel}"),
+            Meaning::Step { block, position } => format!("tb {block} to finish step {position}"),
+            Meaning::NoStep { block, number } => {
+                format!("tb {block} to finish a `hasdep` step with number {number} or higher")
+            }
+        })
     }
 }
