@@ -51,18 +51,20 @@ pub(crate) fn quoted(word: &str) -> String {
     }
 }
 
+/// The known name that `word` may be a misspelling of.
+pub(crate) fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    let lower: String = word.to_lowercase().chars().take(80).collect();
+    let (distance, name) =
+        known.iter().map(|&name| (strsim::osa_distance(&lower, &name.to_lowercase()), name)).min()?;
+    (distance <= (lower.len() / 3).max(2) && distance < lower.len().max(2)).then_some(name)
+}
+
 /// Says that `word` is no known `what`, and gives the nearest one, or all of a short list.
 pub(crate) fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    let lower: String = word.to_lowercase().chars().take(80).collect();
-    let nearest = known
-        .iter()
-        .map(|name| (strsim::osa_distance(&lower, &name.to_lowercase()), name))
-        .min()
-        .filter(|(distance, _)| *distance <= (lower.len() / 3).max(2) && *distance < lower.len().max(2));
     let problem = format!("unknown {what} {}", quoted(word));
-    match nearest {
-        Some((_, name)) => format!("{problem}; did you mean `{name}`?"),
+    match nearest(word, &known) {
+        Some(name) => format!("{problem}; did you mean `{name}`?"),
         None if (1..=16).contains(&known.len()) => {
             format!("{problem}; expected one of {}", known.join(", "))
         }

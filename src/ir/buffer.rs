@@ -36,6 +36,8 @@ pub(crate) struct BufferDecl {
     /// The bits that the others read as on the device.
     pub filler: u32,
     pub shape: Shape,
+    /// In a collective, the rank whose input, output or scratch it is.
+    pub rank: Option<u32>,
 }
 
 impl BufferDecl {
@@ -48,7 +50,7 @@ impl BufferDecl {
             }
         };
         let name = name.to_owned();
-        Ok(Self { name, element_type, len, private_to: None, initial: None, filler: 0, shape: Shape::Flat })
+        Ok(Self { name, element_type, len, private_to: None, initial: None, filler: 0, shape: Shape::Flat, rank: None })
     }
 
     pub(crate) fn bytes(&self) -> u64 {

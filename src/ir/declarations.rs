@@ -26,11 +26,13 @@ pub(crate) struct ThreadDecl {
     pub is_host: bool,
     /// For an asynchronous copy, the thread that starts it.
     pub starter: Option<ThreadIdx>,
+    /// In a collective whose threads can touch the buffers of other ranks.
+    pub rank: Option<u32>,
 }
 
 impl ThreadDecl {
     pub(crate) fn new(name: impl Into<String>, notifies: u32, engine: ThreadEngine, origin: Origin) -> Self {
-        Self { name: name.into(), notifies, engine, origin, is_host: false, starter: None }
+        Self { name: name.into(), notifies, engine, origin, is_host: false, starter: None, rank: None }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the pictures call an operation.
 
 use super::steps::{State, Steps};
-use crate::ir::{Action, CoreEngine, CounterOp, Declarations, Meeting, OpId, Region, TensorOp, Verb};
+use crate::ir::{Action, CoreEngine, CounterOp, Declarations, Meeting, OpId, Region, TensorOp, ThreadIdx, Verb};
 use crate::source::Place;
 
 pub(super) struct Caption {
@@ -17,7 +17,7 @@ pub(super) struct Caption {
 impl Caption {
     pub(super) fn of(steps: &Steps, at: OpId) -> Self {
         let (declarations, operation) = (&steps.model.declarations, &steps.model[at]);
-        let (class, verb, operands) = words(declarations, operation.action());
+        let (class, verb, operands) = words(declarations, at.thread, operation.action());
         let verb = match declarations.terms.number(operation.origin) {
             Some(number) => format!("{number}: {verb}"),
             None => verb,
@@ -37,8 +37,15 @@ impl Caption {
     }
 }
 
-fn words(declarations: &Declarations, action: &Action) -> (&'static str, String, Vec<String>) {
-    let range = |region: &Region| declarations.buffers[region.buffer].abbreviate(region.range());
+fn words(declarations: &Declarations, thread: ThreadIdx, action: &Action) -> (&'static str, String, Vec<String>) {
+    let range = |region: &Region| {
+        let buffer = &declarations.buffers[region.buffer];
+        let elements = buffer.abbreviate(region.range());
+        match (buffer.rank, declarations.threads[thread].rank) {
+            (Some(peer), Some(own)) if peer != own => format!("rank {peer} {elements}"),
+            _ => elements,
+        }
+    };
     let transfer = |dst, src| vec![range(dst), format!("\u{2190} {}", range(src))];
     match action {
         Action::Fill { dst, .. } => ("data", "fill".to_owned(), vec![range(dst)]),

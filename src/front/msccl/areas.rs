@@ -153,6 +153,9 @@ impl Case {
             for buffer in [output.0].into_iter().chain(scratch) {
                 model.declarations.buffers[buffer].filler = inputs.unwritten();
             }
+            for buffer in [input.0, output.0].into_iter().chain(scratch) {
+                model.declarations.buffers[buffer].rank = Some(rank);
+            }
             all.push(Areas { input, output, scratch: scratch.map(|buffer| (buffer, 0..scratch_chunks)), origin });
         }
         Ok(all)

@@ -164,6 +164,29 @@ fn blocks_that_take_turns_in_any_order_are_not_called_proved() {
 }
 
 #[test]
+fn a_misspelt_collective_is_not_called_proved() {
+    for (name, meant) in [("all_reduce", "`allreduce`"), ("AllGahter", "`allgather`"), ("all2all", "`alltoall`")] {
+        let plan = plan(name, &["copy i0 > o0"]);
+        let program = Schedule::parse("plan.json", &text(&plan)).unwrap().lower(Call::new()).unwrap();
+        for report in [check(&plan), launch(&program, coresync::Options::new()).report] {
+            assert_eq!(only(&report).kind(), FindingKind::NotExplored);
+            assert_says(only(&report).message(), &[name, meant]);
+            assert!(lines(&plan, &report)[0].starts_with("\"collective\""));
+        }
+    }
+    for name in ["sendrecv", "test", "reduce", "broadcast", "gather", "alltoallv"] {
+        assert!(check(&plan(name, &["copy i0 > o0"])).findings().is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn the_pictures_name_the_rank_of_a_peers_buffer_only() {
+    let text = text(&plan("allgather", &["copy i0 > or; put i0 > Or"]));
+    let svg = Schedule::parse("plan.json", &text).unwrap().check(Call::new()).unwrap().timeline().unwrap();
+    assert_says(&svg, &["0: copy output[0] \u{2190} input", "1: copy rank 1 output[0] \u{2190} input"]);
+}
+
+#[test]
 fn a_lost_term_points_at_the_sum() {
     let plan = plan("allreduce", &["re ir ir > s0; put s0 > Or; copy s0 > or"]);
     assert_eq!(lines(&plan, &check(&plan)).iter().filter(|line| line.ends_with("\"re\"")).count(), 1);

@@ -82,7 +82,8 @@ fn lower_once(
         Lowering { plan, setup, model, memory, channels, stretches, counters, ports, precedence, origin };
     for unrolled in blocks {
         lowering.origin = unrolled.origin;
-        let thread = lowering.add_thread(format!("rank {} block {}", unrolled.rank, unrolled.position))?;
+        let thread =
+            lowering.add_thread(unrolled.rank, format!("rank {} block {}", unrolled.rank, unrolled.position))?;
         let mut block =
             Block { unrolled, thread, lanes: HashMap::new(), barriers_passed: HashMap::new(), registers: None };
         unrolled.steps.iter().try_for_each(|&step| lowering.step(&mut block, step))?;
@@ -95,10 +96,9 @@ impl Lowering<'_> {
         self.plan.invalid(message, self.origin)
     }
 
-    fn add_thread(&mut self, name: String) -> Result<ThreadIdx> {
-        self.model
-            .add_thread(ThreadDecl::new(name, 0, ThreadEngine::default(), self.origin))
-            .map_err(|message| self.refuse(message))
+    fn add_thread(&mut self, rank: u32, name: String) -> Result<ThreadIdx> {
+        let thread = ThreadDecl { rank: Some(rank), ..ThreadDecl::new(name, 0, ThreadEngine::default(), self.origin) };
+        self.model.add_thread(thread).map_err(|message| self.refuse(message))
     }
 
     fn push(&mut self, thread: ThreadIdx, action: Action) -> Result<OpId> {
@@ -168,7 +168,7 @@ impl Lowering<'_> {
             return Ok(known);
         }
         let (lane, &Unrolled { rank, position, .. }) = (self.ports.lanes.len(), block.unrolled);
-        let thread = self.add_thread(format!("port {} for rank {rank} block {position}", end.index))?;
+        let thread = self.add_thread(rank, format!("port {} for rank {rank} block {position}", end.index))?;
         let (queued, served) =
             (self.counter(rank, Purpose::Queued(block.thread, end))?, self.counter(rank, Purpose::Served(lane))?);
         self.ports.lanes.push(Lane { end, thread, queued, served, requests: Vec::new() });

@@ -28,11 +28,13 @@ use crate::gpu::Capacity;
 use crate::ir::Program;
 use crate::report::{Error, Finding, FindingKind, Result, named_enum};
 use crate::source::{Origin, Source};
-use crate::wording::{byte_size, counted};
+use crate::wording::{byte_size, counted, nearest, quoted};
 
 pub(crate) struct Plan {
     source: Arc<Source>,
     origin: Origin,
+    /// As the file spells it.
+    collective_name: String,
     /// Its chunks are those of the message size.
     geometry: Geometry,
     placement: Placement,
@@ -149,7 +151,7 @@ impl Format for Plan {
         };
         let (needed, place) = (self.revealing_elements(call), self.origin.place(Some(&self.source)));
         let short_chunks = Inputs::new(setup.case).caveat(needed, place, size_for);
-        Ok(lower::lower(self, setup, short_chunks.into_iter().collect())?.program)
+        Ok(lower::lower(self, setup, short_chunks.into_iter().chain(self.spelling_caveat()).collect())?.program)
     }
 
     fn describe(&self, call: Call) -> Result<String> {
@@ -183,6 +185,17 @@ impl Format for Plan {
 impl Plan {
     fn title(&self) -> String {
         format!("{} on {}", self.geometry.collective.name(), counted(self.gpus.len(), "rank"))
+    }
+
+    /// MSCCL++ loads a collective of any name, so a typo would silently leave the result unproved.
+    fn spelling_caveat(&self) -> Option<Finding> {
+        use Collective::{AllGather, AllReduce, AllToAll, Other, ReduceScatter};
+        let name = Some(&self.collective_name).filter(|_| self.geometry.collective == Other)?;
+        let meant = nearest(name, &[AllReduce, AllGather, ReduceScatter, AllToAll].map(Collective::name))?;
+        // As in MPI, that is another collective, with parts of varying size.
+        let is_vector = name.eq_ignore_ascii_case(&format!("{meant}v"));
+        let message = format!("{} has no definition to compare the result with; did you mean `{meant}`?", quoted(name));
+        (!is_vector).then(|| self.finding(FindingKind::NotExplored, message, self.origin))
     }
 
     fn allow(&self, call: Call) -> Result<()> {

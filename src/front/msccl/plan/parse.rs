@@ -58,6 +58,7 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Plan> {
     let mut parsed = Plan {
         source: source.clone(),
         origin: collective.origin(),
+        collective_name: collective.text()?.into(),
         geometry: geometry(collective, &gpus, &lists)?,
         placement: if plan.get("inplace")?.flag()? { Placement::InPlace } else { Placement::OutOfPlace },
         alignment: plan.optional("buffer_alignment").map_or(Ok(16), |bytes| bytes.number(1..=1 << 30))?.into(),

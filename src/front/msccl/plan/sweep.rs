@@ -48,7 +48,8 @@ impl Plan {
                 pictured = Some((program, report));
             }
         }
-        let report = found.into_entries().into_iter().chain(caveat).chain(self.mixed_scratch_caveat()).collect();
+        let caveats = [caveat, self.mixed_scratch_caveat(), self.spelling_caveat()];
+        let report = found.into_entries().into_iter().chain(caveats.into_iter().flatten()).collect();
         Ok(Checked::of_several(report, pictured.expect("there is a size")))
     }
 
