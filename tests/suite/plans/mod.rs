@@ -174,7 +174,7 @@ fn a_misspelt_collective_is_not_called_proved() {
             assert!(lines(&plan, &report)[0].starts_with("\"collective\""));
         }
     }
-    for name in ["sendrecv", "test", "reduce", "broadcast", "gather", "alltoallv"] {
+    for name in ["sendrecv", "test", "reduce", "broadcast", "gather", "alltoallv", "all_to_all_v", "alltoallw"] {
         assert!(check(&plan(name, &["copy i0 > o0"])).findings().is_empty(), "{name}");
     }
 }

@@ -1,13 +1,13 @@
 //! The sizes that `check` chooses stand for all.
 
 use coresync::FindingKind;
-use coresync::formats::msccl::Call;
+use coresync::formats::msccl::{Call, Schedule};
 use proptest::prelude::*;
 use proptest::sample::select;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::notation::plan;
-use super::{check, check_with};
+use super::{check, check_with, text};
 use crate::property::for_all;
 use crate::support::assert_says;
 
@@ -27,6 +27,55 @@ fn a_fault_that_needs_some_size_is_found() {
         let report = check(&plan("test", blocks));
         assert!(report.has(kind), "{blocks:?}\n{report}");
     }
+}
+
+/// An allgather of `chunks` for each rank, whose puts a group of `runs` blocks does in pipelines.
+fn piped_allgather(chunks: u32, runs: u32, pipeline: &str) -> Value {
+    let put = |run| {
+        format!(
+            "copy i0 > or size={chunks} run={run}/{runs}; pipeline {pipeline}: put i0 > Or size={chunks} run={run}/{runs}"
+        )
+    };
+    let blocks: Vec<_> = (0..runs).map(put).collect();
+    let mut plan = plan("allgather", &blocks.iter().map(String::as_str).collect::<Vec<_>>());
+    for (rank, gpu) in (0..).zip(plan["gpus"].as_array_mut().unwrap()) {
+        (gpu["input_chunks"], gpu["output_chunks"]) = (json!(chunks), json!(2 * chunks));
+        for block in gpu["threadblocks"].as_array_mut().unwrap() {
+            for operand in ["/ops/0/dst_buff/0/index", "/ops/1/ops/0/dst_buff/0/index"] {
+                *block.pointer_mut(operand).unwrap() = json!(rank * chunks);
+            }
+        }
+    }
+    plan
+}
+
+#[test]
+fn a_pipeline_with_too_few_chunks_is_named() {
+    assert!(check(&piped_allgather(16, 1, "65536x16")).findings().is_empty());
+    for (chunks, runs, pipeline) in [(16, 1, "65536x15"), (8, 7, "65536x1"), (1, 1, "64x0")] {
+        let report = check(&piped_allgather(chunks, runs, pipeline)).to_string();
+        assert_says(&report, &["error[wrong-result]", "this has rounds for", "raise `num_chunks`"]);
+    }
+}
+
+#[test]
+fn a_pipeline_fails_if_it_is_too_short_at_any_size_in_its_range() {
+    let range = (1..30u32, 0..30u32);
+    for_all(200, (1..12u32, 1..4u32, select(&[16, 48, 112, 256][..]), 1..10u32, range), |case| {
+        let (chunks, runs, unit, pipeline_chunks, (least, more)) = case;
+        let (mut plan, step) = (piped_allgather(chunks, runs, &format!("{unit}x{pipeline_chunks}")), 32 * chunks);
+        (plan["min_message_size"], plan["max_message_size"]) = (json!(least * step), json!((least + more) * step));
+        let passes_at = |units: u32| check_with(&plan, Call::new().size((units * step).into())).is_ok();
+        prop_assert_eq!(check(&plan).is_ok(), (least..=least + more).all(passes_at));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_range_that_holds_no_whole_chunks_is_not_explored() {
+    let mut plan = plan("test", &["copy i0 > o0 run=0/2"]);
+    (plan["min_message_size"], plan["max_message_size"]) = (json!(40), json!(60));
+    assert_says(&check(&plan).to_string(), &["warning[not-explored]", "64 bytes was checked instead"]);
 }
 
 #[test]
@@ -55,6 +104,11 @@ fn scratch_of_a_fixed_size_wraps_at_large_sizes() {
     plan["reuse_resources"] = json!(true);
     assert!(check(&plan).findings().is_empty() && check_with(&plan, Call::new().size(32 << 20)).findings().is_empty());
     assert_says(&check_with(&plan, Call::new().size(34 << 20)).to_string(), &["error[race]", "round = 16"]);
+
+    let covered = Schedule::parse("plan.json", &text(&plan)).unwrap().describe_check(Call::new()).unwrap();
+    assert_says(&covered, &["above 16 MiB scratch wraps"]);
+    plan["max_message_size"] = json!(34 << 20);
+    assert_says(&check(&plan).to_string(), &["warning[not-explored]", "`--size 35651584`"]);
 }
 
 #[test]

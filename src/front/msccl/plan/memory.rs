@@ -121,6 +121,7 @@ pub(super) struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub(super) fn declare(plan: &'a Plan, setup: Setup, model: &mut Model) -> Result<Self> {
+        let suspect = plan.shortfall_at(setup.chunk_bytes()).map_or(plan.origin, |shortfall| shortfall.pipeline);
         let request = |rank: u32| {
             let gpu = &plan.gpus[rank as usize];
             let [input, output] = [Area::Input, Area::Output].map(|area| match plan.geometry.collective {
@@ -130,7 +131,7 @@ impl<'a> Memory<'a> {
             let share = plan.scratch_share(rank).filter(|&share| share < setup.chunk_bytes());
             let (scratch_chunks, scratch_elements) =
                 (plan.plain_chunks(rank, Area::Scratch), share.map(|share| share / setup.element_bytes));
-            Request { input, output, scratch_chunks, scratch_elements, origin: gpu.origin, suspect: plan.origin }
+            Request { input, output, scratch_chunks, scratch_elements, origin: gpu.origin, suspect }
         };
         Ok(Self { plan, setup, areas: setup.case.declare_areas(model, (0..plan.geometry.ranks).map(request))? })
     }
@@ -142,10 +143,9 @@ impl<'a> Memory<'a> {
         share: Share,
         window: Option<Window>,
     ) -> Result<Option<[Vec<Span>; 2]>, String> {
-        let (alignment, runs) = (self.plan.alignment, u64::from(share.runs));
-        let units = u64::from(transfer.chunks) * self.setup.chunk_bytes() / alignment;
-        let [start, end] = [share.run, share.run + 1]
-            .map(|run| (u64::from(run) * (units / runs) + u64::from(run).min(units % runs)) * alignment);
+        let alignment = self.plan.alignment;
+        let run = share.of(u64::from(transfer.chunks) * self.setup.chunk_bytes() / alignment);
+        let (start, end) = (run.start * alignment, run.end * alignment);
         let window = window.filter(|_| !transfer.has_packets()).unwrap_or(Window { start: 0, len: u64::MAX });
         let window = Window { len: (end - start).saturating_sub(window.start).min(window.len), ..window };
         if window.len == 0 {

@@ -8,12 +8,13 @@ mod operations;
 mod packets;
 mod parse;
 mod ports;
+mod shortfall;
 mod sizes;
 mod sweep;
 mod terms;
 mod unroll;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 pub(super) use self::parse::parse;
@@ -109,6 +110,15 @@ struct Share {
     runs: u32,
 }
 
+impl Share {
+    /// The block's run of so many alignment units. The first runs are one longer, if need be.
+    fn of(self, units: u64) -> Range<u64> {
+        let runs = u64::from(self.runs);
+        let start = |run: u32| u64::from(run) * (units / runs) + u64::from(run).min(units % runs);
+        start(self.run)..start(self.run + 1)
+    }
+}
+
 /// What an operation does. One on several channels has an effect for each.
 enum Effect {
     Transfer(Transfer, Share),
@@ -193,7 +203,7 @@ impl Plan {
         let name = Some(&self.collective_name).filter(|_| self.geometry.collective == Other)?;
         let meant = nearest(name, &[AllReduce, AllGather, ReduceScatter, AllToAll].map(Collective::name))?;
         // As in MPI, that is another collective, with parts of varying size.
-        let is_vector = name.eq_ignore_ascii_case(&format!("{meant}v"));
+        let is_vector = matches!(name.to_lowercase().replace('_', "").strip_prefix(meant), Some("v" | "w"));
         let message = format!("{} has no definition to compare the result with; did you mean `{meant}`?", quoted(name));
         (!is_vector).then(|| self.finding(FindingKind::NotExplored, message, self.origin))
     }

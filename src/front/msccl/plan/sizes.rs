@@ -3,7 +3,7 @@
 //! Only groups of blocks and pipelines cut chunks. A group's runs may be empty, even or uneven, and a pipeline may have
 //! one round or many.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::memory::gcd;
 use super::{Effect, Gpu, Plan};
@@ -13,7 +13,7 @@ use crate::report::{Finding, FindingKind, Result};
 use crate::wording::byte_size;
 
 const FEWEST_ROUNDS: u64 = 4;
-/// The work of all sizes but the smallest: a second or two.
+/// The work of all sizes but the smallest: a few seconds.
 const MOST_WORK: u64 = 1 << 21;
 /// What a size costs however short the plan is.
 const WORK_OF_A_SIZE: u64 = 1 << 10;
@@ -23,6 +23,8 @@ pub(super) struct Sizes {
     pub chunks: Vec<u64>,
     /// One stands for all.
     pub are_all: bool,
+    /// The size above which scratch wraps, if the plan allows a larger.
+    pub wraps_above: Option<u64>,
     pub caveat: Option<Finding>,
 }
 
@@ -33,10 +35,10 @@ impl Plan {
         let (cuts, wraps) = (self.cuts(), self.most_units_unwrapped());
         let asked = call.size.map(|size| self.chunk_bytes_of(size)).transpose()?;
         if cuts.is_empty() && self.pipelines().all(|(_, chunks, _)| chunks == 0) && wraps.is_none() {
-            return Ok(Sizes { chunks: vec![bytes(2)], are_all: true, caveat: None });
+            return Ok(Sizes { chunks: vec![bytes(2)], are_all: true, wraps_above: None, caveat: None });
         }
         if let Some(chunk_bytes) = asked {
-            return Ok(Sizes { chunks: vec![chunk_bytes], are_all: false, caveat: None });
+            return Ok(Sizes { chunks: vec![chunk_bytes], are_all: false, wraps_above: None, caveat: None });
         }
 
         let step = self.size_of(self.alignment);
@@ -44,6 +46,12 @@ impl Plan {
         let declared = (self.sizes.end() / step).max(least);
         let for_pipelines = self.units_for_pipelines(least).into_iter().map(|size| size.clamp(least, declared));
         let mut wanted: Vec<_> = for_pipelines.chain(units_for_groups(&cuts, least, declared)).collect();
+        let mut known = HashSet::new();
+        let shortfalls = self.shortfalls().into_iter().filter(|shortfall| known.insert(shortfall.key()));
+        wanted.extend(shortfalls.filter_map(|shortfall| shortfall.size(least, declared)));
+        // A plan that states its largest size is meant to work there.
+        let wraps_within = wraps.filter(|&wraps| wraps < declared);
+        wanted.extend(wraps_within.filter(|_| *self.sizes.end() < u64::MAX).map(|_| declared));
         wanted.sort_unstable();
 
         let most_bytes = self.most_chunk_bytes(self.checked_element_bytes());
@@ -72,7 +80,18 @@ impl Plan {
             self.finding(FindingKind::NotExplored, message, self.origin)
                 .with_help(format!("check the sizes that you need, as with `--size {size}`"))
         });
-        Ok(Sizes { chunks: units.into_iter().map(bytes).collect(), are_all: false, caveat })
+        let caveat = caveat.or_else(|| self.range_caveat(self.size_of(bytes(least))));
+        let wraps_above = wraps_within.map(|units| self.size_of(bytes(units)));
+        Ok(Sizes { chunks: units.into_iter().map(bytes).collect(), are_all: false, wraps_above, caveat })
+    }
+
+    /// Says so if the smallest size that is checked lies beyond those that the plan allows.
+    fn range_caveat(&self, smallest: u64) -> Option<Finding> {
+        let message = format!(
+            "no size up to `max_message_size` that the plan allows has whole, aligned chunks, so {} was checked instead",
+            byte_size(smallest)
+        );
+        (smallest > *self.sizes.end()).then(|| self.finding(FindingKind::NotExplored, message, self.least_origin))
     }
 
     /// The chunks and the runs of each transfer that a group cuts.

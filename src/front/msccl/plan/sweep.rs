@@ -24,7 +24,9 @@ impl Plan {
         let steps = self.blocks().flat_map(Block::effects).count() as u64;
         let (mut found, mut pictured) = (Merged::new(), None);
         for (index, &chunk_bytes) in chunks.iter().enumerate() {
-            let qualify = |mut finding: Finding| {
+            let shortfall = self.shortfall_at(chunk_bytes);
+            let qualify = |finding: Finding| {
+                let mut finding = shortfall.iter().fold(finding, |finding, shortfall| self.blame(shortfall, finding));
                 if index > 0 {
                     finding.message = format!("at `--size {}`: {}", self.size_of(chunk_bytes), finding.message);
                 }
@@ -54,7 +56,7 @@ impl Plan {
     }
 
     pub(super) fn describe_sweep(&self, call: Call) -> Result<String> {
-        let Sizes { chunks, are_all, .. } = self.sizes_to_check(call)?;
+        let Sizes { chunks, are_all, wraps_above, .. } = self.sizes_to_check(call)?;
         let size = |&chunk_bytes: &u64| byte_size(self.size_of(chunk_bytes));
         let sizes = match &chunks[..] {
             _ if are_all => "all sizes".to_owned(),
@@ -63,6 +65,9 @@ impl Plan {
             }
             few => listed(few.iter().map(size)),
         };
-        Ok(format!("{}, {}, {sizes}", self.title(), self.placement))
+        let unchecked = wraps_above.map_or(String::new(), |size| {
+            format!("; above {} scratch wraps or runs out, which only `--size` checks", byte_size(size))
+        });
+        Ok(format!("{}, {}, {sizes}{unchecked}", self.title(), self.placement))
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct Unrolled<'a> {
     pub steps: Vec<Step<'a>>,
 }
 
-fn rounds(unit: u64, chunks: u32, chunk_bytes: u64) -> u64 {
+pub(super) fn rounds(unit: u64, chunks: u32, chunk_bytes: u64) -> u64 {
     chunk_bytes.saturating_mul(chunks.into()).div_ceil(unit)
 }
 
