@@ -23,15 +23,15 @@ pub(crate) struct Walked {
 /// Finds the faults of every interleaving, and lets `observe` see one.
 pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
     let (survey, pass) = settle(model, observe);
-    let (is_contested, mut walked) = (pass.is_contested, pass.walked);
-    if is_contested {
-        let single = std::mem::replace(&mut walked, search(model, &survey));
+    let (contested, mut walked) = (pass.contested, pass.walked);
+    if let Some(counter) = contested {
+        let single = std::mem::replace(&mut walked, search(model, &survey, counter));
         add_missed_findings(single, &mut walked);
         add_timeout_caveat(model, &mut walked);
     }
     let has_raced = walked.findings.iter().any(|finding| finding.kind() == FindingKind::Race);
     if survey.has_relaxed && walked.is_complete && !has_raced {
-        add_unpublished_writes(model, &survey, is_contested, &mut walked);
+        add_unpublished_writes(model, &survey, contested.is_some(), &mut walked);
     }
     walked
 }
@@ -40,7 +40,7 @@ pub(crate) fn walk(model: &Model, observe: &mut dyn FnMut(Event)) -> Walked {
 pub(crate) fn walk_in_order(model: &Model, observe: &mut dyn FnMut(Event)) -> bool {
     let (survey, pass) = settle(model, &mut |_| {});
     walk_once(model, &survey, Edges::All, observe);
-    !pass.is_contested
+    pass.contested.is_none()
 }
 
 /// Walks until no wait has relied on a signal that it can do without.
@@ -49,7 +49,7 @@ fn settle(model: &Model, observe: &mut dyn FnMut(Event)) -> (Survey, Pass) {
     let mut pass = walk_once(model, &survey, Edges::All, observe);
     for retry in 0.. {
         survey.keep_only(std::mem::take(&mut pass.tight_cuts));
-        if pass.is_contested || !pass.is_too_tight {
+        if pass.contested.is_some() || !pass.is_too_tight {
             break;
         }
         if retry == MOST_RETRIES {

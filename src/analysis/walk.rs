@@ -16,7 +16,9 @@ use super::notifies::may_be_lost;
 use super::order::{Chains, Edges, HoldBack, ThreadClock, VectorClock};
 use super::races::Races;
 use super::{Clock, Ending, Progress, Stall, Standstill, Walked};
-use crate::ir::{Action, CounterOp, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx};
+use crate::ir::{
+    Action, CounterIdx, CounterOp, GroupIdx, Meeting, Model, OpId, PerGroup, PerThread, Signal, ThreadIdx,
+};
 use crate::limits;
 use crate::report::{Finding, FindingKind, Identity, Merged, Report};
 use crate::wording::{byte_size, counted};
@@ -43,7 +45,7 @@ pub(super) struct Pass {
     pub walked: Walked,
     pub is_loose: bool,
     pub is_too_tight: bool,
-    pub is_contested: bool,
+    pub contested: Option<CounterIdx>,
     pub tight_cuts: Vec<Vec<bool>>,
 }
 
@@ -106,7 +108,7 @@ pub(super) fn walk_once(model: &Model, survey: &Survey, edges: Edges, observe: &
         walked: Walked { findings: findings.collect(), is_complete, witness: None, has_varying_order: false },
         is_loose: counters.is_loose,
         is_too_tight: counters.is_too_tight,
-        is_contested: counters.is_contested,
+        contested: counters.contested,
         tight_cuts: counters.tight_cuts(),
     }
 }
@@ -214,8 +216,8 @@ impl<'a> Walk<'a> {
 
     /// Whether the clocks may lack order, in a walk whose findings will be kept.
     fn is_in_doubt(&self) -> bool {
-        let Counters { is_loose, is_too_tight, is_contested, .. } = self.counters;
-        is_loose && !is_too_tight && !is_contested && self.edges == Edges::All
+        let Counters { is_loose, is_too_tight, contested, .. } = self.counters;
+        is_loose && !is_too_tight && contested.is_none() && self.edges == Edges::All
     }
 
     fn standstill(&self) -> Standstill<'_> {

@@ -111,6 +111,14 @@ fn the_usual_patterns_of_counters_need_no_search() {
         "thread a\nrepeat {N / 2}\ncopy x[0] x[2] async c\ncopy x[1] x[2] async c\nawait c 2\nfill x[0..3] 1\nset c 0\nend",
         // Any one of the copies shows that the first has been started.
         "thread a\nfill x[{N}] 1\nfor i in 0..{N}\ncopy x[{i}] x[{N}] async c\nend\nthread b\nfor i in 0..{N}\nawait c {i + 1}\ncopy y x[{N}]\nend",
+        // Each waits for its turn, and sets the next, twice round.
+        "for t in 0..{N}\nthread t{t}\nrepeat 2\nawait c {t} exactly\nfill x[0] 1\nset c {(t + 1) % N}\nend\nend",
+        // A phase bit, with 50 readers.
+        "counter read\nthread a\nfor i in 1..{N / 50}\nfill y 1\nset c {i % 2}\ntake read 50\nend
+         for t in 0..50\nthread t{t}\nfor i in 1..{N / 50}\nawait c {i % 2} exactly\ncopy x[{t}] y\nadd read 1\nend\nend",
+        // Either reader's signal shows that the copy has landed.
+        "counter read\nthread a\nrepeat {N}\ncopy y x[2] async c\ntake read 1\nfill x[2] 1\ntake read 1\nend
+         for t in 0..2\nthread t{t}\nfor i in 0..{N}\nawait c {i + 1}\ncopy x[{t}] y\nadd read 1\nend\nend",
     ];
     let text = |body| format!("const N = 50000\nbuffer x u8 {{N + 1}} = 0\nbuffer y u8 1\ncounter c\n{body}");
     for body in right {

@@ -2,6 +2,7 @@
 
 mod cuts;
 mod findings;
+mod flag;
 mod rivals;
 mod survey;
 mod waiters;
@@ -9,11 +10,12 @@ mod waiters;
 use self::cuts::Cuts;
 pub(crate) use self::findings::overflow;
 pub(super) use self::findings::{left_over, unawaited_copy};
+use self::flag::Flag;
 use self::rivals::Rivals;
 pub(super) use self::survey::Survey;
 pub(crate) use self::waiters::Waiters;
 use super::order::{Edges, ThreadClock, VectorClock};
-use crate::ir::{CounterIdx, CounterOp, Model, PerCounter, ThreadIdx};
+use crate::ir::{CounterIdx, CounterOp, Model, PerCounter, ThreadIdx, Verb};
 use crate::limits;
 
 pub(super) enum Attempt {
@@ -29,6 +31,7 @@ struct Counter<'a> {
     waiters: Waiters,
     cuts: Cuts<'a>,
     rivals: Option<Box<Rivals>>,
+    flag: Option<Box<Flag>>,
 }
 
 pub(super) struct Counters<'a> {
@@ -38,8 +41,8 @@ pub(super) struct Counters<'a> {
     pub is_loose: bool,
     /// Some wait has been ordered after a signal that it can do without.
     pub is_too_tight: bool,
-    /// Another interleaving may end otherwise, so that one walk cannot speak for all.
-    pub is_contested: bool,
+    /// The first at which another interleaving may go otherwise, so that one walk cannot speak for all.
+    pub contested: Option<CounterIdx>,
 }
 
 impl<'a> Counters<'a> {
@@ -50,8 +53,9 @@ impl<'a> Counters<'a> {
             waiters: Waiters::default(),
             cuts: Cuts::new(declared.initial, usage, edges),
             rivals: (usage.may_be_contested && edges == Edges::All).then(|| Box::new(Rivals::new(zero))),
+            flag: (usage.may_be_contested && usage.is_only_set).then(Box::default),
         });
-        Self { each: each.collect(), edges, is_loose: false, is_too_tight: false, is_contested: false }
+        Self { each: each.collect(), edges, is_loose: false, is_too_tight: false, contested: None }
     }
 
     /// `clock` is that of the thread whose next operation is `op`. One that blocks is parked.
@@ -59,7 +63,7 @@ impl<'a> Counters<'a> {
         if op.is_void() {
             return Attempt::Passed;
         }
-        let Counter { value, lowered, waiters, cuts, rivals } = &mut self.each[op.counter];
+        let Counter { value, lowered, waiters, cuts, rivals, flag } = &mut self.each[op.counter];
         let (before, gives_order) = (*value, self.edges == Edges::All || !op.is_relaxed);
         match op.apply(before) {
             Some(after) if after > limits::COUNTER_VALUE => return Attempt::Overflows,
@@ -69,8 +73,12 @@ impl<'a> Counters<'a> {
                 return Attempt::Blocked;
             }
         }
-        if op.verb.blocks() {
-            self.is_contested |= rivals.as_ref().is_some_and(|rivals| !rivals.follows_last_fall(clock));
+        let mut is_contested = false;
+        if let Some(flag) = flag.as_ref().filter(|_| op.verb == Verb::AwaitExactly) {
+            is_contested |= !flag.misses_earlier_stays(op.amount, clock);
+            flag.acquire(clock);
+        } else if op.verb.blocks() {
+            is_contested |= rivals.as_ref().is_some_and(|rivals| !rivals.follows_last_fall(clock));
             if gives_order {
                 self.is_loose |= !cuts.acquire(*lowered + u64::from(op.amount), clock);
             }
@@ -80,8 +88,12 @@ impl<'a> Counters<'a> {
         }
         *lowered += u64::from(before.saturating_sub(*value));
         if let Some(rivals) = rivals {
-            self.is_contested |= !rivals.admit(op, before..*value, *lowered, clock);
+            is_contested |= !rivals.admit(op, before..*value, *lowered, clock);
         }
+        if let Some(flag) = flag.as_mut().filter(|_| *value != before) {
+            flag.leave(before, clock);
+        }
+        self.contested = self.contested.or(is_contested.then_some(op.counter));
         Attempt::Passed
     }
 
@@ -93,9 +105,12 @@ impl<'a> Counters<'a> {
 
     /// For a wait that is still blocked at the end of the walk.
     pub(super) fn abandon(&mut self, op: CounterOp, clock: &ThreadClock) {
-        let counter = &self.each[op.counter];
-        self.is_contested |=
-            counter.rivals.as_ref().is_some_and(|rivals| !rivals.never_passes(op, counter.value, clock));
+        let Counter { value, rivals, flag, .. } = &self.each[op.counter];
+        let could_pass = match flag.as_ref().filter(|_| op.verb == Verb::AwaitExactly) {
+            Some(flag) => !flag.misses_earlier_stays(op.amount, clock),
+            None => rivals.as_ref().is_some_and(|rivals| !rivals.never_passes(op, *value, clock)),
+        };
+        self.contested = self.contested.or(could_pass.then_some(op.counter));
     }
 
     pub(super) fn values(&self) -> PerCounter<u32> {

@@ -14,6 +14,7 @@ use crate::ir::{CounterOp, OpId, Verb};
 use crate::limits;
 
 pub(super) struct Rivals {
+    zero: VectorClock,
     waits: VectorClock,
     exact_waits: VectorClock,
     changes: VectorClock,
@@ -34,6 +35,7 @@ fn follows_all(clock: &ThreadClock, earlier: &VectorClock) -> bool {
 impl Rivals {
     pub(super) fn new(zero: &VectorClock) -> Self {
         Self {
+            zero: zero.clone(),
             waits: zero.clone(),
             exact_waits: zero.clone(),
             changes: zero.clone(),
@@ -72,6 +74,7 @@ impl Rivals {
             if op.verb == Verb::Set {
                 is_ordered &= follows_all(clock, &self.changes);
                 self.last_set = Some(clock.now);
+                self.forget_what_a_set_follows(start..end);
             }
             self.changes.insert(clock.now);
         }
@@ -82,6 +85,17 @@ impl Rivals {
             self.exact_waits.insert(clock.now);
         }
         is_ordered
+    }
+
+    /// Every later change must follow the set, which so stands for all that it was tested against.
+    fn forget_what_a_set_follows(&mut self, Range { start, end }: Range<u32>) {
+        self.changes = self.zero.clone();
+        if end != start {
+            self.exact_waits = self.zero.clone();
+        }
+        if end < start {
+            self.waits = self.zero.clone();
+        }
     }
 
     /// Whether a rise would pass the limit if it overtook the falls that it does not follow.

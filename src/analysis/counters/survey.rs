@@ -26,6 +26,8 @@ pub(super) struct Usage {
     pub gate: Option<ThreadIdx>,
     /// It has a `set`, an `exactly` or rival takers, or enough is added to pass the limit.
     pub may_be_contested: bool,
+    /// Nothing adds to it, or takes from it.
+    pub is_only_set: bool,
     /// By its number of signals, whether a cut has been tight in every walk so far. `None` before the first.
     pub tight: Option<Vec<bool>>,
 }
@@ -40,7 +42,7 @@ pub(crate) struct Survey {
 impl Survey {
     pub(crate) fn of(model: &Model) -> Self {
         let counters = &model.declarations.counters;
-        let uses = vec![Usage::default(); counters.len()].into();
+        let uses = vec![Usage { is_only_set: true, ..Usage::default() }; counters.len()].into();
         let mut survey = Self { uses, entries: model.user_threads(), has_relaxed: false };
         if counters.is_empty() {
             return survey;
@@ -58,6 +60,7 @@ impl Survey {
                 *is_taken |= op.verb == Verb::Take;
             }
             usage.may_be_contested |= matches!(op.verb, Verb::Set | Verb::AwaitExactly);
+            usage.is_only_set &= op.verb == Verb::Set || !op.changes();
             survey.has_relaxed |= op.is_relaxed;
         }
         for (usage, (signallers, is_taken, total)) in survey.uses.iter_mut().zip(sums) {

@@ -167,7 +167,8 @@ impl<'a> CounterNeeds<'a> {
         };
         // That the waiters would change it later is no cause, if it has been overshot or somebody holds it.
         let is_up_to_them = providers.iter().all(|at| need.waiters.binary_search(&at.thread).is_ok());
-        let has_other_cause = declared.meaning.is_none() && (is_too_high || !account.ledger.held.is_empty());
+        let is_held = declared.initial > 0 && !account.ledger.held.is_empty();
+        let has_other_cause = declared.meaning.is_none() && (is_too_high || is_held);
         need.providers = self.standstill.sites(if is_up_to_them && has_other_cause { &[] } else { providers });
         match &declared.meaning {
             Some(_) => self.count_signals(op, &mut need),
@@ -218,9 +219,11 @@ impl<'a> CounterNeeds<'a> {
         if value < op.amount && !could_add.is_empty() {
             need.notes.push(format!("of what is still to run, {could_add} to `{name}`"));
         }
-        if value < op.amount && *added > 0 && !ledger.last_sets.is_empty() {
+        let would_suffice = u64::from(declared.initial) + added >= taken + u64::from(op.amount);
+        if value < op.amount && would_suffice && *added > 0 && !ledger.last_sets.is_empty() {
             need.help = Some(
-                "a `set` wipes out what others have added since: `take` what was awaited, or wait for a running total",
+                "add what is missing, or wait for less; if the `set` has wiped out an early `add`, then `take` what was \
+                 awaited instead, or wait for a running total",
             );
         }
         if need.providers.is_empty() {

@@ -186,9 +186,14 @@ impl Conflict {
             ("with no order between them", advice::for_race(model, [a, b], &buffer.name, a_is_earlier.is_some()))
         };
         let does = |one: Use| format!("{} {}", model.actor(one.operation), one.verb());
-        let across = a_is_earlier
-            .map_or(String::new(), |_| format!(", across iterations: {} is in a later one", model.actor(b.operation)));
-        Finding::new(self.kind, format!("{} and {} {elements}, {order}{across}", does(a), does(b)))
+        let [first, second] = [a, b].map(|one| model.actor(one.operation));
+        // The copies of one thread have one name.
+        let (second, later) = match first == second && model.start_of(b.operation.thread).is_some() {
+            true => ("another", "the second"),
+            false => (&*second, &*second),
+        };
+        let across = a_is_earlier.map_or(String::new(), |_| format!(", across iterations: {later} is in a later one"));
+        Finding::new(self.kind, format!("{} and {second} {} {elements}, {order}{across}", does(a), b.verb()))
             .at(model.site(b.operation), does(b) + " here")
             .at(model.site(a.operation), does(a) + " here")
             .with_help(help)

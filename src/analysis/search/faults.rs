@@ -12,7 +12,7 @@ use crate::analysis::counters::{Survey, overflow, unawaited_copy};
 use crate::analysis::races::{Conflicts, Use, gaps};
 use crate::analysis::state::{Budget, State};
 use crate::analysis::{Clock, Ending, Progress, Stall, Standstill, Walked, lost_operation};
-use crate::ir::{Action, Model, NotifyId, OpId, ThreadIdx};
+use crate::ir::{Action, CounterIdx, Model, NotifyId, OpId, ThreadIdx};
 use crate::limits;
 use crate::report::{Finding, FindingKind, Identity, Merged, Severity};
 use crate::wording::counted;
@@ -51,16 +51,17 @@ impl<'a> Faults<'a> {
         }
     }
 
-    /// `given_up_after` is the number of states, if the search did not get to its end.
-    pub(super) fn into_result(mut self, given_up_after: Option<u64>) -> Walked {
+    /// There is a `caveat` if the search did not get to its end.
+    pub(super) fn into_result(mut self, caveat: Option<Finding>) -> Walked {
         let mut findings = self.findings.into_entries();
         findings.extend(self.conflicts.into_findings(false));
         for finding in &mut findings {
             finding.notes.extend(self.stories.get_mut(&Identity::of(finding)).into_iter().flat_map(std::mem::take));
         }
-        findings.extend(given_up_after.map(|states| given_up(self.model, self.survey, states)));
+        let is_complete = caveat.is_none();
+        findings.extend(caveat);
         let witness = self.witness.map(|(_, path)| path);
-        Walked { findings, is_complete: given_up_after.is_none(), witness, has_varying_order: self.has_varying_order }
+        Walked { findings, is_complete, witness, has_varying_order: self.has_varying_order }
     }
 
     fn identity(&self, kind: FindingKind, operations: &[OpId]) -> Identity {
@@ -227,16 +228,16 @@ impl<'a> Faults<'a> {
     }
 }
 
-fn given_up(model: &Model, survey: &Survey, states: u64) -> Finding {
+pub(super) fn given_up(model: &Model, contested: CounterIdx, states: u64) -> Finding {
     let message = format!(
         "not every interleaving was searched: the search met its bound after {}, so a hang or a race may be missing",
         counted(states, "state")
     );
-    let is_contested =
-        |action: &Action| action.counter_op().is_some_and(|op| survey.may_be_contested(op.counter) && !op.may_raise());
-    let first = model.actions().find(|(_, action)| is_contested(action)).map(|(at, _)| model.site(at));
+    let uses = model.actions().filter_map(|(at, action)| Some((at, action.counter_op()?)));
+    // A wait tells more than a signal.
+    let first = uses.filter(|(_, op)| op.counter == contested).min_by_key(|(_, op)| !op.may_block());
     Finding::new(FindingKind::NotExplored, message)
-        .at(first.unwrap_or_default(), "what happens here depends on the interleaving")
+        .at(first.map(|(at, _)| model.site(at)).unwrap_or_default(), "what happens here depends on the interleaving")
         .note("a search is needed where threads compete for a counter: with rival takers, a `set`, or an `exactly`")
         .with_help("check the same pattern with fewer threads or rounds, or give each waiter a counter of its own that only rises")
 }

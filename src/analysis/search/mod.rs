@@ -9,13 +9,13 @@ mod persistent;
 use foldhash::HashSet;
 
 use self::accesses::Accesses;
-use self::faults::Faults;
+use self::faults::{Faults, given_up};
 pub(super) use self::interleaving::replay;
 use self::persistent::Reduction;
 use super::Walked;
 use super::counters::Survey;
 use super::state::{Budget, State};
-use crate::ir::{Model, ThreadIdx};
+use crate::ir::{CounterIdx, Model, ThreadIdx};
 
 /// A state to come back to.
 struct Branch {
@@ -36,7 +36,8 @@ struct Search<'a> {
     states: u64,
 }
 
-pub(super) fn search(model: &Model, survey: &Survey) -> Walked {
+/// `contested` is a counter that made the search necessary.
+pub(super) fn search(model: &Model, survey: &Survey, contested: CounterIdx) -> Walked {
     let mut search = Search {
         model,
         state: State::new(model),
@@ -55,7 +56,7 @@ pub(super) fn search(model: &Model, survey: &Survey) -> Walked {
         let _ =
             search.take_turns(threads.iter().copied()).and_then(|()| search.take_turns(threads.iter().copied().rev()));
     }
-    search.faults.into_result((!is_complete).then_some(search.states))
+    search.faults.into_result((!is_complete).then(|| given_up(model, contested, search.states)))
 }
 
 impl Search<'_> {

@@ -68,6 +68,7 @@ fn check_agrees_on_rising_counters_and_asynchronous_copies() {
 #[test]
 fn check_agrees_on_contested_counters() {
     compare(Mix::Everything, 20_000, &[&OF_ANY_MIX[..], &["unawaited-copy"]].concat());
+    compare(Mix::Flags, 20_000, &["none", "deadlock", "race"]);
     compare(Mix::HugeAmounts, 5_000, &["none", "invalid"]);
 }
 

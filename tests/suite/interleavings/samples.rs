@@ -89,6 +89,8 @@ pub enum Mix {
     /// Only `add`, `await` and asynchronous copies, which one walk must decide.
     RisingCounters,
     Everything,
+    /// Counters that are only set, and mostly awaited exactly.
+    Flags,
     HugeAmounts,
 }
 
@@ -108,6 +110,12 @@ fn steps(mix: Mix) -> impl Strategy<Value = Step> {
     let barrier = (0..16u8, uniform4(weighted(0.05))).prop_map(|(others, renamed)| Step::Barrier { others, renamed });
     if mix == Mix::Notifies {
         return prop_oneof![4 => transfer, 4 => signal, 2 => barrier].boxed();
+    }
+    if mix == Mix::Flags {
+        let set = (0..COUNTERS, 0..3u32).prop_map(|(counter, value)| Step::Set { counter, value });
+        let wait = (select(&["exactly", "exactly", "exactly", "await"][..]), 0..COUNTERS)
+            .prop_map(|(verb, counter)| Step::Await { verb, counter, short: 0, timeout: 0 });
+        return prop_oneof![4 => transfer, 2 => signal, 2 => barrier, 4 => set, 6 => wait].boxed();
     }
     let (unit, is_rising) = (if mix == Mix::HugeAmounts { HUGE } else { 1 }, mix == Mix::RisingCounters);
     let counter = || select(&[0, 0, 1][..]);
