@@ -88,10 +88,11 @@ fn run_start(start: Instruction) -> u32 {
 }
 
 // A copy's first instruction. Its step has two counts from the host: the dispatches that it lets pass in any case, and
-// those that it then lets pass as long as threads go on without it.
-fn run_lag() -> u32 {
+// those that it then lets pass until the threads have stalled and one is parked at its counter.
+fn run_lag(lag: Instruction) -> u32 {
     let must_wait = (step & FIELD_MASK) != 0u;
-    let waits = must_wait || (step != 0u && load(STATUS_GOING_ON + dispatch % 2u) == dispatch);
+    let is_needed = load(STATUS_GOING_ON + dispatch % 2u) != dispatch && (load(lag.a) & CORESYNC_COUNTER_PARKED) != 0u;
+    let waits = must_wait || (step != 0u && !is_needed);
     step -= select(0u, select(1u << PATIENCE_SHIFT, 1u, must_wait), waits);
     holds_a_copy |= waits;
     return select(GO_ON, POSTPONE, waits);

@@ -198,7 +198,7 @@ fn run_instruction(instruction: Instruction, crosses: bool) {
     } else if USES_ASYNC_COPIES && opcode == OPCODE_START {
         verdict = run_start(instruction);
     } else if USES_ASYNC_COPIES && opcode == OPCODE_LAG {
-        verdict = run_lag();
+        verdict = run_lag(instruction);
     } else if USES_WIDE_TRANSFERS && opcode == OPCODE_WIDE_TRANSFER {
         verdict = run_wide_transfer(instruction);
     } else if USES_STRIDED_TRANSFERS && opcode == OPCODE_STRIDED_TRANSFER {

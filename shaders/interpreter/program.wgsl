@@ -8,6 +8,7 @@ struct Instruction {
     // barrier:  the semaphore; the team's word; the members, or those of the team if it arrives as one
     // count:    the counter, the amount, and its waiter or the list of them, if it may have to wake any
     // start:    the copy's thread
+    // lag:      the copy's counter
     // end:      1 for a copy, which is not counted among the threads
     // transfer: the destination, the source (or the word to fill with) and the length, in bytes
     // strided:  where in `code` its views are, their number of axes, and the number of elements

@@ -107,8 +107,8 @@ impl<'a> Launch<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Lag {
     pub dispatches: u32,
-    /// So many more, as long as threads go on without it. A signal to another workgroup can take a dispatch, so a
-    /// copy that was late by only one would hide a missing wait there.
+    /// So many more, unless the threads have stalled and one waits for its counter. A copy that was late by only one
+    /// would hide a missing wait in another workgroup, and a wait for the wrong copy.
     pub patience: u32,
 }
 

@@ -87,6 +87,21 @@ fn a_missing_wait_on_a_copy_shows_some_signals_away() {
 }
 
 #[test]
+fn a_wait_for_the_wrong_copy_shows() {
+    for (awaited, read) in [(0, 1), (1, 0), (0, 0)] {
+        let program = parse(&format!(
+            "buffer source u32 1 = 1\nbuffer tiles u32 2 = 0\nbuffer out u32 1\ncounter c0\ncounter c1
+             thread loader\ncopy tiles[0] source async c0\ncopy tiles[1] source async c1
+             thread user\ntake c{awaited} 1\ncopy out tiles[{read}]\ntake c{} 1\nexpect out = 1",
+            1 - awaited
+        ));
+        for options in mappings(&[1, 2]) {
+            assert_eq!(launch(&program, options).is_ok(), awaited == read, "{awaited}, {read}, {options:?}");
+        }
+    }
+}
+
+#[test]
 fn more_copies_in_flight_than_a_dispatch_has_fuel_for_all_land() {
     let program = parse(
         "const N = 40000\nbuffer source u32 1 = 1\nbuffer out u32 {N} = 0\ncounter c
@@ -109,6 +124,8 @@ fn a_hang_gives_the_value_what_is_awaited_and_who_could_add() {
             "counter d\nthread a\ntake c 1\nadd d 1\nthread b\nawait d 1\ntake c 1\nadd c 1",
             &["only threads that wait for it could still add", "`a` last took from it", "give back"],
         ),
+        ("counter d\nthread a\nadd d 1\ntake d 1\ntake d 1\nadd d 1", &["must add ahead of the wait"]),
+        ("thread a\nadd c 1\nset c 0\nawait c 2", &["if the `set` has wiped out an early `add`"]),
         ("thread a\nset c 2\nthread b\nawait c 3", &["`a` last set it", "add what is missing"]),
         ("thread a\nawait c 2\ncopy x[0] x[1] async c", &["a cycle of waits", "held up by `a`", "`a` could add 1"]),
         (
@@ -191,6 +208,19 @@ fn a_search_shows_its_interleaving_or_says_that_it_met_its_bound() {
 
     let bounded = coresync::check(&parse(&under_a_lock(40, 4, 1)));
     assert_eq!((bounded.explored, only(&bounded.report).kind()), (false, FindingKind::NotExplored));
+}
+
+#[test]
+fn a_search_that_has_met_its_bound_points_at_the_contested_counter() {
+    let ordered = "counter flag\nthread first\nset flag 1\nawait flag 1 exactly\nset flag 0\n".to_owned();
+    let report = check(&(ordered + &under_a_lock(40, 4, 1)));
+    assert_eq!((only(&report).kind(), only(&report).lines()), (FindingKind::NotExplored, vec![11]));
+}
+
+#[test]
+fn a_race_tells_two_copies_of_one_thread_apart() {
+    let report = check("buffer x u8 2 = 0\ncounter c\nthread a\nrepeat 2\ncopy x[0] x[1] async c\nend\nawait c 2");
+    assert_says(only(&report).message(), &["an async copy of `a` writes and another writes `x[0]`", "the second is"]);
 }
 
 #[test]

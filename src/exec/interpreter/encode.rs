@@ -86,7 +86,10 @@ pub(super) fn encode(
     let mut code = Vec::with_capacity(code_length);
     for (thread, own) in operations.iter_enumerated() {
         let is_a_copy = usize::from(thread) >= user_threads;
-        code.extend(is_a_copy.then(|| bare(OPCODE_LAG)));
+        if is_a_copy {
+            let add = own.iter().find_map(|operation| operation.action().counter_op()).expect("a copy ends in an add");
+            code.push(Instruction { a: encoder.encoding.counters[add.counter].word, ..bare(OPCODE_LAG) });
+        }
         code.extend(own.iter().map(|operation| encoder.instruction(thread, operation.action())));
         code.push(Instruction { a: is_a_copy.into(), ..bare(OPCODE_END) });
     }
