@@ -124,7 +124,11 @@ fn a_hang_gives_the_value_what_is_awaited_and_who_could_add() {
             "counter d\nthread a\ntake c 1\nadd d 1\nthread b\nawait d 1\ntake c 1\nadd c 1",
             &["only threads that wait for it could still add", "`a` last took from it", "give back"],
         ),
-        ("counter d\nthread a\nadd d 1\ntake d 1\ntake d 1\nadd d 1", &["must add ahead of the wait"]),
+        ("thread a\ntake c 1\ntake c 1\ncopy x[0] x[1] async c", &["must add ahead of the wait"]),
+        (
+            "counter d\nthread a\nset d 1\ntake d 1\nadd c 1\nthread b\nawait c 2\ntake d 1\nadd d 1",
+            &["`a` last took from it", "give back"],
+        ),
         ("thread a\nadd c 1\nset c 0\nawait c 2", &["if the `set` has wiped out an early `add`"]),
         ("thread a\nset c 2\nthread b\nawait c 3", &["`a` last set it", "add what is missing"]),
         ("thread a\nawait c 2\ncopy x[0] x[1] async c", &["a cycle of waits", "held up by `a`", "`a` could add 1"]),

@@ -167,7 +167,12 @@ impl<'a> CounterNeeds<'a> {
         };
         // That the waiters would change it later is no cause, if it has been overshot or somebody holds it.
         let is_up_to_them = providers.iter().all(|at| need.waiters.binary_search(&at.thread).is_ok());
-        let is_held = declared.initial > 0 && !account.ledger.held.is_empty();
+        // A copy's landing gives nothing back.
+        let gives_back = |at: &OpId| {
+            let own = &self.standstill.threads[at.thread];
+            own.left[at.position as usize - own.done.len()].action().counter_op().is_some()
+        };
+        let is_held = !account.ledger.held.is_empty() && providers.iter().any(gives_back);
         let has_other_cause = declared.meaning.is_none() && (is_too_high || is_held);
         need.providers = self.standstill.sites(if is_up_to_them && has_other_cause { &[] } else { providers });
         match &declared.meaning {
