@@ -18,11 +18,13 @@ const MOST_FINDINGS: usize = 1000;
 /// Which line a wrong chunk points at, beside its last writer.
 #[derive(Clone, Copy)]
 pub(super) enum Blame<'a> {
-    /// The one that this gives for the rank and the chunk.
-    Chunk(&'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>),
-    /// That of the last sum in the chunk's history.
-    LastSum,
+    Chunk(Suspect<'a>),
+    /// With no suspect, that of the last sum in the chunk's history.
+    ChunkOrLastSum(Suspect<'a>),
 }
+
+/// Gives a line and its label for a rank and a chunk.
+type Suspect<'a> = &'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>;
 
 /// The pieces that the proofs of a schedule may follow, over all its sizes and placements.
 pub(super) struct Allowance {
@@ -240,11 +242,10 @@ impl<'a> Proof<'a> {
         let part = if elements.start == chunk * size && elements.len() >= size as usize { "" } else { "part of " };
         let message = format!("{part}output chunk {chunk} of rank {rank} {}", faults.join(", and "));
         let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
+        let of = |suspect: Suspect| suspect(rank, chunk).map(|(origin, text)| (declarations.site(origin), text.into()));
         let suspect = match self.blame {
-            Blame::Chunk(suspect) => {
-                suspect(rank, chunk).map(|(origin, text)| (declarations.site(origin), text.into()))
-            }
-            Blame::LastSum => self.last_sum(rank, elements.start),
+            Blame::Chunk(suspect) => of(suspect),
+            Blame::ChunkOrLastSum(suspect) => of(suspect).or_else(|| self.last_sum(rank, elements.start)),
         };
         if let Some((site, text)) = suspect {
             finding = finding.at(site, text);

@@ -54,8 +54,18 @@ fn a_pipeline_with_too_few_chunks_is_named() {
     assert!(check(&piped_allgather(16, 1, "65536x16")).findings().is_empty());
     for (chunks, runs, pipeline) in [(16, 1, "65536x15"), (8, 7, "65536x1"), (1, 1, "64x0")] {
         let report = check(&piped_allgather(chunks, runs, pipeline)).to_string();
-        assert_says(&report, &["error[wrong-result]", "this has rounds for", "raise `num_chunks`"]);
+        assert_says(&report, &["error[wrong-result]", "this ends before its operands do: raise `num_chunks`"]);
     }
+
+    // Rank 1's put is cut short, and so is its own copy, for which no pipeline is to blame.
+    let mut plan = piped_allgather(16, 1, "65536x16");
+    let own = &mut plan["gpus"][1]["threadblocks"][0]["ops"];
+    own[1]["iter_context"]["num_chunks"] = json!(15);
+    (own[0]["src_buff"][0]["size"], own[0]["dst_buff"][0]["size"]) = (json!(15), json!(15));
+    let (report, text) = (check(&plan), text(&plan));
+    let [local, remote] = report.findings() else { panic!("{report}") };
+    let pipeline = text.lines().enumerate().filter(|(_, line)| line.contains("\"pipeline\"")).last().unwrap().0;
+    assert_eq!((local.labels().len(), remote.labels()[1].line() as usize), (1, pipeline + 1), "{report}");
 }
 
 #[test]
@@ -109,6 +119,21 @@ fn scratch_of_a_fixed_size_wraps_at_large_sizes() {
     assert_says(&covered, &["above 16 MiB scratch wraps"]);
     plan["max_message_size"] = json!(34 << 20);
     assert_says(&check(&plan).to_string(), &["warning[not-explored]", "`--size 35651584`"]);
+}
+
+#[test]
+fn an_operand_of_several_chunks_wraps_sooner() {
+    let blocks = [
+        "pipeline 1048576x2: copy i0 > s0 size=2, sem_release",
+        "pipeline 1048576x2: sem_acquire, copy s0 > o0 size=2",
+    ];
+    let mut plan = plan("test", &blocks);
+    (plan["protocol"], plan["reuse_resources"]) = (json!("Simple"), json!(true));
+    for (mebibytes, wraps) in [(16u64, false), (17, true)] {
+        plan["max_message_size"] = json!(mebibytes << 20);
+        assert_eq!(check_with(&plan, Call::new().size(mebibytes << 20)).has(FindingKind::Race), wraps);
+        assert_eq!(check(&plan).has(FindingKind::NotExplored), wraps);
+    }
 }
 
 #[test]

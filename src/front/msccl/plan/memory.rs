@@ -71,7 +71,7 @@ impl Plan {
     /// of packets starts half a chunk in.
     pub(super) fn checked_element_bytes(&self) -> u64 {
         let has_packets = self.transfers().any(|(transfer, _)| transfer.has_packets());
-        self.pipelines().map(|(unit, ..)| unit).fold(gcd(self.alignment, self.alignment >> u32::from(has_packets)), gcd)
+        self.pipelines().map(|(unit, _)| unit).fold(gcd(self.alignment, self.alignment >> u32::from(has_packets)), gcd)
     }
 
     /// The largest chunk at which no buffer has too many elements.
@@ -121,8 +121,9 @@ pub(super) struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub(super) fn declare(plan: &'a Plan, setup: Setup, model: &mut Model) -> Result<Self> {
-        let suspect = plan.shortfall_at(setup.chunk_bytes()).map_or(plan.origin, |shortfall| shortfall.pipeline);
+        let cut_short = plan.cut_short(setup.chunk_bytes());
         let request = |rank: u32| {
+            let suspect = plan.suspect(&cut_short, rank, None).map_or(plan.origin, |(pipeline, _)| pipeline);
             let gpu = &plan.gpus[rank as usize];
             let [input, output] = [Area::Input, Area::Output].map(|area| match plan.geometry.collective {
                 Collective::Other => 0..gpu.chunks[area as usize],

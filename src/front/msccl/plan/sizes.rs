@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::memory::gcd;
-use super::{Effect, Gpu, Plan};
+use super::{Effect, Gpu, Plan, Transfer};
 use crate::front::msccl::Call;
 use crate::front::msccl::areas::Area;
 use crate::report::{Finding, FindingKind, Result};
@@ -34,7 +34,7 @@ impl Plan {
         let bytes = |units: u64| units.saturating_mul(self.alignment);
         let (cuts, wraps) = (self.cuts(), self.most_units_unwrapped());
         let asked = call.size.map(|size| self.chunk_bytes_of(size)).transpose()?;
-        if cuts.is_empty() && self.pipelines().all(|(_, chunks, _)| chunks == 0) && wraps.is_none() {
+        if cuts.is_empty() && self.pipelines().all(|(_, chunks)| chunks == 0) && wraps.is_none() {
             return Ok(Sizes { chunks: vec![bytes(2)], are_all: true, wraps_above: None, caveat: None });
         }
         if let Some(chunk_bytes) = asked {
@@ -47,10 +47,10 @@ impl Plan {
         let for_pipelines = self.units_for_pipelines(least).into_iter().map(|size| size.clamp(least, declared));
         let mut wanted: Vec<_> = for_pipelines.chain(units_for_groups(&cuts, least, declared)).collect();
         let mut known = HashSet::new();
-        let shortfalls = self.shortfalls().into_iter().filter(|shortfall| known.insert(shortfall.key()));
+        let shortfalls = self.shortfalls().filter(|shortfall| known.insert(shortfall.key()));
         wanted.extend(shortfalls.filter_map(|shortfall| shortfall.size(least, declared)));
         // A plan that states its largest size is meant to work there.
-        let wraps_within = wraps.filter(|&wraps| wraps < declared);
+        let wraps_within = wraps.map(|wraps| wraps.max(least)).filter(|&wraps| wraps < declared);
         wanted.extend(wraps_within.filter(|_| *self.sizes.end() < u64::MAX).map(|_| declared));
         wanted.sort_unstable();
 
@@ -103,19 +103,12 @@ impl Plan {
     fn units_for_pipelines(&self, least: u64) -> Vec<u64> {
         // For each pipeline, the units by which a chunk grows for one more round. Doubles are exact enough, since any
         // size near the one that is meant will do.
-        let (mut paces, mut slowest_data) = (Vec::new(), 0.0);
-        for (unit, chunks, body) in self.pipelines().filter(|&(_, chunks, _)| chunks > 0) {
-            let unit = unit as f64 / self.alignment as f64;
-            paces.push(unit / f64::from(chunks));
-            for effect in body.iter().flat_map(|operation| &operation.effects) {
-                if let Effect::Transfer(transfer, share) = effect
-                    && transfer.chunks > 0
-                    && !transfer.has_packets()
-                {
-                    slowest_data = f64::max(slowest_data, unit * f64::from(share.runs) / f64::from(transfer.chunks));
-                }
-            }
-        }
+        let pace = |unit: u64, chunks: u32| unit as f64 / self.alignment as f64 / f64::from(chunks);
+        let pipelines = self.pipelines().filter(|&(_, chunks)| chunks > 0);
+        let mut paces: Vec<_> = pipelines.map(|(unit, chunks)| pace(unit, chunks)).collect();
+        let with_data = self.piped_transfers().filter(|piped| piped.chunks > 0 && piped.transfer.chunks > 0);
+        let data_paces = with_data.map(|piped| pace(piped.unit, piped.transfer.chunks) * f64::from(piped.share.runs));
+        let slowest_data = data_paces.fold(0.0, f64::max);
         paces.sort_by(f64::total_cmp);
         paces.dedup();
         let Some(&slowest) = paces.last() else { return Vec::new() };
@@ -133,13 +126,22 @@ impl Plan {
         sizes.into_iter().map(|size| size.ceil() as u64).collect()
     }
 
-    /// With `reuse_resources`, the largest size at which a chunk of scratch fits its share.
+    /// With `reuse_resources`, the largest size at which a chunk of scratch fits its share, and so does all that a
+    /// pipeline goes through of one operand.
     fn most_units_unwrapped(&self) -> Option<u64> {
-        let operands = self.transfers().flat_map(|(transfer, _)| transfer.sources.iter().chain(&transfer.destinations));
-        let shares = operands
-            .filter(|operand| operand.area == Area::Scratch)
-            .filter_map(|operand| self.scratch_share(operand.rank));
-        shares.min().map(|share| share / u64::from(self.scratch_factor) / self.alignment)
+        let least_share = |transfer: &Transfer| {
+            let operands = transfer.sources.iter().chain(&transfer.destinations);
+            let in_scratch = operands.filter(|operand| operand.area == Area::Scratch);
+            in_scratch.filter_map(|operand| self.scratch_share(operand.rank)).min().map(|share| share / self.alignment)
+        };
+        let for_chunks =
+            self.transfers().filter_map(|(transfer, _)| Some(least_share(transfer)? / u64::from(self.scratch_factor)));
+        let for_pipelines = self.piped_transfers().filter_map(|piped| {
+            let share = least_share(piped.transfer)?;
+            let for_run = (share * u64::from(piped.share.runs)).checked_div(piped.transfer.chunks.into())?;
+            Some(for_run.max(share.checked_div(piped.chunks.into())?))
+        });
+        for_chunks.chain(for_pipelines).min()
     }
 }
 

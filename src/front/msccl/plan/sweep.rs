@@ -24,9 +24,9 @@ impl Plan {
         let steps = self.blocks().flat_map(Block::effects).count() as u64;
         let (mut found, mut pictured) = (Merged::new(), None);
         for (index, &chunk_bytes) in chunks.iter().enumerate() {
-            let shortfall = self.shortfall_at(chunk_bytes);
-            let qualify = |finding: Finding| {
-                let mut finding = shortfall.iter().fold(finding, |finding, shortfall| self.blame(shortfall, finding));
+            let cut_short = self.cut_short(chunk_bytes);
+            let suspect = |rank, chunk| self.suspect(&cut_short, rank, Some(chunk));
+            let qualify = |mut finding: Finding| {
                 if index > 0 {
                     finding.message = format!("at `--size {}`: {}", self.size_of(chunk_bytes), finding.message);
                 }
@@ -36,7 +36,8 @@ impl Plan {
                 lower(self, self.setup_with(call, chunk_bytes, element_bytes), Vec::new()).and_then(|lowered| {
                     let steps = steps.max(lowered.program.operation_count());
                     Ok((
-                        lowered.examine(&mut Allowance::for_steps(steps, self.origin), Blame::LastSum)?,
+                        lowered
+                            .examine(&mut Allowance::for_steps(steps, self.origin), Blame::ChunkOrLastSum(&suspect))?,
                         lowered.program,
                     ))
                 });

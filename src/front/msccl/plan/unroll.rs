@@ -23,6 +23,16 @@ pub(super) struct Step<'a> {
     pub origin: Origin,
 }
 
+/// A transfer that a pipeline cuts into rounds, with that pipeline's line, `unit_size` and `num_chunks`.
+#[derive(Clone, Copy)]
+pub(super) struct Piped<'a> {
+    pub pipeline: Origin,
+    pub unit: u64,
+    pub chunks: u32,
+    pub transfer: &'a Transfer,
+    pub share: Share,
+}
+
 /// A block's steps.
 pub(super) struct Unrolled<'a> {
     pub rank: u32,
@@ -122,11 +132,26 @@ impl Plan {
         )
     }
 
-    /// The unit, the chunks and the body of each.
-    pub(super) fn pipelines(&self) -> impl Iterator<Item = (u64, u32, &[Operation])> {
+    pub(super) fn piped_transfers(&self) -> impl Iterator<Item = Piped<'_>> {
+        let pipelines = self.blocks().flat_map(Block::effects).filter_map(|(effect, origin)| match *effect {
+            Effect::Pipeline { unit, chunks, ref body } => Some((origin, unit, chunks, body)),
+            _ => None,
+        });
+        pipelines.flat_map(|(pipeline, unit, chunks, body)| {
+            body.iter().flat_map(|operation| &operation.effects).filter_map(move |effect| match *effect {
+                Effect::Transfer(ref transfer, share) if !transfer.has_packets() => {
+                    Some(Piped { pipeline, unit, chunks, transfer, share })
+                }
+                _ => None,
+            })
+        })
+    }
+
+    /// The unit and the chunks of each.
+    pub(super) fn pipelines(&self) -> impl Iterator<Item = (u64, u32)> {
         let effects = self.blocks().flat_map(Block::effects);
         effects.filter_map(|(effect, _)| {
-            if let Effect::Pipeline { unit, chunks, body } = effect { Some((*unit, *chunks, &body[..])) } else { None }
+            if let Effect::Pipeline { unit, chunks, .. } = *effect { Some((unit, chunks)) } else { None }
         })
     }
 
