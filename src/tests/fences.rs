@@ -110,13 +110,17 @@ fn the_interpreter_releases_before_each_signal_and_acquires_after_each_wait() {
 
 #[test]
 fn the_interpreter_releases_before_each_change_that_another_workgroup_awaits() {
-    let text = "buffer x u32 2 = 0\ncounter up\ncounter flag\ncounter down = 1
+    // A long wait ends in a fence, which would hide a missing one. So each change follows a wait that passes at once.
+    let text = "buffer x u32 2 = 0\ncounter up\ncounter flag\ncounter down = 1\ncounter open = 1
         thread a
           await up 1
+          await open 1
           add up 1
           await up 3
+          await open 1
           set flag 1
           await up 4
+          await open 1
           take down 1
         thread b
           fill x[0] 1
