@@ -17,14 +17,12 @@ const MOST_FINDINGS: usize = 1000;
 
 /// Which line a wrong chunk points at, beside its last writer.
 #[derive(Clone, Copy)]
-pub(super) enum Blame<'a> {
-    Chunk(Suspect<'a>),
-    /// With no suspect, that of the last sum in the chunk's history.
-    ChunkOrLastSum(Suspect<'a>),
+pub(super) struct Blame<'a> {
+    /// Gives a line and its label for a rank and a chunk.
+    pub suspect: &'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>,
+    /// With no suspect, point at the last sum in the chunk's history.
+    pub or_last_sum: bool,
 }
-
-/// Gives a line and its label for a rank and a chunk.
-type Suspect<'a> = &'a dyn Fn(u32, u32) -> Option<(Origin, &'static str)>;
 
 /// The pieces that the proofs of a schedule may follow, over all its sizes and placements.
 pub(super) struct Allowance {
@@ -67,7 +65,7 @@ impl Lowered {
                 .note("a piece is a range of chunks that steps have treated alike; a step is followed for each")
                 .with_help("use fewer and larger chunks")
         };
-        findings.extend(followed.and_then(|()| Proof::new(self, provenance, blame).findings()).map_err(too_many)?);
+        findings.extend(followed.and_then(|()| Proof::new(self, provenance).findings(blame)).map_err(too_many)?);
         if has_varying_order {
             let message =
                 "the result was proved for one interleaving only: blocks take turns at the same chunks, in any order";
@@ -88,16 +86,15 @@ struct Wrong {
 pub(super) struct Proof<'a> {
     lowered: &'a Lowered,
     provenance: Provenance<'a>,
-    blame: Blame<'a>,
     chunk_elements: u32,
     /// The rank of each input buffer.
     owners: HashMap<BufferIdx, u32>,
 }
 
 impl<'a> Proof<'a> {
-    pub(super) fn new(lowered: &'a Lowered, provenance: Provenance<'a>, blame: Blame<'a>) -> Self {
+    pub(super) fn new(lowered: &'a Lowered, provenance: Provenance<'a>) -> Self {
         let owners = (0..).zip(&lowered.areas).map(|(rank, areas)| (areas.input.0, rank)).collect();
-        Self { lowered, provenance, blame, chunk_elements: lowered.case.chunk_elements as u32, owners }
+        Self { lowered, provenance, chunk_elements: lowered.case.chunk_elements as u32, owners }
     }
 
     /// Whether one rank's output is as `geometry` defines it.
@@ -107,7 +104,7 @@ impl<'a> Proof<'a> {
         Ok(wrong.is_empty())
     }
 
-    fn findings(mut self) -> Result<Vec<Finding>, Exhausted> {
+    fn findings(mut self, blame: Blame) -> Result<Vec<Finding>, Exhausted> {
         let mut wrong = Vec::new();
         // One wrong chunk is an answer, even if there is no room to look at the others.
         let Case { geometry, element_type, operator, .. } = self.lowered.case;
@@ -115,7 +112,7 @@ impl<'a> Proof<'a> {
             Err(exhausted) if wrong.is_empty() => return Err(exhausted),
             _ => {}
         }
-        let mut findings: Vec<_> = wrong.into_iter().map(|wrong| self.wrong_result(wrong)).collect();
+        let mut findings: Vec<_> = wrong.into_iter().map(|wrong| self.wrong_result(wrong, blame)).collect();
         let rounds = element_type.is_float() && matches!(operator, Operator::Sum | Operator::Prod);
         if findings.is_empty() && rounds && geometry.collective == Collective::AllReduce {
             findings.extend(self.reduction_order());
@@ -236,17 +233,15 @@ impl<'a> Proof<'a> {
         }
     }
 
-    fn wrong_result(&self, Wrong { rank, elements, faults }: Wrong) -> Finding {
+    fn wrong_result(&self, Wrong { rank, elements, faults }: Wrong, blame: Blame) -> Finding {
         let (declarations, size) = (&self.lowered.program.0.declarations, self.chunk_elements);
         let ((site, text), chunk) = (self.last_write(rank, elements.start), elements.start / size);
         let part = if elements.start == chunk * size && elements.len() >= size as usize { "" } else { "part of " };
         let message = format!("{part}output chunk {chunk} of rank {rank} {}", faults.join(", and "));
         let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
-        let of = |suspect: Suspect| suspect(rank, chunk).map(|(origin, text)| (declarations.site(origin), text.into()));
-        let suspect = match self.blame {
-            Blame::Chunk(suspect) => of(suspect),
-            Blame::ChunkOrLastSum(suspect) => of(suspect).or_else(|| self.last_sum(rank, elements.start)),
-        };
+        let suspect = (blame.suspect)(rank, chunk)
+            .map(|(origin, text)| (declarations.site(origin), text.into()))
+            .or_else(|| self.last_sum(rank, elements.start).filter(|_| blame.or_last_sum));
         if let Some((site, text)) = suspect {
             finding = finding.at(site, text);
         }

@@ -159,7 +159,7 @@ impl Lowering<'_> {
                 let flush = self.count(thread, Verb::AwaitAtLeast, served, requests.len() as u32)?;
                 self.follow_other_lanes(thread, flush, lane)
             }
-            Effect::Pipeline { .. } => unreachable!("a step is no pipeline"),
+            Effect::Pipeline(_) => unreachable!("a step is no pipeline"),
         }
     }
 

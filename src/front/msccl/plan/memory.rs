@@ -71,7 +71,8 @@ impl Plan {
     /// of packets starts half a chunk in.
     pub(super) fn checked_element_bytes(&self) -> u64 {
         let has_packets = self.transfers().any(|(transfer, _)| transfer.has_packets());
-        self.pipelines().map(|(unit, _)| unit).fold(gcd(self.alignment, self.alignment >> u32::from(has_packets)), gcd)
+        let units = self.pipelines().map(|(pipeline, _)| pipeline.unit);
+        units.fold(gcd(self.alignment, self.alignment >> u32::from(has_packets)), gcd)
     }
 
     /// The largest chunk at which no buffer has too many elements.

@@ -128,7 +128,20 @@ enum Effect {
     Release(u32),
     Acquire(u32),
     Barrier { id: u32, blocks: u32 },
-    Pipeline { unit: u64, chunks: u32, body: Vec<Operation> },
+    Pipeline(Pipeline),
+}
+
+/// Runs its body once for every `unit` bytes of so many `chunks`.
+struct Pipeline {
+    unit: u64,
+    chunks: u32,
+    body: Vec<Operation>,
+}
+
+impl Pipeline {
+    fn rounds(&self, chunk_bytes: u64) -> u64 {
+        chunk_bytes.saturating_mul(self.chunks.into()).div_ceil(self.unit)
+    }
 }
 
 struct Operation {
@@ -223,10 +236,7 @@ impl Plan {
     fn setup(&self, call: Call) -> Result<Setup> {
         self.allow(call)?;
         let element_bytes = call.element_type.size() as u64;
-        let units = self.blocks().flat_map(Block::effects).filter_map(|(effect, origin)| match *effect {
-            Effect::Pipeline { unit, .. } => Some(("unit_size", unit, origin)),
-            _ => None,
-        });
+        let units = self.pipelines().map(|(pipeline, origin)| ("unit_size", pipeline.unit, origin));
         let mut cuts = [("buffer_alignment", self.alignment, self.alignment_origin)].into_iter().chain(units);
         if let Some((key, bytes, origin)) = cuts.find(|(_, bytes, _)| !bytes.is_multiple_of(element_bytes)) {
             let message = format!("a `{key}` of {bytes} does not hold whole elements of {}", call.element_type);

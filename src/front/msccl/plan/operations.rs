@@ -2,7 +2,7 @@
 
 use super::json::{Object, Value};
 use super::parse::{area, medium};
-use super::{Effect, End, Medium, Operand, Operation, Plan, Share, Transfer};
+use super::{Effect, End, Medium, Operand, Operation, Pipeline, Plan, Share, Transfer};
 use crate::front::msccl::areas::Area;
 use crate::limits;
 use crate::report::Result;
@@ -139,11 +139,8 @@ impl Scope<'_> {
                 let context = operation.get("iter_context")?.object()?;
                 let (unit, chunks) =
                     (context.get("unit_size")?.number(1..=u32::MAX)?, context.get("num_chunks")?.number(0..=u32::MAX)?);
-                Ok(vec![Effect::Pipeline {
-                    unit: unit.into(),
-                    chunks,
-                    body: self.operations(operation.get("ops")?, true)?,
-                }])
+                let body = self.operations(operation.get("ops")?, true)?;
+                Ok(vec![Effect::Pipeline(Pipeline { unit: unit.into(), chunks, body })])
             }
             _ => match TRANSFERS.iter().find(|(known, ..)| *known == text) {
                 Some(&form) => self.transfers(operation, name, form),

@@ -1,7 +1,7 @@
 //! Pipelines whose `num_chunks` is less than a transfer in them has. Their rounds may end before its operands do, but
 //! only at sizes at which the last round has too little room to spare.
 
-use super::unroll::{Piped, rounds};
+use super::unroll::Piped;
 use super::{Operand, Plan};
 use crate::front::msccl::Placement;
 use crate::front::msccl::areas::Area;
@@ -16,8 +16,8 @@ pub(super) struct Shortfall<'a> {
 impl Shortfall<'_> {
     /// The alignment units that the rounds have room for. A size is those of a chunk.
     fn room(&self, size: u64) -> u64 {
-        let Piped { unit, chunks, .. } = self.piped;
-        rounds(unit, chunks, size.saturating_mul(self.alignment)).saturating_mul(unit) / self.alignment
+        let pipeline = self.piped.pipeline;
+        pipeline.rounds(size.saturating_mul(self.alignment)).saturating_mul(pipeline.unit) / self.alignment
     }
 
     fn shows_at(&self, size: u64) -> bool {
@@ -27,7 +27,7 @@ impl Shortfall<'_> {
 
     /// A small size from `least` to `most` at which it shows, if there is any.
     pub(super) fn size(&self, least: u64, most: u64) -> Option<u64> {
-        let Piped { chunks, share, .. } = self.piped;
+        let (chunks, share) = (self.piped.pipeline.chunks, self.piped.share);
         // Of the sizes with as many rounds, the largest has the least room to spare.
         let fullest = |size: u64| self.room(size).checked_div(chunks.into()).unwrap_or(size).clamp(size, most);
         // That is under `chunks`, and the excess grows by one with every `runs` sizes.
@@ -38,15 +38,16 @@ impl Shortfall<'_> {
 
     /// What two have in common that show at the same sizes.
     pub(super) fn key(&self) -> (u64, [u32; 4]) {
-        let Piped { unit, chunks, transfer, share, .. } = self.piped;
-        (unit, [chunks, transfer.chunks, share.run, share.runs])
+        let Piped { pipeline, transfer, share, .. } = self.piped;
+        (pipeline.unit, [pipeline.chunks, transfer.chunks, share.run, share.runs])
     }
 }
 
 impl Plan {
     pub(super) fn shortfalls(&self) -> impl Iterator<Item = Shortfall<'_>> {
-        let is_short =
-            |piped: &Piped| u64::from(piped.transfer.chunks) > u64::from(piped.chunks) * u64::from(piped.share.runs);
+        let is_short = |Piped { pipeline, transfer, share, .. }: &Piped| {
+            u64::from(transfer.chunks) > u64::from(pipeline.chunks) * u64::from(share.runs)
+        };
         self.piped_transfers().filter(is_short).map(|piped| Shortfall { piped, alignment: self.alignment })
     }
 
@@ -63,7 +64,7 @@ impl Plan {
         let writing = |test: &dyn Fn(&Operand, u32) -> bool| {
             let writes =
                 |Piped { transfer, .. }: &&Piped| transfer.destinations.iter().any(|to| test(to, transfer.chunks));
-            cut_short.iter().find(writes).map(|piped| piped.pipeline)
+            cut_short.iter().find(writes).map(|piped| piped.origin)
         };
         let direct = writing(&|to, chunks| {
             let holds = |chunk| {

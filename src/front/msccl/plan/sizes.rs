@@ -34,7 +34,7 @@ impl Plan {
         let bytes = |units: u64| units.saturating_mul(self.alignment);
         let (cuts, wraps) = (self.cuts(), self.most_units_unwrapped());
         let asked = call.size.map(|size| self.chunk_bytes_of(size)).transpose()?;
-        if cuts.is_empty() && self.pipelines().all(|(_, chunks)| chunks == 0) && wraps.is_none() {
+        if cuts.is_empty() && self.pipelines().all(|(pipeline, _)| pipeline.chunks == 0) && wraps.is_none() {
             return Ok(Sizes { chunks: vec![bytes(2)], are_all: true, wraps_above: None, caveat: None });
         }
         if let Some(chunk_bytes) = asked {
@@ -104,10 +104,11 @@ impl Plan {
         // For each pipeline, the units by which a chunk grows for one more round. Doubles are exact enough, since any
         // size near the one that is meant will do.
         let pace = |unit: u64, chunks: u32| unit as f64 / self.alignment as f64 / f64::from(chunks);
-        let pipelines = self.pipelines().filter(|&(_, chunks)| chunks > 0);
-        let mut paces: Vec<_> = pipelines.map(|(unit, chunks)| pace(unit, chunks)).collect();
-        let with_data = self.piped_transfers().filter(|piped| piped.chunks > 0 && piped.transfer.chunks > 0);
-        let data_paces = with_data.map(|piped| pace(piped.unit, piped.transfer.chunks) * f64::from(piped.share.runs));
+        let pipelines = self.pipelines().filter(|(pipeline, _)| pipeline.chunks > 0);
+        let mut paces: Vec<_> = pipelines.map(|(pipeline, _)| pace(pipeline.unit, pipeline.chunks)).collect();
+        let with_data = self.piped_transfers().filter(|piped| piped.pipeline.chunks > 0 && piped.transfer.chunks > 0);
+        let data_paces =
+            with_data.map(|piped| pace(piped.pipeline.unit, piped.transfer.chunks) * f64::from(piped.share.runs));
         let slowest_data = data_paces.fold(0.0, f64::max);
         paces.sort_by(f64::total_cmp);
         paces.dedup();
@@ -139,7 +140,7 @@ impl Plan {
         let for_pipelines = self.piped_transfers().filter_map(|piped| {
             let share = least_share(piped.transfer)?;
             let for_run = (share * u64::from(piped.share.runs)).checked_div(piped.transfer.chunks.into())?;
-            Some(for_run.max(share.checked_div(piped.chunks.into())?))
+            Some(for_run.max(share.checked_div(piped.pipeline.chunks.into())?))
         });
         for_chunks.chain(for_pipelines).min()
     }

@@ -35,11 +35,8 @@ impl Plan {
             let examined =
                 lower(self, self.setup_with(call, chunk_bytes, element_bytes), Vec::new()).and_then(|lowered| {
                     let steps = steps.max(lowered.program.operation_count());
-                    Ok((
-                        lowered
-                            .examine(&mut Allowance::for_steps(steps, self.origin), Blame::ChunkOrLastSum(&suspect))?,
-                        lowered.program,
-                    ))
+                    let blame = Blame { suspect: &suspect, or_last_sum: true };
+                    Ok((lowered.examine(&mut Allowance::for_steps(steps, self.origin), blame)?, lowered.program))
                 });
             let (findings, program) = examined.map_err(|error| match error {
                 Error::Invalid(finding) => qualify(*finding).into(),

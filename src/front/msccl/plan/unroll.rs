@@ -1,6 +1,6 @@
 //! Goes through a plan's effects: each once, or in the order in which they run at some size.
 
-use super::{Block, Effect, Medium, Operation, Plan, Share, Transfer};
+use super::{Block, Effect, Medium, Operation, Pipeline, Plan, Share, Transfer};
 use crate::limits;
 use crate::report::Result;
 use crate::source::{LoopStart, Loops, Origin, Trip};
@@ -23,12 +23,12 @@ pub(super) struct Step<'a> {
     pub origin: Origin,
 }
 
-/// A transfer that a pipeline cuts into rounds, with that pipeline's line, `unit_size` and `num_chunks`.
+/// A transfer that a pipeline cuts into rounds.
 #[derive(Clone, Copy)]
 pub(super) struct Piped<'a> {
-    pub pipeline: Origin,
-    pub unit: u64,
-    pub chunks: u32,
+    pub pipeline: &'a Pipeline,
+    /// Where the pipeline stands in the file.
+    pub origin: Origin,
     pub transfer: &'a Transfer,
     pub share: Share,
 }
@@ -41,20 +41,21 @@ pub(super) struct Unrolled<'a> {
     pub steps: Vec<Step<'a>>,
 }
 
-pub(super) fn rounds(unit: u64, chunks: u32, chunk_bytes: u64) -> u64 {
-    chunk_bytes.saturating_mul(chunks.into()).div_ceil(unit)
-}
-
 impl Operation {
+    fn pipeline(&self) -> Option<&Pipeline> {
+        if let [Effect::Pipeline(pipeline)] = &self.effects[..] { Some(pipeline) } else { None }
+    }
+
     fn body(&self) -> &[Self] {
-        if let [Effect::Pipeline { body, .. }] = &self.effects[..] { body } else { &[] }
+        self.pipeline().map_or(&[], |pipeline| &pipeline.body)
     }
 
     /// About the operations that it adds to a program. Packets are moved a chunk at a time.
     fn work(&self, chunk_bytes: u64) -> u64 {
         let work = |effect: &Effect| match effect {
-            &Effect::Pipeline { unit, chunks, ref body } => rounds(unit, chunks, chunk_bytes)
-                .saturating_mul(body.iter().map(|inner| inner.work(chunk_bytes)).sum::<u64>().max(1)),
+            Effect::Pipeline(pipeline) => pipeline
+                .rounds(chunk_bytes)
+                .saturating_mul(pipeline.body.iter().map(|inner| inner.work(chunk_bytes)).sum::<u64>().max(1)),
             Effect::Transfer(transfer, Share { runs, .. }) => {
                 let operands = (transfer.sources.len() + transfer.destinations.len() - 1) as u64;
                 let pieces = if transfer.has_packets() { (transfer.chunks / runs).max(1).into() } else { 1 };
@@ -87,7 +88,7 @@ impl Block {
     fn steps(&self, chunk_bytes: u64, loops: &mut Loops) -> Vec<Step<'_>> {
         let mut steps = Vec::new();
         for operation in &self.operations {
-            let &[Effect::Pipeline { unit, chunks, ref body }] = &operation.effects[..] else {
+            let Some(pipeline @ &Pipeline { unit, ref body, .. }) = operation.pipeline() else {
                 steps.extend(operation.effects.iter().map(|effect| Step {
                     effect,
                     window: None,
@@ -95,7 +96,7 @@ impl Block {
                 }));
                 continue;
             };
-            let count = rounds(unit, chunks, chunk_bytes) as u32;
+            let count = pipeline.rounds(chunk_bytes) as u32;
             let start = LoopStart {
                 offset: span(operation.origin).start,
                 variable: Some("round"),
@@ -132,26 +133,19 @@ impl Plan {
         )
     }
 
+    pub(super) fn pipelines(&self) -> impl Iterator<Item = (&Pipeline, Origin)> {
+        let operations = self.blocks().flat_map(|block| &block.operations);
+        operations.filter_map(|operation| Some((operation.pipeline()?, operation.origin)))
+    }
+
     pub(super) fn piped_transfers(&self) -> impl Iterator<Item = Piped<'_>> {
-        let pipelines = self.blocks().flat_map(Block::effects).filter_map(|(effect, origin)| match *effect {
-            Effect::Pipeline { unit, chunks, ref body } => Some((origin, unit, chunks, body)),
-            _ => None,
-        });
-        pipelines.flat_map(|(pipeline, unit, chunks, body)| {
-            body.iter().flat_map(|operation| &operation.effects).filter_map(move |effect| match *effect {
+        self.pipelines().flat_map(|(pipeline, origin)| {
+            pipeline.body.iter().flat_map(|operation| &operation.effects).filter_map(move |effect| match *effect {
                 Effect::Transfer(ref transfer, share) if !transfer.has_packets() => {
-                    Some(Piped { pipeline, unit, chunks, transfer, share })
+                    Some(Piped { pipeline, origin, transfer, share })
                 }
                 _ => None,
             })
-        })
-    }
-
-    /// The unit and the chunks of each.
-    pub(super) fn pipelines(&self) -> impl Iterator<Item = (u64, u32)> {
-        let effects = self.blocks().flat_map(Block::effects);
-        effects.filter_map(|(effect, _)| {
-            if let Effect::Pipeline { unit, chunks, .. } = *effect { Some((unit, chunks)) } else { None }
         })
     }
 

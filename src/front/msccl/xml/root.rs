@@ -12,7 +12,7 @@ use super::{Algorithm, Call, Placement, Setup};
 use crate::analysis::{Event, Exhausted, Provenance, walk};
 use crate::front::msccl::areas::Lowered;
 use crate::front::msccl::collective::Collective;
-use crate::front::msccl::proof::{Blame, Proof};
+use crate::front::msccl::proof::Proof;
 use crate::ir::Operator;
 use crate::report::{Error, FindingKind, Result};
 
@@ -88,7 +88,7 @@ impl Algorithm {
             let mut allowance = self.allowance().left;
             let mut provenance = Provenance::new(model, &mut allowance);
             order.iter().try_for_each(|&at| provenance.run(at)).map_err(|Exhausted| self.search_too_long())?;
-            let mut proof = Proof::new(&lowered, provenance, Blame::Chunk(&|_, _| None));
+            let mut proof = Proof::new(&lowered, provenance);
             let has_root = scores.iter().any(|score| score.is_right);
             for (rank, score) in (0..).zip(&mut scores).filter(|(_, score)| !score.is_right && score.terms == enough) {
                 match proof.holds_on(self.geometry(Some(rank)), rank) {

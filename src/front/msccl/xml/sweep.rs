@@ -113,6 +113,6 @@ impl Algorithm {
         let fused = |rank, chunk| {
             Some((self.recounted_step(rank, Some(chunk))?, "this step is fused, and loses its own `cnt`"))
         };
-        Ok((lowered.program.clone(), lowered.examine(allowance, Blame::Chunk(&fused))?))
+        Ok((lowered.program.clone(), lowered.examine(allowance, Blame { suspect: &fused, or_last_sum: false })?))
     }
 }
