@@ -1,15 +1,15 @@
 //! The sizes that `check` chooses stand for all.
 
-use coresync::FindingKind;
 use coresync::formats::msccl::{Call, Schedule};
+use coresync::{FindingKind, Options};
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::notation::plan;
-use super::{check, check_with, text};
+use super::{check, check_with, lines, text};
 use crate::property::for_all;
-use crate::support::assert_says;
+use crate::support::{assert_says, launch};
 
 #[test]
 fn a_fault_that_needs_some_size_is_found() {
@@ -66,6 +66,25 @@ fn a_pipeline_with_too_few_chunks_is_named() {
     let [local, remote] = report.findings() else { panic!("{report}") };
     let pipeline = text.lines().enumerate().filter(|(_, line)| line.contains("\"pipeline\"")).last().unwrap().0;
     assert_eq!((local.labels().len(), remote.labels()[1].line() as usize), (1, pipeline + 1), "{report}");
+}
+
+#[test]
+fn a_short_pipeline_that_writes_scratch_is_only_suspected() {
+    let staged = |chunks| {
+        let block = format!("copy i0 > or; pipeline 64x{chunks}: put i0 > S0; signal; wait; copy s0 > op");
+        check(&plan("allgather", &[&block]))
+    };
+    assert!(staged(1).findings().is_empty());
+    assert_says(&staged(0).to_string(), &["error[wrong-result]", "this may be the cause"]);
+}
+
+#[test]
+fn a_launch_points_at_a_short_pipeline() {
+    let plan = piped_allgather(2, 1, "16x1");
+    let program = Schedule::parse("plan.json", &text(&plan)).unwrap().lower(Call::new()).unwrap();
+    let report = launch(&program, Options::new()).report;
+    assert!(report.has(FindingKind::WrongResult), "{report}");
+    assert_eq!(lines(&plan, &report), [r#""name": "pipeline""#], "{report}");
 }
 
 #[test]
