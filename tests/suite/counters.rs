@@ -215,6 +215,24 @@ fn a_search_shows_its_interleaving_or_says_that_it_met_its_bound() {
 }
 
 #[test]
+fn unrelated_locks_are_searched_one_after_another() {
+    // Neither a group's threads nor its two locks need be declared side by side.
+    for group_of_thread in ["t / 3", "t % 50"] {
+        let text = |open: i32| {
+            format!(
+                "for lock in 0..100\ncounter lock{{lock}} = {{1 + (lock == {open})}}\nend\nbuffer x u8 100 = 0\ncounter done
+                 for t in 0..150\nthread t{{t}}\nfor turn in 0..4\nconst lock = {{{group_of_thread} + turn % 2 * 50}}
+                 take lock{{lock}} 1\nfill x[{{lock}}] 1\nadd lock{{lock}} 1\nend\nadd done 1\nend
+                 thread last\nawait done 150\nfill x 2"
+            )
+        };
+        let report = check(&text(-1));
+        assert!(report.findings().is_empty(), "{report}");
+        assert_says(only(&check(&text(87))).message(), &["`x[87]`"]);
+    }
+}
+
+#[test]
 fn a_search_that_has_met_its_bound_points_at_the_contested_counter() {
     let ordered = "counter flag\nthread first\nset flag 1\nawait flag 1 exactly\nset flag 0\n".to_owned();
     let report = check(&(ordered + &under_a_lock(40, 4, 1)));

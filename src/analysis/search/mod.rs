@@ -21,6 +21,7 @@ use crate::ir::{CounterIdx, Model, ThreadIdx};
 struct Branch {
     checkpoint: usize,
     depth: usize,
+    contestant_count: usize,
     untried: Vec<ThreadIdx>,
 }
 
@@ -96,7 +97,7 @@ impl Search<'_> {
 
     /// `None` if the budget runs out.
     fn run(&mut self) -> Option<()> {
-        let (mut branches, mut visited) = (Vec::new(), HashSet::default());
+        let (mut branches, mut contestants, mut visited) = (Vec::new(), Vec::new(), HashSet::default());
         let mut moved: Vec<_> = self.model.operations.keys().take(self.model.user_threads()).collect();
         loop {
             let hint = moved[0];
@@ -104,18 +105,27 @@ impl Search<'_> {
             if visited.insert(self.state.fingerprint()) {
                 self.states += 1;
                 self.budget.spend(16)?;
-                let mut untried = self.reduction.choices(&self.state, hint, &mut self.accesses, &mut self.budget)?;
+                let mut untried =
+                    self.reduction.choices(&self.state, hint, &contestants, &mut self.accesses, &mut self.budget)?;
                 if untried.is_empty() {
                     self.faults.at_rest(&self.state, &self.path, &mut self.budget)?;
+                } else if untried.len() > 1 {
+                    contestants.extend(&untried);
                 }
                 untried.reverse();
-                branches.push(Branch { checkpoint: self.state.checkpoint(), depth: self.path.len(), untried });
+                branches.push(Branch {
+                    checkpoint: self.state.checkpoint(),
+                    depth: self.path.len(),
+                    contestant_count: contestants.len(),
+                    untried,
+                });
             }
             while moved.is_empty() {
                 let Some(branch) = branches.last_mut() else { return Some(()) };
                 let next = branch.untried.pop();
                 self.state.roll_back(branch.checkpoint);
                 self.path.truncate(branch.depth);
+                contestants.truncate(branch.contestant_count);
                 branches.pop_if(|branch| branch.untried.is_empty());
                 if let Some(thread) = next
                     && self.faults.allow_step(&self.state, thread, &self.path, &mut self.budget)?

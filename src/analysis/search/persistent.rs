@@ -13,6 +13,8 @@ use crate::ir::{Model, PerThread, Signal, ThreadIdx};
 
 /// The threads from which a set is grown before the smallest so far will do.
 const MOST_SEEDS: usize = 8;
+/// How far back to look for a contest that has not ended.
+const RECENT_CONTESTANTS: usize = 64;
 
 /// A set of threads that is cleared in constant time.
 struct Members {
@@ -53,15 +55,41 @@ impl<'a> Reduction<'a> {
     }
 
     /// The threads whose steps to try, looking first at `hint` and those after it. Empty if none can step.
+    ///
+    /// `contestants` are the threads of the choices that led here. While a recent one can step, any choice is among its
+    /// rivals. So a contest ends before another begins, and their interleavings add up instead of multiplying.
     pub(super) fn choices(
         &mut self,
         state: &State,
         hint: ThreadIdx,
+        contestants: &[ThreadIdx],
         accesses: &mut Accesses,
         budget: &mut Budget,
     ) -> Option<Vec<ThreadIdx>> {
-        let (mut best, mut seeds) = (Vec::new(), 0);
-        for seed in (hint.into()..self.model.operations.len()).chain(0..hint.into()).map(ThreadIdx::from) {
+        let from_hint = (hint.into()..self.model.operations.len()).chain(0..hint.into()).map(ThreadIdx::from);
+        let near = self.smallest(state, from_hint, accesses, budget)?;
+        if near.len() <= 1 {
+            return Some(near);
+        }
+        let unfinished = contestants.iter().rev().take(RECENT_CONTESTANTS).find(|&&thread| state.can_step(thread));
+        let Some(&unfinished) = unfinished.filter(|thread| !near.contains(thread)) else { return Some(near) };
+        let rivals = self.grow(state, unfinished, usize::MAX, accesses, budget)?;
+        if near.iter().all(|&thread| self.members.has(thread)) {
+            return Some(near);
+        }
+        self.smallest(state, rivals.into_iter(), accesses, budget)
+    }
+
+    /// The fewest steps of the persistent sets that grow from the first few `seeds` that can step.
+    fn smallest(
+        &mut self,
+        state: &State,
+        seeds: impl Iterator<Item = ThreadIdx>,
+        accesses: &mut Accesses,
+        budget: &mut Budget,
+    ) -> Option<Vec<ThreadIdx>> {
+        let (mut best, mut tried) = (Vec::new(), 0);
+        for seed in seeds {
             budget.spend(1)?;
             if !state.can_step(seed) {
                 continue;
@@ -71,8 +99,8 @@ impl<'a> Reduction<'a> {
             if grown.len() <= most {
                 best = grown;
             }
-            seeds += 1;
-            if best.len() == 1 || seeds == MOST_SEEDS {
+            tried += 1;
+            if best.len() == 1 || tried == MOST_SEEDS {
                 break;
             }
         }
