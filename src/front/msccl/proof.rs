@@ -241,7 +241,7 @@ impl<'a> Proof<'a> {
         let mut finding = Finding::new(FindingKind::WrongResult, message).at(site, text);
         let suspect = (blame.suspect)(rank, chunk)
             .map(|(origin, text)| (declarations.site(origin), text.into()))
-            .or_else(|| self.last_sum(rank, elements.start).filter(|_| blame.or_last_sum));
+            .or_else(|| if blame.or_last_sum { self.last_sum(rank, elements.start) } else { None });
         if let Some((site, text)) = suspect {
             finding = finding.at(site, text);
         }

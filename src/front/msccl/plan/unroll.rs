@@ -88,7 +88,7 @@ impl Block {
     fn steps(&self, chunk_bytes: u64, loops: &mut Loops) -> Vec<Step<'_>> {
         let mut steps = Vec::new();
         for operation in &self.operations {
-            let Some(pipeline @ &Pipeline { unit, ref body, .. }) = operation.pipeline() else {
+            let Some(pipeline) = operation.pipeline() else {
                 steps.extend(operation.effects.iter().map(|effect| Step {
                     effect,
                     window: None,
@@ -96,7 +96,7 @@ impl Block {
                 }));
                 continue;
             };
-            let count = pipeline.rounds(chunk_bytes) as u32;
+            let (unit, count) = (pipeline.unit, pipeline.rounds(chunk_bytes) as u32);
             let start = LoopStart {
                 offset: span(operation.origin).start,
                 variable: Some("round"),
@@ -106,7 +106,7 @@ impl Block {
             };
             let mut trip = (count > 1).then(|| loops.start(Trip::OUTSIDE, start));
             for window in (0..u64::from(count)).map(|round| Some(Window { start: round * unit, len: unit })) {
-                for inner in body {
+                for inner in &pipeline.body {
                     let origin = Origin::text_in(span(inner.origin), trip.unwrap_or(Trip::OUTSIDE));
                     steps.extend(inner.effects.iter().map(|effect| Step { effect, window, origin }));
                 }
